@@ -1,0 +1,124 @@
+// Package schema is Lance's tree of numbered fields, and its mapping to
+// protobuf and to Arrow.
+package schema
+
+import (
+	"strings"
+
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/lance/pb"
+)
+
+const (
+	extensionKey = "ARROW:extension:name"
+	noParent     = -1
+	// maxDepth bounds the recursion of everything that walks a schema.
+	maxDepth = 100
+)
+
+// Field is one node of a schema. A vector is a single field without children.
+type Field struct {
+	ID          int32
+	Name        string
+	LogicalType string
+	Nullable    bool
+	Metadata    map[string]string
+	Children    []*Field
+}
+
+// IsStruct reports whether f is a struct.
+func (f *Field) IsStruct() bool { return f.LogicalType == "struct" }
+
+// IsList reports whether f is a list of either offset width.
+func (f *Field) IsList() bool {
+	kind := strings.TrimSuffix(f.LogicalType, ".struct")
+	return kind == "list" || kind == "large_list"
+}
+
+// FromProto builds the tree from fields in which parents precede their
+// children. It does not interpret logical types.
+func FromProto(fields []*pb.Field) ([]*Field, error) {
+	type placed struct {
+		field *Field
+		depth int
+	}
+	var roots []*Field
+	byID := make(map[int32]placed, len(fields))
+	for _, p := range fields {
+		f := &Field{
+			ID: p.GetId(), Name: p.GetName(), LogicalType: p.GetLogicalType(),
+			Nullable: p.GetNullable(), Metadata: metadataOf(p),
+		}
+		depth := 0
+		if p.GetParentId() == noParent {
+			roots = append(roots, f)
+		} else {
+			parent, ok := byID[p.GetParentId()]
+			if !ok {
+				return nil, fault.Corruptf("field %q has the unknown parent %d", f.Name, p.GetParentId())
+			}
+			if depth = parent.depth + 1; depth > maxDepth {
+				return nil, fault.Unsupportedf("field %q is nested more than %d deep", f.Name, maxDepth)
+			}
+			parent.field.Children = append(parent.field.Children, f)
+		}
+		// The members of a blob descriptor in a data file all have the id -1.
+		if f.ID < 0 {
+			continue
+		}
+		if other, taken := byID[f.ID]; taken {
+			return nil, fault.Corruptf("fields %q and %q share the id %d", other.field.Name, f.Name, f.ID)
+		}
+		byID[f.ID] = placed{f, depth}
+	}
+	return roots, nil
+}
+
+func metadataOf(p *pb.Field) map[string]string {
+	if len(p.GetMetadata()) == 0 && p.GetExtensionName() == "" {
+		return nil
+	}
+	metadata := make(map[string]string, len(p.GetMetadata()))
+	for key, value := range p.GetMetadata() {
+		metadata[key] = string(value)
+	}
+	if name := p.GetExtensionName(); name != "" {
+		metadata[extensionKey] = name
+	}
+	return metadata
+}
+
+// ToProto flattens fields depth first. Like Lance, it leaves every type at
+// zero and sets the legacy encoding.
+func ToProto(fields []*Field) []*pb.Field {
+	return appendProto(nil, fields, noParent)
+}
+
+func appendProto(out []*pb.Field, fields []*Field, parent int32) []*pb.Field {
+	for _, f := range fields {
+		p := &pb.Field{
+			Id: f.ID, ParentId: parent, Name: f.Name, LogicalType: f.LogicalType, Nullable: f.Nullable,
+			Encoding: legacyEncoding(f.LogicalType), ExtensionName: f.Metadata[extensionKey],
+		}
+		if len(f.Metadata) > 0 {
+			p.Metadata = make(map[string][]byte, len(f.Metadata))
+			for key, value := range f.Metadata {
+				p.Metadata[key] = []byte(value)
+			}
+		}
+		out = appendProto(append(out, p), f.Children, f.ID)
+	}
+	return out
+}
+
+func legacyEncoding(logicalType string) pb.Field_LegacyEncoding {
+	switch kind, _, _ := strings.Cut(logicalType, ":"); kind {
+	case "struct", "null":
+		return pb.Field_NONE
+	case "string", "binary", "large_string", "large_binary", "json", "blob":
+		return pb.Field_VAR_BINARY
+	case "dict":
+		return pb.Field_DICTIONARY
+	}
+	return pb.Field_PLAIN
+}
