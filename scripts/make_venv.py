@@ -1,0 +1,70 @@
+"""Makes virtual environments under .cache/ and prints their interpreters.
+
+    python3 scripts/make_venv.py lancedb40 lancedb38
+
+Each name is a file of pins in scripts/requirements/.
+"""
+
+import fcntl
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+REQUIREMENTS = Path(__file__).resolve().parent / "requirements"
+CACHE = Path(__file__).resolve().parent.parent / ".cache"
+
+
+def read_pins(requirements: Path) -> list[str]:
+    """Returns the pins in a requirements file and in those it includes."""
+    pins = []
+    for line in requirements.read_text().splitlines():
+        if line.startswith("-r "):
+            pins += read_pins(requirements.parent / line.removeprefix("-r "))
+        elif line and not line.startswith("#"):
+            pins.append(line)
+    return pins
+
+
+def ensure(name: str) -> Path:
+    """Returns the environment's interpreter, first making it if it is absent or stale."""
+    pins = read_pins(REQUIREMENTS / f"{name}.txt")
+    home = CACHE / name
+    python = home / "bin" / "python"
+    # Written last, so that an interrupted install is made again. It holds the
+    # path because a virtual environment does not survive being moved.
+    stamp = home / "installed.txt"
+    wanted = "\n".join([str(home), *pins])
+
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if python.exists() and stamp.exists() and stamp.read_text() == wanted:
+            return python
+        print(f"Installing {name} into {home}", file=sys.stderr)
+        stamp.unlink(missing_ok=True)
+        shutil.rmtree(home, ignore_errors=True)
+        venv.create(home, symlinks=True, with_pip=True)
+        # pip inherits the lock, so it still holds it if this process is killed.
+        subprocess.run(
+            [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *pins],
+            stdout=sys.stderr,
+            pass_fds=[lock.fileno()],
+            check=True,
+        )
+        stamp.write_text(wanted)
+    return python
+
+
+def main() -> None:
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"Python 3.11 or later is needed; {sys.executable} is {sys.version.split()[0]}")
+    for name in sys.argv[1:]:
+        print(ensure(name))
+
+
+if __name__ == "__main__":
+    main()
