@@ -1,0 +1,43 @@
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+LANCEDB40 := .cache/lancedb40/bin/python
+LANCEDB38 := .cache/lancedb38/bin/python
+LINTERS := .cache/linters/bin
+
+.PHONY: build test test-go test-integration lint lint-go lint-python bench judges
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/lancekeeper ./cmd/lancekeeper
+
+test: test-go test-integration
+
+test-go: judges
+	go test ./...
+
+# For example: make test-integration PYTEST_ARGS='-k recompute'
+test-integration: build judges
+	$(LANCEDB40) -m pytest $(PYTEST_ARGS)
+	$(LANCEDB38) -m pytest $(PYTEST_ARGS)
+
+lint: lint-go lint-python
+
+lint-go: $(GOLANGCI)
+	$(GOLANGCI) run --allow-parallel-runners ./...
+	go vet ./...
+
+lint-python:
+	@python3 scripts/make_venv.py linters lancedb40 >/dev/null
+	$(LINTERS)/ruff check .
+	$(LINTERS)/ruff format --check .
+	$(LINTERS)/mypy --python-executable $(LANCEDB40)
+
+# For example: make bench BENCH_ARGS='--runs 7'
+bench: build
+	@python3 scripts/make_venv.py lancedb40 >/dev/null
+	$(LANCEDB40) -m bench $(BENCH_ARGS)
+
+judges:
+	@python3 scripts/make_venv.py lancedb40 lancedb38 >/dev/null
+
+$(GOLANGCI):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

@@ -1,0 +1,153 @@
+package lancekeeper_test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const (
+	modulePrefix = "lancekeeper/"
+	arrowPrefix  = "github.com/apache/arrow-go/"
+
+	arrays    = "internal/arrays"
+	computed  = "internal/computed"
+	expr      = "internal/expr"
+	judge     = "internal/judge"
+	lance     = "internal/lance"
+	store     = "internal/store"
+	storetest = "internal/store/storetest"
+	worker    = "internal/worker"
+)
+
+// mayImport lists, for each layer, the other layers it may import.
+// Besides these, anyone may import arrays, and tests may import testSupport.
+var mayImport = map[string][]string{
+	".":               nil,
+	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", computed, expr, worker, lance, store},
+	"daemon":          {"watcher", "policy", "engine"},
+	"watcher":         {lance, store},
+	"policy":          {computed, lance, store},
+	"engine":          {"policy", "seed", computed, expr, worker, lance, store},
+	"seed":            {lance},
+	computed:          {expr, lance},
+	expr:              nil,
+	worker:            nil,
+	lance:             {store},
+	store:             nil,
+	storetest:         {store},
+	arrays:            nil,
+	judge:             nil,
+}
+
+var testSupport = []string{judge, storetest}
+
+func TestImportsPointDownwards(t *testing.T) {
+	for _, file := range goFiles(t) {
+		if _, known := mayImport[layerOf(path.Dir(file))]; !known {
+			t.Errorf("%s: its package has no entry in mayImport", file)
+			continue
+		}
+		for _, imported := range importsOf(t, file) {
+			if !allowed(file, imported) {
+				t.Errorf("%s may not import %s", file, imported)
+			}
+		}
+	}
+}
+
+func TestImportRules(t *testing.T) {
+	for _, c := range []struct {
+		file, imported string
+		want           bool
+	}{
+		{"engine/fill.go", "lancekeeper/internal/lance/file", true},
+		{"internal/lance/file/reader.go", "lancekeeper/internal/lance/pb", true},
+		{"internal/lance/file/reader.go", "lancekeeper/engine", false},
+		{"internal/expr/bind.go", "lancekeeper/internal/arrays", true},
+		{"internal/expr/bind.go", "lancekeeper/internal/lance", false},
+		{"internal/expr/bind.go", "lancekeeper/internal/judge", false},
+		{"internal/expr/bind_test.go", "lancekeeper/internal/judge", true},
+		{"internal/arrays/take.go", "github.com/apache/arrow-go/v18/arrow", true},
+		{"internal/arrays/take.go", "github.com/google/uuid", false},
+	} {
+		if got := allowed(c.file, c.imported); got != c.want {
+			t.Errorf("allowed(%s, %s) = %t, want %t", c.file, c.imported, got, c.want)
+		}
+	}
+}
+
+func allowed(file, imported string) bool {
+	from := layerOf(path.Dir(file))
+	isTest := strings.HasSuffix(file, "_test.go")
+	dir, ours := strings.CutPrefix(imported, modulePrefix)
+	if !ours {
+		host, _, _ := strings.Cut(imported, "/")
+		isStandard := !strings.Contains(host, ".")
+		return from != arrays || isTest || isStandard || strings.HasPrefix(imported, arrowPrefix)
+	}
+	to := layerOf(dir)
+	return to == from || to == arrays || slices.Contains(mayImport[from], to) ||
+		isTest && slices.Contains(testSupport, to)
+}
+
+func layerOf(dir string) string {
+	if strings.HasPrefix(dir, lance+"/") {
+		return lance
+	}
+	return dir
+}
+
+// goFiles walks the tree itself, rather than asking `go list`, so that the test
+// cache sees the files and so that build tags hide none of them.
+func goFiles(t *testing.T) []string {
+	t.Helper()
+	var files []string
+	err := fs.WalkDir(os.DirFS("."), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && name != "." && outsideModule(name):
+			return fs.SkipDir
+		case strings.HasSuffix(name, ".go"):
+			files = append(files, name)
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return files
+}
+
+func outsideModule(dir string) bool {
+	base := path.Base(dir)
+	if base == "testdata" || base[0] == '.' || base[0] == '_' {
+		return true
+	}
+	_, err := os.Stat(path.Join(dir, "go.mod"))
+	return err == nil
+}
+
+func importsOf(t *testing.T, file string) []string {
+	t.Helper()
+	parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.ImportsOnly)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var imports []string
+	for _, spec := range parsed.Imports {
+		imported, err := strconv.Unquote(spec.Path.Value)
+		if err != nil {
+			t.Fatal(err)
+		}
+		imports = append(imports, imported)
+	}
+	return imports
+}
