@@ -1,0 +1,88 @@
+package encoding
+
+import (
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/lance/pb"
+)
+
+// General-purpose compression puts the plain size first:
+//
+//	LZ4:   | u32 | raw block |
+//	zstd:  | u64 | frame |
+
+// The best ratios that the two formats can reach; a larger claim is damage.
+const (
+	maxLZ4Ratio  = 255
+	maxZstdRatio = 1 << 15
+)
+
+// expander appends the plain form of src.
+type expander func(dst, src []byte) ([]byte, error)
+
+func newDecompressor(c *pb.Compression) (expander, error) {
+	switch c.GetScheme() {
+	case pb.Compression_LZ4:
+		return expandLZ4, nil
+	case pb.Compression_ZSTD:
+		return expandZstd, nil
+	}
+	return nil, fault.Unsupportedf("compression scheme %d", c.GetScheme())
+}
+
+// plainSize splits off the size prefix.
+func plainSize(src []byte, prefix int, maxRatio uint64) (size int, rest []byte, err error) {
+	if len(src) < prefix {
+		return 0, nil, fault.Corruptf("a compressed buffer of %d bytes", len(src))
+	}
+	claimed := uintAt(src, prefix, 0)
+	if claimed > maxRatio*uint64(len(src)) {
+		return 0, nil, fault.Corruptf("%d compressed bytes claim to hold %d", len(src), claimed)
+	}
+	if claimed > math.MaxInt32 {
+		return 0, nil, fault.Unsupportedf("a compressed buffer that holds over 2 GiB")
+	}
+	return int(claimed), src[prefix:], nil
+}
+
+func expandLZ4(dst, src []byte) ([]byte, error) {
+	size, block, err := plainSize(src, 4, maxLZ4Ratio)
+	if err != nil || size == 0 {
+		return dst, err
+	}
+	dst, out := extend(dst, size)
+	if n, err := lz4.UncompressBlock(block, out); err != nil || n != size {
+		return nil, fault.Corruptf("an LZ4 block does not yield its %d bytes", size)
+	}
+	return dst, nil
+}
+
+var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
+	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true))
+})
+
+func expandZstd(dst, src []byte) ([]byte, error) {
+	if len(src) == 0 {
+		return dst, nil
+	}
+	size, frame, err := plainSize(src, 8, maxZstdRatio)
+	if err != nil {
+		return nil, err
+	}
+	decoder, err := zstdDecoder()
+	if err != nil {
+		return nil, err
+	}
+	dst = slices.Grow(dst, size)
+	out, err := decoder.DecodeAll(frame, dst[len(dst):len(dst):len(dst)+size])
+	if err != nil || len(out) != size {
+		return nil, fault.Corruptf("a zstd frame does not yield its %d bytes", size)
+	}
+	return append(dst, out...), nil
+}

@@ -1,0 +1,227 @@
+package file
+
+import (
+	"bytes"
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"lancekeeper/internal/lance/encoding"
+	"lancekeeper/internal/lance/fault"
+)
+
+// assembly turns the same rows of a field's leaves into one Arrow array. A
+// leaf that no file holds is absent.
+type assembly map[*node]*encoding.Batch
+
+// structure is one layer of nesting, as the levels of a leaf describe it.
+type structure struct {
+	length, nulls int
+	validity      []byte  // nil without nulls
+	ends          []int64 // for a list
+}
+
+// checkLevels rejects levels that put items into a null or empty list.
+func checkLevels(s *encoding.Shape, b *encoding.Batch) error {
+	if len(b.Rep) == 0 {
+		return nil
+	}
+	top := len(s.Layers) - 1
+	closes := make([]uint16, encoding.EmptyAt(top)+1)
+	for layer := range s.Layers {
+		lists := s.ListsWithin(layer)
+		closes[encoding.NullAt(layer)], closes[encoding.EmptyAt(layer)] = lists, lists
+	}
+	rowLevel := s.ListsWithin(top)
+	least := rowLevel
+	for i, rep := range b.Rep {
+		closed := closes[b.DefAt(i)]
+		if rep > rowLevel || rep < least || rep < closed {
+			return fault.Corruptf("repetition level %d is out of place", rep)
+		}
+		least = closed
+	}
+	return nil
+}
+
+// unravel recovers one layer, counted from the leaf.
+func unravel(s *encoding.Shape, b *encoding.Batch, layer int) structure {
+	list, begins := s.Layers[layer].List, s.ListsWithin(layer)
+	if len(b.Def) == 0 && begins == 0 {
+		return structure{length: b.Entries}
+	}
+	reaches, null, empty := s.MaxDefReaching(layer), encoding.NullAt(layer), encoding.EmptyAt(layer)
+	out := structure{validity: make([]byte, (b.Entries+7)/8)}
+	var items int64
+	for i := range b.Entries {
+		def := b.DefAt(i)
+		var rep uint16
+		if begins > 0 {
+			rep = b.Rep[i]
+		}
+		if rep >= begins && def <= reaches {
+			if def < null || def == empty {
+				out.validity[out.length>>3] |= 1 << (out.length & 7)
+			} else {
+				out.nulls++
+			}
+			out.length++
+			if list {
+				out.ends = append(out.ends, items)
+			}
+		}
+		if list && rep >= begins-1 && def < null {
+			items++
+			out.ends[out.length-1] = items
+		}
+	}
+	if out.nulls == 0 {
+		out.validity = nil
+	} else {
+		out.validity = out.validity[:(out.length+7)/8]
+	}
+	return out
+}
+
+// structureOf returns the layer of n, which lies depth below the root, or nil
+// if no file holds any of its leaves.
+func (a assembly) structureOf(n *node, depth int) (*structure, error) {
+	var agreed *structure
+	for _, leaf := range n.leaves() {
+		batch := a[leaf]
+		if batch == nil {
+			continue
+		}
+		s := unravel(leaf.shape, batch, len(leaf.shape.Layers)-1-depth)
+		switch {
+		case agreed == nil:
+			agreed = &s
+		case s.length != agreed.length || !slices.Equal(s.ends, agreed.ends):
+			return nil, fault.Corruptf("the members of field %q disagree on the lengths of its lists", n.field.Name)
+		case !bytes.Equal(s.validity, agreed.validity):
+			// Lance's own answer then depends on the members that a query asks for.
+			return nil, fault.Unsupportedf("the members of field %q disagree on which of its values are null", n.field.Name)
+		}
+	}
+	return agreed, nil
+}
+
+func (a assembly) build(n *node, depth, length int) (arrow.ArrayData, error) {
+	s, err := a.structureOf(n, depth)
+	switch {
+	case err != nil:
+		return nil, err
+	case s == nil:
+		return nullData(n.dataType, length), nil
+	case s.length != length || (n.shape != nil && a[n].Len != length):
+		return nil, fault.Corruptf("field %q has %d values where %d belong", n.field.Name, s.length, length)
+	case n.shape != nil:
+		return leafData(n, s, &a[n].Values)
+	}
+	buffers, childLength := [][]byte{s.validity}, length
+	if n.field.IsList() {
+		offsets, err := offsetBuffer(n, s.ends, n.dataType.ID() == arrow.LARGE_LIST)
+		if err != nil {
+			return nil, err
+		}
+		buffers = append(buffers, offsets)
+		if length > 0 {
+			childLength = int(s.ends[length-1])
+		}
+	}
+	children := make([]arrow.ArrayData, len(n.children))
+	for i, child := range n.children {
+		if children[i], err = a.build(child, depth+1, childLength); err != nil {
+			return nil, err
+		}
+	}
+	return newData(n.dataType, s, buffers, children...), nil
+}
+
+func newData(t arrow.DataType, s *structure, buffers [][]byte, children ...arrow.ArrayData) arrow.ArrayData {
+	wrapped := make([]*memory.Buffer, len(buffers))
+	for i, buffer := range buffers {
+		if i > 0 || buffer != nil {
+			wrapped[i] = memory.NewBufferBytes(buffer)
+		}
+	}
+	return array.NewData(t, s.length, wrapped, children, s.nulls, 0)
+}
+
+func nullData(t arrow.DataType, length int) arrow.ArrayData {
+	s := &structure{length: length, nulls: length}
+	validity := make([]byte, (length+7)/8)
+	switch t := t.(type) {
+	case *arrow.NullType:
+		return newData(t, s, [][]byte{nil})
+	case *arrow.StructType:
+		children := make([]arrow.ArrayData, t.NumFields())
+		for i, field := range t.Fields() {
+			children[i] = nullData(field.Type, length)
+		}
+		return newData(t, s, [][]byte{validity}, children...)
+	case *arrow.FixedSizeListType:
+		return newData(t, s, [][]byte{validity}, nullData(t.Elem(), length*int(t.Len())))
+	case arrow.FixedWidthDataType:
+		return newData(t, s, [][]byte{validity, make([]byte, (length*t.BitWidth()+7)/8)})
+	}
+	offsets := make([]byte, (length+1)*t.Layout().Buffers[1].ByteWidth)
+	if list, ok := t.(arrow.ListLikeType); ok {
+		return newData(t, s, [][]byte{validity, offsets}, nullData(list.Elem(), 0))
+	}
+	return newData(t, s, [][]byte{validity, offsets, nil})
+}
+
+func leafData(n *node, s *structure, v *encoding.Values) (arrow.ArrayData, error) {
+	switch n.shape.Kind {
+	case encoding.Null:
+		return nullData(n.dataType, s.length), nil
+	case encoding.Variable:
+		if n.dataType.(arrow.BinaryDataType).IsUtf8() && !isText(v.Data, 0, v.Ends) {
+			return nil, fault.Corruptf("field %q holds a string that is not UTF-8", n.field.Name)
+		}
+		offsets, err := offsetBuffer(n, v.Ends, n.shape.OffsetBytes == 8)
+		if err != nil {
+			return nil, err
+		}
+		return newData(n.dataType, s, [][]byte{s.validity, offsets, v.Data}), nil
+	}
+	return fixedData(n.dataType, s, v.Data, v.ItemNulls), nil
+}
+
+// fixedData builds scalars, or vectors with a mask of null items for each depth.
+func fixedData(t arrow.DataType, s *structure, data []byte, itemNulls [][]byte) arrow.ArrayData {
+	vector, ok := t.(*arrow.FixedSizeListType)
+	if !ok {
+		if t.ID() == arrow.BOOL {
+			data = encoding.AppendBits(nil, data, false)
+		}
+		return newData(t, s, [][]byte{s.validity, data})
+	}
+	items := &structure{length: s.length * int(vector.Len())}
+	if len(itemNulls) > 0 {
+		if items.nulls = bytes.Count(itemNulls[0], []byte{1}); items.nulls > 0 {
+			mask := append(itemNulls[0], make([]byte, items.length-len(itemNulls[0]))...)
+			items.validity = encoding.AppendBits(nil, mask, true)
+		}
+		itemNulls = itemNulls[1:]
+	}
+	return newData(t, s, [][]byte{s.validity}, fixedData(vector.Elem(), items, data, itemNulls))
+}
+
+func offsetBuffer(n *node, ends []int64, large bool) ([]byte, error) {
+	if large {
+		return arrow.Int64Traits.CastToBytes(slices.Concat([]int64{0}, ends)), nil
+	}
+	if len(ends) > 0 && ends[len(ends)-1] > math.MaxInt32 {
+		return nil, fault.Unsupportedf("%d rows of field %q overflow 32-bit offsets", len(ends), n.field.Name)
+	}
+	offsets := make([]int32, len(ends)+1)
+	for i, end := range ends {
+		offsets[i+1] = int32(end)
+	}
+	return arrow.Int32Traits.CastToBytes(offsets), nil
+}

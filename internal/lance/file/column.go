@@ -1,0 +1,53 @@
+package file
+
+import (
+	"fmt"
+	"sort"
+
+	"lancekeeper/internal/lance/encoding"
+)
+
+// columnReader reads one leaf column across its pages.
+type columnReader struct {
+	shape   *encoding.Shape
+	pages   []*encoding.Page
+	starts  []int64 // the first row of each page, then the row count
+	current int     // the only page that may hold memory
+	// The string bytes and rows of the last read size the next one.
+	lastBytes, lastRows int
+}
+
+// maxReserve bounds what is allocated before any byte has vouched for it.
+const maxReserve = 64 << 20
+
+// read returns a batch with memory of its own.
+func (c *columnReader) read(start int64, n int) (*encoding.Batch, error) {
+	batch := c.reserve(n)
+	end := start + int64(n)
+	for i := sort.Search(len(c.pages), func(i int) bool { return c.starts[i+1] > start }); start < end; i++ {
+		if i != c.current {
+			c.pages[c.current].Unload()
+			c.current = i
+		}
+		stop := min(end, c.starts[i+1])
+		if err := c.pages[i].Read(batch, start-c.starts[i], stop-c.starts[i]); err != nil {
+			return nil, fmt.Errorf("page %d: %w", i, err)
+		}
+		start = stop
+	}
+	c.lastBytes, c.lastRows = len(batch.Data), n
+	return batch, nil
+}
+
+func (c *columnReader) reserve(rows int) *encoding.Batch {
+	batch, size := &encoding.Batch{}, rows*c.shape.ValueBytes()
+	if c.shape.Kind == encoding.Variable {
+		batch.Ends = make([]int64, 0, min(rows, maxReserve/8))
+		if c.lastRows > 0 {
+			const headroom = 1.125
+			size = int(headroom * float64(c.lastBytes) * min(float64(rows)/float64(c.lastRows), 1))
+		}
+	}
+	batch.Data = make([]byte, 0, min(size, maxReserve))
+	return batch
+}

@@ -1,0 +1,139 @@
+package file
+
+import (
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"lancekeeper/internal/lance/encoding"
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/lance/schema"
+)
+
+// Column is a leaf column of a file.
+type Column struct {
+	File  *Reader
+	Index int
+}
+
+// NullState is what page metadata tells about the null rows of a field.
+type NullState int
+
+// The states; MaybeNull promises nothing.
+const (
+	MaybeNull NullState = iota
+	NoNulls
+	AllNull
+)
+
+// Cursor reads one top-level field of a fragment. It is not safe for
+// concurrent use.
+type Cursor struct {
+	root     *node
+	rows     int64
+	columns  map[*node]*columnReader // the leaves that some file holds
+	rowBytes int64                   // 0 until asked for
+}
+
+// NewCursor prepares to read a field, whose struct children may be pruned,
+// from a fragment of the given rows. locate gives the column of a field id;
+// a leaf without one reads as null.
+func NewCursor(field *schema.Field, rows int64, locate func(id int32) (Column, bool)) (*Cursor, error) {
+	root, err := plan(field)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cursor{root: root, rows: rows, columns: map[*node]*columnReader{}}
+	if err := c.open(root, locate); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cursor) open(n *node, locate func(id int32) (Column, bool)) (err error) {
+	column, found := locate(n.field.ID)
+	switch {
+	case !found || column.Index < 0:
+	case n.shape == nil:
+		return fault.Unsupportedf("the members of field %q are packed into one column", n.field.Name)
+	case column.File.rows != c.rows:
+		return fault.Corruptf("field %q has %d rows in a fragment of %d", n.field.Name, column.File.rows, c.rows)
+	default:
+		if c.columns[n], err = column.File.openColumn(column.Index, n.shape); err != nil {
+			return fmt.Errorf("field %q: %w", n.field.Name, err)
+		}
+	}
+	for _, child := range n.children {
+		if err := c.open(child, locate); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Read returns n rows from start. Sequential ranges are the cheapest, and a
+// jump does not decode the values that it skips.
+func (c *Cursor) Read(start int64, n int) (arrow.Array, error) {
+	if start < 0 || n < 0 || int64(n) > c.rows-start {
+		return nil, fmt.Errorf("%d rows from %d lie outside a fragment of %d", n, start, c.rows)
+	}
+	leaves := make(assembly, len(c.columns))
+	for _, leaf := range c.root.leaves() {
+		column := c.columns[leaf]
+		if column == nil {
+			continue
+		}
+		batch, err := column.read(start, n)
+		if err == nil {
+			err = checkLevels(leaf.shape, batch)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("field %q: %w", leaf.field.Name, err)
+		}
+		leaves[leaf] = batch
+	}
+	data, err := leaves.build(c.root, 0, n)
+	if err != nil {
+		return nil, err
+	}
+	return array.MakeFromData(data), nil
+}
+
+// Nulls tells from page metadata alone whether top-level values are null.
+func (c *Cursor) Nulls() NullState {
+	none, all := true, true
+	for _, column := range c.columns {
+		for _, page := range column.pages {
+			none, all = none && page.NoNullRows(), all && page.OnlyNullRows()
+		}
+	}
+	switch {
+	case all:
+		return AllNull
+	case none:
+		return NoNulls
+	}
+	return MaybeNull
+}
+
+// RowBytes estimates the decoded bytes of a row in the heaviest page, erring
+// high. Where page metadata does not bound the size of strings, the first call
+// reads their dictionaries or a few compressed values.
+func (c *Cursor) RowBytes() int64 {
+	if c.rowBytes > 0 {
+		return c.rowBytes
+	}
+	for _, leaf := range c.root.leaves() {
+		heaviest := int64(max(1, leaf.shape.ValueBytes(), leaf.shape.OffsetBytes))
+		var pages []*encoding.Page
+		if column := c.columns[leaf]; column != nil {
+			pages = column.pages
+		}
+		for _, page := range pages {
+			heaviest = max(heaviest, page.RowBytes())
+		}
+		c.rowBytes += heaviest
+	}
+	return c.rowBytes
+}

@@ -1,0 +1,141 @@
+package file
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/lance/encoding"
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/lance/schema"
+)
+
+const (
+	// maxValueBytes bounds a vector or a fixed binary, which takes its full
+	// size in memory even when it is null.
+	maxValueBytes = 64 << 20
+	// maxBoolVector is the longest vector of booleans that we write: Lance
+	// cannot zip them reliably, so two must fit a mini-block chunk.
+	maxBoolVector = 16 << 10
+)
+
+// node is a field, prepared for reading or writing.
+type node struct {
+	field    *schema.Field
+	dataType arrow.DataType
+	children []*node
+	shape    *encoding.Shape // for a leaf
+}
+
+// CanRead says why a field cannot be read, if it cannot. The pages of a file
+// may still use an encoding that NewCursor refuses.
+func CanRead(field *schema.Field) error {
+	_, err := plan(field)
+	return err
+}
+
+// CanWrite says why a field cannot be written in a version, if it cannot.
+func CanWrite(field *schema.Field, v Version) error {
+	_, err := planWrite(field, v)
+	return err
+}
+
+func planWrite(field *schema.Field, v Version) (*node, error) {
+	if err := v.check(); err != nil {
+		return nil, err
+	}
+	root, err := plan(field)
+	if err != nil {
+		return nil, err
+	}
+	for _, leaf := range root.leaves() {
+		if leaf.shape.Kind == encoding.Bool && leaf.shape.ValueBytes() > maxBoolVector {
+			return nil, fault.Unsupportedf("field %q is a vector of over %d booleans", leaf.field.Name, maxBoolVector)
+		}
+	}
+	return root, nil
+}
+
+func plan(field *schema.Field) (*node, error) {
+	arrowField, err := field.Arrow()
+	if err != nil {
+		return nil, err
+	}
+	return planNode(field, arrowField.Type, nil)
+}
+
+func planNode(field *schema.Field, dataType arrow.DataType, outer []encoding.Layer) (_ *node, err error) {
+	if form := specialForm(field); form != "" {
+		return nil, fault.Unsupportedf("field %q is %s", field.Name, form)
+	}
+	n := &node{field: field, dataType: dataType}
+	layers := slices.Concat([]encoding.Layer{{List: field.IsList(), Nullable: field.Nullable}}, outer)
+	if !field.IsList() && !field.IsStruct() {
+		n.shape, err = leafShape(field, dataType, layers)
+		return n, err
+	}
+	for i, child := range dataType.(arrow.NestedType).Fields() {
+		planned, err := planNode(field.Children[i], child.Type, layers)
+		if err != nil {
+			return nil, err
+		}
+		n.children = append(n.children, planned)
+	}
+	return n, nil
+}
+
+// specialForm names a field that is not stored as a plain column for each leaf.
+func specialForm(field *schema.Field) string {
+	isSet := func(key string) bool {
+		value, ok := field.Metadata[key]
+		return ok && !strings.EqualFold(value, "false")
+	}
+	switch {
+	case field.LogicalType == "blob", isSet("lance-encoding:blob"), field.Metadata["ARROW:extension:name"] == "lance.blob.v2":
+		return "a blob"
+	case field.LogicalType == "json":
+		return "JSON"
+	case field.IsStruct() && (isSet("packed") || isSet("lance-encoding:packed")):
+		return "a packed struct"
+	case field.IsStruct() && len(field.Children) == 0:
+		return "a struct without fields"
+	}
+	return ""
+}
+
+func leafShape(field *schema.Field, dataType arrow.DataType, layers []encoding.Layer) (*encoding.Shape, error) {
+	s, items := &encoding.Shape{Layers: layers}, 1
+	for dataType.ID() == arrow.FIXED_SIZE_LIST {
+		vector := dataType.(*arrow.FixedSizeListType)
+		s.Dims, dataType = append(s.Dims, int(vector.Len())), vector.Elem()
+		items = min(items*int(vector.Len()), maxValueBytes+1)
+	}
+	switch dataType.ID() {
+	case arrow.NULL:
+		s.Kind = encoding.Null
+	case arrow.BOOL:
+		s.Kind, s.ItemBytes = encoding.Bool, 1
+	case arrow.STRING, arrow.BINARY:
+		s.Kind, s.OffsetBytes = encoding.Variable, 4
+	case arrow.LARGE_STRING, arrow.LARGE_BINARY:
+		s.Kind, s.OffsetBytes = encoding.Variable, 8
+	default:
+		s.Kind, s.ItemBytes = encoding.Fixed, dataType.(arrow.FixedWidthDataType).BitWidth()/8
+	}
+	if (len(s.Dims) > 0 && s.ItemBytes == 0) || items*s.ItemBytes > maxValueBytes {
+		return nil, fault.Unsupportedf("type %q of field %q", field.LogicalType, field.Name)
+	}
+	return s, nil
+}
+
+// leaves returns the leaves at and under n, depth first.
+func (n *node) leaves() (leaves []*node) {
+	if n.shape != nil {
+		return []*node{n}
+	}
+	for _, child := range n.children {
+		leaves = append(leaves, child.leaves()...)
+	}
+	return leaves
+}

@@ -1,0 +1,272 @@
+package file
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"google.golang.org/protobuf/proto"
+
+	"lancekeeper/internal/lance/encoding"
+	"lancekeeper/internal/lance/pb"
+	"lancekeeper/internal/lance/schema"
+)
+
+const (
+	// pageBytes is the decoded size at which a leaf's page goes out.
+	pageBytes = 2 << 20
+	// An array is taken in steps of about a quarter of a page, so that one
+	// large array does not make one large page.
+	stepBytes   = pageBytes / 4
+	maxStepRows = 64 << 10
+)
+
+// plainColumn is the ColumnEncoding message that says "just values".
+var plainColumn = []byte{0x0a, 0x00}
+
+var errClosed = errors.New("the data file is already closed")
+
+// Writer streams a data file. Neither it nor its columns are safe for
+// concurrent use. After a failed write or append, every call fails.
+type Writer struct {
+	out      io.Writer
+	version  Version
+	encoder  encoding.Encoder
+	size     int64
+	columns  []*ColumnWriter
+	globals  []byte // the table entries of the buffers after the descriptor
+	metadata map[string][]byte
+	err      error
+}
+
+// ColumnWriter takes the rows of one top-level field.
+type ColumnWriter struct {
+	file     *Writer
+	root     *node
+	leaves   []*leafWriter
+	rows     int64
+	stepRows int
+}
+
+type leafWriter struct {
+	shredder
+	pages []*pb.Page
+	rows  uint64 // in pages
+}
+
+// Summary is what a manifest records about a data file.
+type Summary struct {
+	FieldIDs, ColumnIndices []int32
+	Rows, Size              int64
+}
+
+// NewWriter starts a file. It writes nothing until a page is full.
+func NewWriter(w io.Writer, v Version) *Writer {
+	return &Writer{
+		out: w, version: v, encoder: encoding.Encoder{LargeChunks: v == V22},
+		metadata: map[string][]byte{}, err: v.check(),
+	}
+}
+
+// AddColumn starts a top-level field at row 0. Columns may be added at any
+// time, and each advances at its own pace.
+func (w *Writer) AddColumn(field *schema.Field) (*ColumnWriter, error) {
+	if w.err != nil {
+		return nil, w.err
+	}
+	root, err := planWrite(field, w.version)
+	if err != nil {
+		return nil, err
+	}
+	for _, other := range w.columns {
+		if f := other.root.field; f.ID == field.ID || f.Name == field.Name {
+			return nil, fmt.Errorf("field %q (id %d) clashes with %q (id %d)", field.Name, field.ID, f.Name, f.ID)
+		}
+	}
+	c := &ColumnWriter{file: w, root: root, stepRows: 1}
+	c.addLeaves(root, nil)
+	w.columns = append(w.columns, c)
+	return c, nil
+}
+
+func (c *ColumnWriter) addLeaves(n *node, outer []*node) {
+	path := slices.Concat([]*node{n}, outer)
+	if n.shape != nil {
+		c.leaves = append(c.leaves, &leafWriter{shredder: shredder{
+			shape: n.shape, nodes: path, arrays: make([]arrow.Array, len(path)), batch: &encoding.Batch{},
+		}})
+	}
+	for _, child := range n.children {
+		c.addLeaves(child, path)
+	}
+}
+
+// Append adds rows, and keeps no reference to a. Its type may differ from the
+// field's in the names of list items and the nullability of children.
+func (c *ColumnWriter) Append(a arrow.Array) error {
+	if c.file.err == nil {
+		c.file.err = c.append(a)
+	}
+	return c.file.err
+}
+
+func (c *ColumnWriter) append(a arrow.Array) error {
+	if !sameStorage(c.root.dataType, a.DataType()) {
+		return fmt.Errorf("values of type %s for field %q of type %s", a.DataType(), c.root.field.Name, c.root.dataType)
+	}
+	for _, leaf := range c.leaves {
+		leaf.bind(a)
+		defer clear(leaf.arrays)
+	}
+	for from := 0; from < a.Len(); {
+		to, added := min(from+c.stepRows, a.Len()), 1
+		for _, leaf := range c.leaves {
+			before, top := leaf.batch.Bytes(), len(leaf.nodes)-1
+			if err := leaf.shred(top, from, to, leaf.shape.ListsWithin(top)); err != nil {
+				return err
+			}
+			added = max(added, leaf.batch.Bytes()-before)
+			if leaf.batch.Bytes() >= pageBytes {
+				if err := c.file.flush(leaf); err != nil {
+					return err
+				}
+			}
+		}
+		c.stepRows = max(1, min((to-from)*stepBytes/added, 8*c.stepRows, maxStepRows))
+		from = to
+	}
+	c.rows += int64(a.Len())
+	return nil
+}
+
+func (w *Writer) flush(leaf *leafWriter) error {
+	if leaf.batch.Entries == 0 {
+		return nil
+	}
+	defer leaf.batch.Reset()
+	return w.encoder.Encode(leaf.shape, leaf.batch, func(encoded encoding.EncodedPage) error {
+		page := &pb.Page{
+			Length: uint64(encoded.Rows), Priority: leaf.rows,
+			Encoding: w.directEncoding(pageLayoutURL, w.marshal(encoded.Layout)),
+		}
+		for _, buffer := range encoded.Buffers {
+			page.BufferOffsets = append(page.BufferOffsets, w.writeAligned(buffer))
+			page.BufferSizes = append(page.BufferSizes, uint64(len(buffer)))
+		}
+		leaf.pages, leaf.rows = append(leaf.pages, page), leaf.rows+page.GetLength()
+		return w.err
+	})
+}
+
+// AddGlobalBuffer writes a buffer that belongs to no column. The first gets index 1.
+func (w *Writer) AddGlobalBuffer(data []byte) (index int, err error) {
+	w.globals = appendTableEntry(w.globals, w.writeAligned(data), len(data))
+	return len(w.globals) / tableEntryBytes, w.err
+}
+
+// SetMetadata sets a key in the metadata of the file's schema.
+func (w *Writer) SetMetadata(key, value string) { w.metadata[key] = []byte(value) }
+
+// Close writes the last pages and the footer, with the top-level fields in the
+// order of their ids. It neither syncs nor closes the underlying writer.
+func (w *Writer) Close() (Summary, error) {
+	var summary Summary
+	if w.err == nil {
+		summary, w.err = w.finish()
+	}
+	if w.err != nil {
+		return Summary{}, w.err
+	}
+	w.err = errClosed
+	return summary, nil
+}
+
+func (w *Writer) finish() (Summary, error) {
+	if len(w.columns) == 0 {
+		return Summary{}, errors.New("a data file needs a column")
+	}
+	slices.SortFunc(w.columns, func(a, b *ColumnWriter) int { return cmp.Compare(a.root.field.ID, b.root.field.ID) })
+	summary := Summary{Rows: w.columns[0].rows}
+	var fields []*schema.Field
+	var leaves []*leafWriter
+	for _, c := range w.columns {
+		if c.rows != summary.Rows {
+			return Summary{}, fmt.Errorf("field %q has %d rows and %q has %d",
+				c.root.field.Name, c.rows, w.columns[0].root.field.Name, summary.Rows)
+		}
+		fields, leaves = append(fields, c.root.field), append(leaves, c.leaves...)
+	}
+	for i, leaf := range leaves {
+		if err := w.flush(leaf); err != nil {
+			return Summary{}, err
+		}
+		summary.FieldIDs = append(summary.FieldIDs, leaf.nodes[0].field.ID)
+		summary.ColumnIndices = append(summary.ColumnIndices, int32(i))
+	}
+	descriptor := w.marshal(&pb.FileDescriptor{
+		Schema: &pb.Schema{Fields: schema.ToProto(fields), Metadata: w.metadata}, Length: uint64(summary.Rows),
+	})
+	w.globals = append(appendTableEntry(nil, w.writeAligned(descriptor), len(descriptor)), w.globals...)
+	w.write(w.trailer(leaves))
+	summary.Size = w.size
+	return summary, w.err
+}
+
+// trailer returns everything from the column metadata on.
+func (w *Writer) trailer(leaves []*leafWriter) []byte {
+	var out, columnTable []byte
+	start := uint64(w.size)
+	for _, leaf := range leaves {
+		metadata := w.marshal(&pb.ColumnMetadata{Encoding: w.directEncoding(columnEncodingURL, plainColumn), Pages: leaf.pages})
+		columnTable = appendTableEntry(columnTable, start+uint64(len(out)), len(metadata))
+		out = append(out, metadata...)
+	}
+	columnTableStart := start + uint64(len(out))
+	out = append(append(out, columnTable...), w.globals...)
+	out = le.AppendUint64(out, start)
+	out = le.AppendUint64(out, columnTableStart)
+	out = le.AppendUint64(out, columnTableStart+uint64(len(columnTable)))
+	out = le.AppendUint32(out, uint32(len(w.globals)/tableEntryBytes))
+	out = le.AppendUint32(out, uint32(len(leaves)))
+	out = le.AppendUint16(out, uint16(w.version.Major))
+	out = le.AppendUint16(out, uint16(w.version.Minor))
+	return append(out, magic...)
+}
+
+func appendTableEntry(table []byte, offset uint64, size int) []byte {
+	return le.AppendUint64(le.AppendUint64(table, offset), uint64(size))
+}
+
+func (w *Writer) directEncoding(url string, message []byte) *pb.Encoding {
+	wrapped := w.marshal(&pb.Any{TypeUrl: url, Value: message})
+	return &pb.Encoding{Location: &pb.Encoding_Direct_{Direct: &pb.Encoding_Direct{Encoding: wrapped}}}
+}
+
+// marshal, write and writeAligned leave their failure in w.err.
+func (w *Writer) marshal(message proto.Message) []byte {
+	out, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+	if w.err == nil {
+		w.err = err
+	}
+	return out
+}
+
+func (w *Writer) write(data []byte) {
+	if w.err != nil || len(data) == 0 {
+		return
+	}
+	if _, err := w.out.Write(data); err != nil {
+		w.err = fmt.Errorf("writing the data file: %w", err)
+	}
+	w.size += int64(len(data))
+}
+
+func (w *Writer) writeAligned(data []byte) (offset uint64) {
+	w.write(make([]byte, -w.size&(bufferAlignment-1)))
+	offset = uint64(w.size)
+	w.write(data)
+	return offset
+}
