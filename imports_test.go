@@ -21,6 +21,7 @@ const (
 	expr      = "internal/expr"
 	judge     = "internal/judge"
 	lance     = "internal/lance"
+	state     = "internal/state"
 	store     = "internal/store"
 	storetest = "internal/store/storetest"
 	worker    = "internal/worker"
@@ -30,12 +31,13 @@ const (
 // Besides these, anyone may import arrays, and tests may import testSupport.
 var mayImport = map[string][]string{
 	".":               nil,
-	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", computed, expr, worker, lance, store},
+	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", state, computed, expr, worker, lance, store},
 	"daemon":          {"watcher", "policy", "engine"},
 	"watcher":         {lance, store},
-	"policy":          {computed, lance, store},
-	"engine":          {"policy", "seed", computed, expr, worker, lance, store},
+	"policy":          {state, computed, lance, store},
+	"engine":          {"policy", "seed", state, computed, expr, worker, lance, store},
 	"seed":            {lance},
+	state:             {computed},
 	computed:          {expr, lance},
 	expr:              nil,
 	worker:            nil,

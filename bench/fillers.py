@@ -1,0 +1,43 @@
+"""The two ways to fill a table, each measured."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.tables import open_table
+
+BINARY = Path(__file__).resolve().parent.parent / "bin" / "lancekeeper"
+LAUNCHER = Path(__file__).with_name("launcher.py")
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_bytes: int
+
+
+def fill_with_lancekeeper(table: Path) -> Cost:
+    """Measures a whole process, from start-up to its last fsync, with no cached state."""
+    with tempfile.TemporaryDirectory(dir=table.parent) as state:
+        done = subprocess.run(
+            [sys.executable, "-S", LAUNCHER, BINARY, "once", table, "--state-dir", state],
+            capture_output=True,
+            text=True,
+        )
+    if done.returncode != 0:
+        raise RuntimeError(f"lancekeeper exited with {done.returncode}:\n{done.stderr}")
+    seconds, peak_bytes = done.stdout.split()
+    return Cost(float(seconds), int(peak_bytes))
+
+
+def fill_with_lancedb(table: Path, columns: Iterable[str]) -> float:
+    """Returns the seconds spent in `refresh_column` alone, on a table that is already open."""
+    handle = open_table(table)
+    start = time.perf_counter()
+    for column in columns:
+        handle.refresh_column(column)
+    return time.perf_counter() - start

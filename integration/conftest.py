@@ -1,0 +1,35 @@
+import os
+
+import pytest
+
+# LanceDB warns at every refresh, and reads this setting when it is imported.
+os.environ.setdefault("LANCEDB_LOG", "error")
+pytest.register_assert_rewrite("harness")
+
+from harness.binary import BINARY, Lancekeeper  # noqa: E402
+from harness.judges import JUDGES, THIS_JUDGE  # noqa: E402
+from harness.tables import LAYOUTS, Database  # noqa: E402
+
+
+def pytest_collection_modifyitems(config, items):
+    other_judges = set(JUDGES.values()) - {THIS_JUDGE}
+    theirs = [item for item in items if any(map(item.get_closest_marker, other_judges))]
+    config.hook.pytest_deselected(items=theirs)
+    items[:] = [item for item in items if item not in theirs]
+
+
+@pytest.fixture
+def keeper(tmp_path):
+    assert BINARY.exists(), "run `make build` first"
+    return Lancekeeper(tmp_path / "home")
+
+
+@pytest.fixture
+def db(tmp_path):
+    return Database(tmp_path / "db")
+
+
+@pytest.fixture(params=LAYOUTS, ids=str)
+def any_db(request, tmp_path):
+    """Runs the test once for each table layout."""
+    return Database(tmp_path / "db", request.param)

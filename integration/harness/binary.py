@@ -1,0 +1,132 @@
+"""Runs the built binary as a user would."""
+
+import os
+import pty
+import shutil
+import subprocess
+import termios
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness.report import Report, parse_report
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = ROOT / "bin" / "lancekeeper"
+
+# Only a hang reaches this; it is not a claim about speed.
+PATIENCE_SECONDS = 60
+
+OK, FAILED, USAGE, LEFT_OVER = 0, 1, 2, 3
+
+Argument = str | os.PathLike[str]
+
+
+class Daemon:
+    def __init__(self, process: subprocess.Popen[bytes], log: Path) -> None:
+        self.process = process
+        self._log = log
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text()
+
+    def wait_until(self, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition():
+            assert self.process.poll() is None, f"the daemon exited:\n{self.log}"
+            assert time.monotonic() < deadline, f"the condition never held:\n{self.log}"
+            time.sleep(0.02)
+
+    def stop(self, signal: int) -> int:
+        self.process.send_signal(signal)
+        return self.process.wait(PATIENCE_SECONDS)
+
+
+class Lancekeeper:
+    """The binary, with a working folder and a state folder of its own."""
+
+    def __init__(self, home: Path) -> None:
+        home.mkdir()
+        self.home = home
+        self.state_dir = home / "state"
+        # Nothing is inherited, so that no test depends on its user's settings.
+        self.environment = {"HOME": str(home), "TERM": "xterm"}
+        self._config_flags: list[Argument] = []
+
+    def configure(self, yaml: str) -> Path:
+        """Gives this config to every later `once` and `run`."""
+        path = self.home / "config.yaml"
+        path.write_text(yaml)
+        self._config_flags = ["--config", path]
+        return path
+
+    def forget(self) -> None:
+        shutil.rmtree(self.state_dir, ignore_errors=True)
+
+    def call(self, *args: Argument, expect: int = OK) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(
+            self._command(*args),
+            cwd=self.home,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=PATIENCE_SECONDS,
+        )
+        # Decoded here because text mode would turn carriage returns into newlines.
+        stdout, stderr = done.stdout.decode(), done.stderr.decode()
+        said = f"exit code {done.returncode}\n{stdout}\n{stderr}"
+        assert done.returncode == expect, f"expected {expect}, got {said}"
+        # A Go panic exits with 2, like wrong usage.
+        assert "\ngoroutine " not in stderr, said
+        return subprocess.CompletedProcess(done.args, done.returncode, stdout, stderr)
+
+    def once(self, *args: Argument, expect: int = OK) -> Report:
+        return parse_report(self.call("once", "--json", *args, expect=expect).stdout)
+
+    def call_on_terminal(self, *args: Argument) -> tuple[str, str]:
+        """Returns standard output, which is a pipe, and what a terminal on stderr was sent."""
+        screen, terminal = pty.openpty()
+        termios.tcsetwinsize(terminal, (40, 160))
+        with self._start(args, stdout=subprocess.PIPE, stderr=terminal) as process:
+            os.close(terminal)
+            shown = b""
+            # Linux reports the end of a terminal's output as an error.
+            with suppress(OSError):
+                while chunk := os.read(screen, 65536):
+                    shown += chunk
+            os.close(screen)
+            stdout, _ = process.communicate(timeout=PATIENCE_SECONDS)
+        assert process.returncode == OK, shown
+        return stdout.decode(), shown.decode()
+
+    @contextmanager
+    def run(self, *args: Argument) -> Iterator[Daemon]:
+        log = self.home / "daemon.log"
+        with (
+            log.open("ab") as sink,
+            self._start(("run", *args), stdout=sink.fileno(), stderr=sink.fileno()) as process,
+        ):
+            yield Daemon(process, log)
+
+    @contextmanager
+    def _start(
+        self, args: tuple[Argument, ...], stdout: int, stderr: int
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        with subprocess.Popen(
+            self._command(*args),
+            cwd=self.home,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def _command(self, *args: Argument) -> list[Argument]:
+        config = self._config_flags if args[0] in ("once", "run") else []
+        return [BINARY, *args, *config, "--state-dir", self.state_dir]

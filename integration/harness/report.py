@@ -1,0 +1,85 @@
+"""The document that `once --json` prints. An unknown or missing key fails the test."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Failure:
+    row_address: int
+    fragment: int
+    offset: int
+    error: str
+
+
+@dataclass(frozen=True)
+class PlannedFragment:
+    fragment: int
+    rows: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class ColumnReport:
+    name: str
+    state: str
+    rows_computed: int
+    rows_written: int
+    fragments_written: int
+    rows_failed: int
+    rows_waiting: int
+    contract: str = ""
+    reason: str = ""
+    failures: list[Failure] = field(default_factory=list)
+    plan: list[PlannedFragment] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class TableReport:
+    table: str
+    state: str
+    version: int
+    commits: int
+    conflicts: int
+    columns: dict[str, ColumnReport]
+    reason: str = ""
+
+    @property
+    def reasons(self) -> str:
+        """Everything said against the table or any of its columns."""
+        return "\n".join([self.reason, *(column.reason for column in self.columns.values())])
+
+
+@dataclass(frozen=True)
+class Report:
+    format: int
+    dry_run: bool
+    tables: list[TableReport]
+
+    def table(self, name: str = "t") -> TableReport:
+        (found,) = (table for table in self.tables if Path(table.table).stem == name)
+        return found
+
+    def column(self, name: str) -> ColumnReport:
+        """Returns a column of the only table."""
+        (table,) = self.tables
+        return table.columns[name]
+
+
+def parse_report(text: str) -> Report:
+    raw = json.loads(text)
+    raw["tables"] = [_table(table) for table in raw.get("tables", [])]
+    return Report(**raw)
+
+
+def _table(raw: dict[str, Any]) -> TableReport:
+    raw["columns"] = {column["name"]: _column(column) for column in raw.get("columns", [])}
+    return TableReport(**raw)
+
+
+def _column(raw: dict[str, Any]) -> ColumnReport:
+    raw["failures"] = [Failure(**failure) for failure in raw.get("failures", [])]
+    raw["plan"] = [PlannedFragment(**fragment) for fragment in raw.get("plan", [])]
+    return ColumnReport(**raw)

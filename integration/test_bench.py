@@ -1,0 +1,26 @@
+"""The benchmark runs, and the one of its figures that does not depend on the machine holds."""
+
+import subprocess
+import sys
+
+import pytest
+
+from bench.memory import peak_bytes
+from bench.speed import WORKLOADS
+from harness.binary import ROOT
+
+pytestmark = pytest.mark.lancedb40
+
+
+def test_benchmark_reports_every_workload(tmp_path):
+    flags = ["--fragment-rows", "100", "--runs", "1", "--dir", tmp_path]
+    text = subprocess.check_output([sys.executable, "-m", "bench", *flags], cwd=ROOT, text=True)
+    assert all(f"\n{name} " in text for name in WORKLOADS)
+    assert "MiB" in text
+
+
+def test_peak_memory_does_not_follow_the_size_of_a_fragment(tmp_path):
+    small, large = 8_000_000, 40_000_000
+    growth = peak_bytes(tmp_path, large, runs=1) - peak_bytes(tmp_path, small, runs=1)
+    # Holding either int32 column whole would take four bytes a row.
+    assert growth < large - small

@@ -1,0 +1,34 @@
+"""`demo` leaves a real table, filled with the values LanceDB would compute."""
+
+from harness.tables import Table
+
+
+def test_lancedb_agrees_with_the_demo_table(keeper, tmp_path):
+    shown = keeper.call("demo", tmp_path / "my demo").stdout
+
+    table = Table(tmp_path / "my demo" / "orders.lance")
+    table.dataset().validate()
+    handle = table.open()
+    expressions = {
+        name: table.metadata(name)["computed_column.expression"]
+        for name in handle.schema.names
+        if "computed_column" in table.metadata(name)
+    }
+    assert expressions
+    assert "Append" in table.operation_names_after(1)
+    stored, queried = handle.to_arrow(), handle.search().select(expressions).limit(None).to_arrow()
+    for name in expressions:
+        assert name in shown
+        assert stored[name].null_count < len(stored)
+        assert stored[name].to_pylist() == queried[name].to_pylist(), name
+
+    handle.add(stored.drop_columns(list(expressions)))
+    keeper.once(table)
+    handle = table.open()
+    handle.optimize()
+    assert handle.to_arrow().to_pylist() == stored.to_pylist() * 2
+
+
+def test_default_folder(keeper):
+    keeper.call("demo")
+    assert Table(keeper.home / "lancekeeper-demo" / "orders.lance").open().count_rows() > 0
