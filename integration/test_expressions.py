@@ -41,7 +41,7 @@ FAMILIES = {
         "s || digits",
         "concat(s, '-', digits)",
         "replace(s, 'a', 'AA')",
-        "left(s, 3)",
+        "reverse(s)",
         "starts_with(s, 'S')",
     ],
 }
