@@ -174,6 +174,23 @@ func numberLevels(s *Shape, b *Batch) pageLevels {
 	return p
 }
 
+// misreadWhenZipped reports whether LanceDB 0.38 would return wrong values from
+// a full-zip page. It expects a value slot for as many levels as there are
+// nullable items and structs, counting even those outside the innermost list.
+func (p pageLevels) misreadWhenZipped(s *Shape) bool {
+	var withSlot, expected uint16
+	for i, layer := range p.layers {
+		if layer != pb.Layer_NULLABLE_ITEM {
+			continue
+		}
+		if expected++; s.ListsWithin(i) == 0 {
+			withSlot++
+		}
+	}
+	return expected > withSlot &&
+		slices.ContainsFunc(p.def, func(def uint16) bool { return def > withSlot && def <= expected })
+}
+
 func layerKind(list, null, empty bool) pb.Layer {
 	switch {
 	case null && empty:

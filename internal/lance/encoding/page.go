@@ -33,7 +33,7 @@ func (b Buffer) read(scratch []byte, from, to int64) ([]byte, error) {
 	switch {
 	case n == len(out):
 		return out, nil
-	case err == io.EOF: //nolint:errorlint // Only a bare EOF is the file's end; a wrapped one is a broken connection.
+	case err == io.EOF: // Only a bare EOF is the file's end; a wrapped one is a broken connection.
 		return nil, fault.Corruptf("the file ends before byte %d", b.Offset+to)
 	case err == nil:
 		err = io.ErrNoProgress
@@ -158,7 +158,7 @@ func (e *Encoder) Encode(s *Shape, b *Batch, emit func(EncodedPage) error) error
 		return emit(page)
 	}
 	if rows == 1 {
-		return fault.Unsupportedf("a row of booleans with too many null or empty lists")
+		return fault.Unsupportedf("a row whose null or empty lists fit no layout that every Lance reads")
 	}
 	middle := skipRows(b.Rep, s.rowLevel(), 0, rows/2)
 	for _, half := range [][2]int{{0, middle}, {middle, b.Entries}} {
@@ -172,16 +172,16 @@ func (e *Encoder) Encode(s *Shape, b *Batch, emit func(EncodedPage) error) error
 	return nil
 }
 
-// encodePage fails only for booleans, which cannot be zipped, when too many
-// null or empty lists lie between them for a chunk.
+// encodePage fails only for lists that overflow a chunk and cannot be zipped.
 func (e *Encoder) encodePage(s *Shape, b *Batch) (EncodedPage, error) {
 	levels := numberLevels(s, b)
 	if len(b.Def) == b.Entries && !slices.Contains(b.Def, Valid) {
 		return encodeValueless(s, b, levels), nil
 	}
-	if s.Kind == Bool || longestValue(s, &b.Values) < minZippedBytes {
+	zippable := s.Kind != Bool && !levels.misreadWhenZipped(s)
+	if !zippable || longestValue(s, &b.Values) < minZippedBytes {
 		page, err := e.encodeMiniBlock(s, b, levels)
-		if err == nil || s.Kind == Bool {
+		if err == nil || !zippable {
 			return page, err
 		}
 	}

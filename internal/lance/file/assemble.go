@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"lancekeeper/internal/lance/encoding"
@@ -15,7 +16,12 @@ import (
 
 // assembly turns the same rows of a field's leaves into one Arrow array. A
 // leaf that no file holds is absent.
-type assembly map[*node]*encoding.Batch
+type assembly map[*node]leafRows
+
+type leafRows struct {
+	batch *encoding.Batch
+	file  *Reader
+}
 
 // structure is one layer of nesting, as the levels of a leaf describe it.
 type structure struct {
@@ -89,24 +95,42 @@ func unravel(s *encoding.Shape, b *encoding.Batch, layer int) structure {
 // structureOf returns the layer of n, which lies depth below the root, or nil
 // if no file holds any of its leaves.
 func (a assembly) structureOf(n *node, depth int) (*structure, error) {
-	var agreed *structure
+	var merged *structure
+	byFile := map[*Reader][]byte{}
 	for _, leaf := range n.leaves() {
-		batch := a[leaf]
-		if batch == nil {
+		rows, held := a[leaf]
+		if !held {
 			continue
 		}
-		s := unravel(leaf.shape, batch, len(leaf.shape.Layers)-1-depth)
+		s := unravel(leaf.shape, rows.batch, len(leaf.shape.Layers)-1-depth)
+		sibling, sameFile := byFile[rows.file]
+		byFile[rows.file] = s.validity
 		switch {
-		case agreed == nil:
-			agreed = &s
-		case s.length != agreed.length || !slices.Equal(s.ends, agreed.ends):
+		case merged == nil:
+			merged = &s
+		case s.length != merged.length || !slices.Equal(s.ends, merged.ends):
 			return nil, fault.Corruptf("the members of field %q disagree on the lengths of its lists", n.field.Name)
-		case !bytes.Equal(s.validity, agreed.validity):
-			// Lance's own answer then depends on the members that a query asks for.
-			return nil, fault.Unsupportedf("the members of field %q disagree on which of its values are null", n.field.Name)
+		case !sameFile:
+			merged.unite(s.validity)
+		case !bytes.Equal(s.validity, sibling):
+			return nil, fault.Corruptf("the members of field %q disagree on which of its values are null", n.field.Name)
 		}
 	}
-	return agreed, nil
+	return merged, nil
+}
+
+// unite follows Lance: a value whose members lie in several files is null only
+// where all of them say so.
+func (s *structure) unite(validity []byte) {
+	if s.validity == nil || validity == nil {
+		s.validity, s.nulls = nil, 0
+		return
+	}
+	s.validity = slices.Clone(s.validity)
+	for i, bits := range validity {
+		s.validity[i] |= bits
+	}
+	s.nulls = s.length - bitutil.CountSetBits(s.validity, 0, s.length)
 }
 
 func (a assembly) build(n *node, depth, length int) (arrow.ArrayData, error) {
@@ -116,10 +140,10 @@ func (a assembly) build(n *node, depth, length int) (arrow.ArrayData, error) {
 		return nil, err
 	case s == nil:
 		return nullData(n.dataType, length), nil
-	case s.length != length || (n.shape != nil && a[n].Len != length):
+	case s.length != length || (n.shape != nil && a[n].batch.Len != length):
 		return nil, fault.Corruptf("field %q has %d values where %d belong", n.field.Name, s.length, length)
 	case n.shape != nil:
-		return leafData(n, s, &a[n].Values)
+		return leafData(n, s, &a[n].batch.Values)
 	}
 	buffers, childLength := [][]byte{s.validity}, length
 	if n.field.IsList() {

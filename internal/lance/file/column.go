@@ -9,6 +9,7 @@ import (
 
 // columnReader reads one leaf column across its pages.
 type columnReader struct {
+	file    *Reader
 	shape   *encoding.Shape
 	pages   []*encoding.Page
 	starts  []int64 // the first row of each page, then the row count

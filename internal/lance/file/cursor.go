@@ -91,7 +91,7 @@ func (c *Cursor) Read(start int64, n int) (arrow.Array, error) {
 		if err != nil {
 			return nil, fmt.Errorf("field %q: %w", leaf.field.Name, err)
 		}
-		leaves[leaf] = batch
+		leaves[leaf] = leafRows{batch, column.file}
 	}
 	data, err := leaves.build(c.root, 0, n)
 	if err != nil {

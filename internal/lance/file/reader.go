@@ -143,7 +143,7 @@ func (r *Reader) openColumn(index int, shape *encoding.Shape) (*columnReader, er
 	if proto.Unmarshal(src, &metadata) != nil {
 		return nil, fault.Corruptf("the metadata of column %d is malformed", index)
 	}
-	column := &columnReader{shape: shape, starts: []int64{0}}
+	column := &columnReader{file: r, shape: shape, starts: []int64{0}}
 	var rows int64
 	for i, p := range metadata.GetPages() {
 		if p.GetLength() == 0 {

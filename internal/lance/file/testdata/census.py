@@ -1,0 +1,227 @@
+"""Makes the census columns, and has real Lance write or check them.
+
+source DIR         saves each set of columns as DIR/SET.arrow
+write DIR WRITER   writes DIR/SET-VERSION-WRITER.lance from each set
+check DIR READER   scans, takes from and compacts each DIR/SET-VERSION.ours
+"""
+
+import json
+import shutil
+import sys
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+SETS = {"one": 1, "small": 100, "medium": 3000, "large": 70_000}
+VERSIONS = ["2.1", "2.2"]
+WORDS = "lance keeper fills the computed columns of real tables größe 表 quickly".split()
+rng = np.random.default_rng(1)
+
+
+def mask(n, share=0.2):
+    return pa.array(rng.random(n) < share)
+
+
+def holes(array, share=0.2):
+    return array.take(pa.array(np.arange(len(array)), mask=rng.random(len(array)) < share))
+
+
+def ints(n, high=100_000, dtype="int32"):
+    return pa.array(rng.integers(0, high, n).astype(dtype))
+
+
+def text(n, words=4):
+    picks = [pa.array(WORDS).take(ints(n, len(WORDS))) for _ in range(words)]
+    return pc.binary_join_element_wise(*picks, ints(n).cast(pa.string()), " ")
+
+
+def fixed(n, size):
+    return pa.Array.from_buffers(pa.binary(size), n, [None, pa.py_buffer(rng.bytes(n * size))])
+
+
+def vectors(n, dim, items=lambda n: pa.array(rng.random(n, "float32"))):
+    return pa.FixedSizeListArray.from_arrays(items(n * dim), dim)
+
+
+def lists(n, items, low=0, high=4, nulls=0.2, kind=pa.ListArray):
+    null = rng.random(n) < nulls
+    offsets = np.concatenate([[0], np.cumsum(rng.integers(low, high, n) * ~null)])
+    return kind.from_arrays(offsets, items(int(offsets[-1])), mask=pa.array(null) if nulls else None)
+
+
+def struct(n, nulls=0.2, **members):
+    # Taking makes the members of a null struct null too, as they read back.
+    return holes(pa.StructArray.from_arrays(list(members.values()), list(members)), nulls)
+
+
+def columns(n):
+    """Vectors are called tuples, because LanceDB coerces a column named like a vector."""
+
+    def same(value, type=None):
+        return lambda n: pa.repeat(pa.scalar(value, type), n)
+
+    def few(array):
+        return array.take(ints(n, min(len(array), 7)))
+
+    def rarely(value, n=n):
+        return pc.if_else(pa.array(np.arange(n) % 1000 == 0), pa.scalar(value), text(n))
+
+    def decimals(type):
+        return ints(n).cast(pa.decimal128(12, 2)).cast(type)
+
+    runs = np.arange(n) // 300
+    flat = {
+        "bool": mask(n, 0.5),
+        "int8": ints(n, 9, "int8"),
+        "uint16": ints(n, 1000, "uint16"),
+        "int32": ints(n),
+        "int64": ints(n, 2**41, "int64"),
+        "signed": pa.array(rng.integers(-(2**63), 2**63 - 1, n)),
+        "widths": pa.array(rng.integers(0, 2**64 - 1, n, "uint64") >> (np.arange(n) // 1024 % 65).astype("uint64")),
+        "half": pa.array(rng.random(n).astype("float16")),
+        "double": pa.array(rng.random(n)),
+        "date": ints(n, 20_000).cast(pa.date32()),
+        "time": ints(n, 86_400).cast(pa.time32("s")),
+        "instant": ints(n, 2**50, "int64").cast(pa.timestamp("us", "Asia/Kolkata")),
+        "duration": ints(n, 99, "int64").cast(pa.duration("ms")),
+        "decimal": decimals(pa.decimal128(20, 2)),
+        "decimal256": decimals(pa.decimal256(50, 2)),
+        "fixed": fixed(n, 5),
+        "runs32": pa.array(runs.astype("int32")),
+        "runs64": pa.array(runs * 10**12),
+        "few_doubles": few(pa.array(rng.random(7))),
+        "many_repeats": pa.array(rng.integers(0, 2000, n) * 7919),
+        "few_decimals": few(decimals(pa.decimal128(20, 2))),
+        "few_strings": few(text(7)),
+        "few_large_strings": few(text(7).cast(pa.large_string())),
+        "string": text(n),
+        "large_string": text(n).cast(pa.large_string()),
+        "binary": fixed(n, 9).cast(pa.binary()),
+        "long_string": rarely("long " * 100),
+        "long_binary": rarely("long " * 100).cast(pa.large_binary()),
+        "tuple": vectors(n, 3),
+        "tuple_holes": vectors(n, 3, lambda n: holes(ints(n))),
+        "bool_tuple": vectors(n, 5, mask),
+        "zeros": same(0)(n),
+        "same_bool": same(True)(n),
+        "same_string": same("same")(n),
+        "same_empty": same("")(n),
+        "same_decimal": same(Decimal("1.5"))(n),
+        "same_fixed": same(b"x" * 40, pa.binary(40))(n),
+    }
+    if n <= SETS["medium"]:
+        flat |= {
+            "huge_string": rarely("huge " * 10_000),
+            "long_fixed": fixed(n, 300),
+            "long_tuple": vectors(n, 200),
+            "long_tuple_holes": vectors(n, 70, lambda n: pa.array(np.arange(n), pa.int32(), mask=np.arange(n) % 9 == 1)),
+            "matrix": vectors(n, 2, lambda n: vectors(n, 3)),
+        }
+    nested = {
+        "null": pa.nulls(n),
+        "no_ints": pa.nulls(n, pa.int32()),
+        "no_strings": pa.nulls(n, pa.string()),
+        "no_tuples": pa.nulls(n, pa.list_(pa.float32(), 4)),
+        "no_lists": pa.nulls(n, pa.list_(pa.int32())),
+        "no_structs": pa.nulls(n, pa.struct({"a": pa.int32(), "b": pa.string()})),
+        "full_lists": lists(n, ints, low=1, nulls=0),
+        "lists": lists(n, lambda n: holes(ints(n))),
+        "large_lists": lists(n, text, kind=pa.LargeListArray),
+        "empty_lists": lists(n, ints, high=1),
+        "lists_of_nulls": lists(n, lambda n: pa.nulls(n, pa.int64())),
+        "lists_of_same": lists(n, same(7)),
+        "lists_of_few": lists(n, lambda n: holes(pa.array(WORDS).take(ints(n, 5)))),
+        "bool_lists": lists(n, lambda n: holes(mask(n))),
+        "sparse_lists": lists(n, ints, nulls=0.999),
+        "sparse_bool_lists": lists(n, mask, nulls=0.99),
+        "long_lists": lists(n, ints, low=2000, high=9000, nulls=1 - min(1, 20 / n)),
+        "list_lists": lists(n, lambda n: lists(n, lambda n: holes(ints(n)))),
+        "tuple_lists": lists(n, lambda n: holes(vectors(n, 2))),
+        "struct": struct(n, a=holes(ints(n)), b=text(n), c=struct(n, d=mask(n), e=pa.nulls(n, pa.int8()))),
+        "struct_lists": lists(n, lambda n: struct(n, a=holes(ints(n)), b=lists(n, text))),
+        "list_struct": struct(n, a=lists(n, ints), b=ints(n)),
+    }
+    if n <= SETS["medium"]:
+        nested |= {
+            "long_string_lists": lists(n, lambda n: holes(text(n, 50))),
+            "long_tuple_lists": lists(n, lambda n: holes(vectors(n, 64))),
+            "long_list_struct": struct(n, a=lists(n, lambda n: text(n, 50))),
+            "huge_list_struct": struct(n, a=lists(n, lambda n: holes(rarely("huge " * 10_000, n)))),
+            "valid_long_list_struct": struct(n, nulls=0, a=lists(n, lambda n: text(n, 50))),
+        }
+    return pa.table(flat | {f"{name}_nulls": holes(array) for name, array in flat.items()} | nested)
+
+
+def load(folder, name):
+    table = pa.ipc.open_file(pa.memory_map(str(folder / f"{name}.arrow"))).read_all()
+    # Copied, because Lance needs decimals aligned to 16 bytes.
+    return pa.table([pa.concat_arrays(column.chunks) for column in table.columns], table.schema.names)
+
+
+def source(folder):
+    for name, rows in SETS.items():
+        table = columns(rows)
+        with pa.ipc.new_file(folder / f"{name}.arrow", table.schema) as out:
+            out.write_table(table)
+
+
+def write(folder, writer):
+    for name in SETS:
+        for version in VERSIONS:
+            table = f"{name}-{version}-{writer}"
+            if writer == "pylance":
+                import lance
+
+                lance.write_dataset(load(folder, name), folder / f"{table}.lance", data_storage_version=version)
+            else:
+                import lancedb
+
+                options = {"new_table_data_storage_version": version}
+                data = load(folder, name)
+                lancedb.connect(folder, storage_options=options).create_table(table, data, schema=data.schema, on_bad_vectors="null")
+
+
+def compare(what, got, want):
+    wrong = [name for name in want.column_names if not got[name].equals(want[name])]
+    assert not wrong, f"{what}: {wrong} differ"
+
+
+def check(folder, reader):
+    import lance
+    import lancedb
+
+    for path in sorted(folder.glob("*.ours")):
+        name, version = path.stem.split("-")
+        want, summary = load(folder, name), json.loads(path.with_suffix(".json").read_text())
+        # Two fragments, so that compaction has work to do.
+        uri, fragments = folder / f"{path.stem}-read-{reader}.lance", []
+        lance.write_dataset(want.schema.empty_table(), uri, data_storage_version=version)
+        (uri / "data").mkdir(exist_ok=True)
+        for i in range(2):
+            shutil.copy(path, uri / "data" / f"{i}.lance")
+            major, minor = map(int, version.split("."))
+            file = lance.fragment.DataFile(f"{i}.lance", summary["FieldIDs"], summary["ColumnIndices"], major, minor, summary["Size"])
+            fragments.append(lance.FragmentMetadata(i, [file], summary["Rows"]))
+        dataset = lance.LanceDataset.commit(uri, lance.LanceOperation.Append(fragments), read_version=1)
+        rows = sorted({0, len(want) - 1, *rng.integers(0, len(want), 30).tolist()})
+        if reader == "pylance":
+            scan, take = lambda: lance.dataset(uri).to_table(), dataset.take
+            compact = dataset.optimize.compact_files
+        else:
+            table = lancedb.connect(folder).open_table(uri.stem)
+            scan, take, compact = table.to_arrow, lambda rows: table.take_offsets(rows).to_arrow(), table.optimize
+        twice = pa.concat_tables([want, want])
+        compare(f"scan of {path.name}", scan(), twice)
+        compare(f"take from {path.name}", take(rows), want.take(rows))
+        if name != "large":
+            compact()
+            assert len(lance.dataset(uri).get_fragments()) == 1
+            compare(f"compacted {path.name}", scan(), twice)
+        shutil.rmtree(uri)
+        print(path.name)
+
+
+{"source": source, "write": write, "check": check}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
