@@ -1,18 +1,32 @@
 // Package expr parses, binds and evaluates the SQL of LanceDB's computed columns.
+//
+// Package syntax reads the text. The binder here types, coerces and simplifies
+// it bottom-up into a tree of nodes, each of which runs a function of package
+// kernel on whole arrays.
 package expr
 
 import (
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/arrays"
+	"lancekeeper/internal/expr/kernel"
+	"lancekeeper/internal/expr/syntax"
 )
 
-// ErrUnsupported marks an expression that LanceDB may accept but whose result we cannot prove.
-var ErrUnsupported = errors.New("not supported")
+// ErrUnsupported marks an expression, or a row, that LanceDB may accept but
+// whose result we cannot prove.
+var ErrUnsupported = kernel.ErrUnsupported
 
 // Expr is a bound expression.
-type Expr struct{ field arrow.Field }
+type Expr struct {
+	root   *node
+	inputs map[string]input // by dotted path
+}
 
 // RowError is the failure of one row of a batch.
 type RowError struct {
@@ -20,25 +34,71 @@ type RowError struct {
 	Err error
 }
 
-// Bind binds text as LanceDB 0.40 binds a declaration.
-func Bind(text string, schema *arrow.Schema) (*Expr, error) {
-	if fields, ok := schema.FieldsByName(text); ok {
-		return &Expr{fields[0]}, nil
+// Bind binds text as LanceDB 0.40 binds a declaration. The error names the
+// cause and the place in the text; it wraps ErrUnsupported unless LanceDB
+// refuses the text too.
+func Bind(text string, schema *arrow.Schema) (e *Expr, err error) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case refusal:
+			e, err = nil, fmt.Errorf("%w (at character %d)", r.err, utf8.RuneCountInString(text[:r.pos])+1)
+		default:
+			panic(r)
+		}
+	}()
+	b := &binder{schema: schema, inputs: map[string]input{}, literalTypes: map[*syntax.Node]arrow.DataType{}}
+	tree := &syntax.Node{Kind: syntax.Name, Text: text}
+	if _, isColumn := b.findColumn(text, true); !isColumn {
+		tree = b.parse(text)
 	}
-	return nil, fmt.Errorf("%q: %w", text, ErrUnsupported)
+	b.typeRootLiterals(tree)
+	root := b.bind(tree)
+	return &Expr{root: root, inputs: b.inputs}, nil
 }
 
 // Type returns the type that LanceDB declares for the expression.
-func (e *Expr) Type() arrow.DataType { return e.field.Type }
+func (e *Expr) Type() arrow.DataType { return stored(e.root.typ) }
 
 // Inputs returns the sorted dotted paths that LanceDB records as the inputs.
-func (e *Expr) Inputs() []string { return []string{e.field.Name} }
+func (e *Expr) Inputs() []string {
+	return append([]string{}, slices.Sorted(maps.Keys(e.inputs))...)
+}
 
-// Eval computes one value for each row of batch.
+// Eval computes one value for each row of batch, in which it finds columns and
+// struct fields by name. Failed rows are null in the result and listed once
+// each, ascending. Eval is safe for concurrent use.
 func (e *Expr) Eval(batch arrow.RecordBatch) (arrow.Array, []RowError, error) {
-	found := batch.Schema().FieldIndices(e.field.Name)
-	if len(found) == 0 {
-		return nil, nil, fmt.Errorf("the batch has no column %q", e.field.Name)
+	columns := make(map[string]arrow.Array, len(e.inputs))
+	for name, in := range e.inputs {
+		if columns[name] = in.find(batch); columns[name] == nil {
+			return nil, nil, fmt.Errorf("the batch has no input %q of type %s", name, in.field.Type)
+		}
 	}
-	return batch.Column(found[0]), nil, nil
+	rows := int(batch.NumRows())
+	if rows == 0 {
+		return arrays.Nulls(e.Type(), 0), nil, nil
+	}
+	failed := map[int]error{}
+	values := kernel.Spread(e.root.eval(&frame{rows: rows, columns: columns, fail: func(row int, err error) {
+		if failed[row] == nil {
+			failed[row] = err
+		}
+	}}), rows)
+	_, nested := e.Type().(arrow.NestedType)
+	if len(failed) == 0 && !nested {
+		return values, nil, nil
+	}
+	// Patching also gives nested values the declared names and nullability.
+	var good []int32
+	var failures []RowError
+	for row := range rows {
+		if err := failed[row]; err != nil {
+			failures = append(failures, RowError{row, err})
+		} else {
+			good = append(good, int32(row))
+		}
+	}
+	values, err := arrays.Patch(arrays.Nulls(e.Type(), rows), good, arrays.Take(values, good))
+	return values, failures, err
 }

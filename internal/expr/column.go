@@ -1,0 +1,143 @@
+package expr
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/arrays"
+	"lancekeeper/internal/expr/kernel"
+	"lancekeeper/internal/expr/syntax"
+)
+
+// input is a column, or a field reached from one through structs.
+type input struct {
+	path  []string
+	field arrow.Field
+}
+
+// find returns the input's values, or nil if batch lacks them.
+func (in input) find(batch arrow.RecordBatch) arrow.Array {
+	found := batch.Schema().FieldIndices(in.path[0])
+	if len(found) == 0 {
+		return nil
+	}
+	values := batch.Column(found[0])
+	for _, name := range in.path[1:] {
+		values = kernel.Child(values, name)
+	}
+	if values == nil || !arrays.SameType(values.DataType(), in.field.Type) {
+		return nil
+	}
+	return values
+}
+
+func lowerASCII(s string) string {
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r - 'A' + 'a'
+		}
+		return r
+	}, s)
+}
+
+func (b *binder) findColumn(name string, anyCase bool) (arrow.Field, bool) {
+	fields := b.schema.Fields()
+	i := slices.IndexFunc(fields, func(f arrow.Field) bool { return f.Name == name })
+	if i < 0 && anyCase {
+		i = slices.IndexFunc(fields, func(f arrow.Field) bool { return lowerASCII(f.Name) == lowerASCII(name) })
+	}
+	if i < 0 {
+		return arrow.Field{}, false
+	}
+	return fields[i], true
+}
+
+// resolve returns the input that s names, if s is a name or a path from one.
+func (b *binder) resolve(s *syntax.Node) (input, bool) {
+	switch s = unwrapped(s); {
+	case s.Kind == syntax.Name:
+		field, ok := b.findColumn(s.Text, !b.inner && !s.Quoted)
+		if !ok {
+			b.pos = s.Pos
+			if near, ok := b.findColumn(s.Text, true); ok {
+				b.unsupported("%q for the column %q; match its case", s.Text, near.Name)
+			}
+			b.invalid("unknown column %q", s.Text)
+		}
+		b.checkReadable(field)
+		return input{[]string{field.Name}, field}, true
+	case s.Kind == syntax.Field:
+		return b.resolveField(s.Args[0], s.Text)
+	case s.Kind == syntax.Index && s.Args[1].Kind == syntax.String:
+		return b.resolveField(s.Args[0], s.Args[1].Text)
+	case s.Kind == syntax.Call && lowerASCII(s.Text) == "get_field" && len(s.Args) == 2 && s.Args[1].Kind == syntax.String:
+		defer func(inner bool) { b.inner = inner }(b.inner)
+		b.inner = true
+		return b.resolveField(s.Args[0], s.Args[1].Text)
+	}
+	return input{}, false
+}
+
+func (b *binder) resolveField(parent *syntax.Node, name string) (input, bool) {
+	in, ok := b.resolve(parent)
+	if !ok {
+		return input{}, false
+	}
+	return input{append(in.path, name), b.structField(in.field.Type, name)}, true
+}
+
+func (b *binder) structField(t arrow.DataType, name string) arrow.Field {
+	parent, ok := t.(*arrow.StructType)
+	if !ok {
+		b.unsupported("the field %q of %s", name, t)
+	}
+	field, ok := parent.FieldByName(name)
+	if !ok {
+		b.invalid("no field %q in %s", name, t)
+	}
+	b.checkReadable(field)
+	return field
+}
+
+func (b *binder) checkReadable(f arrow.Field) {
+	if f.Metadata.FindKey("ARROW:extension:name") >= 0 || f.Metadata.FindKey("lance-encoding:blob") >= 0 || !isPlain(f.Type) {
+		b.unsupported("reading %q, which is a blob, JSON or otherwise specially encoded", f.Name)
+	}
+}
+
+func (b *binder) checkAllReadable(f arrow.Field) {
+	b.checkReadable(f)
+	if nested, ok := f.Type.(arrow.NestedType); ok {
+		for _, child := range nested.Fields() {
+			b.checkAllReadable(child)
+		}
+	}
+}
+
+func (b *binder) column(in input) *node {
+	b.checkAllReadable(in.field)
+	if strings.ContainsAny(strings.Join(in.path, ""), ".`") {
+		b.unsupported("a dot or a back quote in the name of an input")
+	}
+	name := strings.Join(in.path, ".")
+	b.inputs[name] = in
+	return b.newNode("column "+name, in.field.Type, nil, func(f *frame) arrow.Array { return f.column(name) })
+}
+
+// field reads a field of a computed struct.
+func (b *binder) field(parent *node, name string) *node {
+	return b.apply("field "+name, b.structField(parent.typ, name).Type, func(c *kernel.Call) arrow.Array {
+		return kernel.Child(kernel.Spread(c.Args[0], c.Rows), name)
+	}, parent)
+}
+
+func (b *binder) element(list, index *node) *node {
+	if is(list.typ, arrow.LIST, arrow.LARGE_LIST, arrow.FIXED_SIZE_LIST) && is(index.typ, arrow.INT64) {
+		if i, ok := constantOf[int64](index); ok {
+			return b.apply("element", list.typ.(arrow.ListLikeType).Elem(), kernel.Element(i), list, index)
+		}
+	}
+	return b.unsupported("a subscript other than a constant integer on a list")
+}

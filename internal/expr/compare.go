@@ -1,0 +1,148 @@
+package expr
+
+import (
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+
+	"lancekeeper/internal/expr/kernel"
+	"lancekeeper/internal/expr/syntax"
+)
+
+type decimal = decimal128.Num
+
+const (
+	opIn    = "IN"
+	opNotIn = "NOT IN"
+)
+
+var (
+	outcomes = map[string]kernel.Outcomes{
+		"=": kernel.Equal, "!=": kernel.Less | kernel.Greater, "<": kernel.Less, "<=": kernel.Less | kernel.Equal,
+		">": kernel.Greater, ">=": kernel.Greater | kernel.Equal,
+	}
+	mirrored = map[string]string{"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+)
+
+func floatOf(n *node) (float64, bool) {
+	if is(n.typ, arrow.FLOAT32) {
+		v, ok := constantOf[float32](n)
+		return float64(v), ok
+	}
+	if is(n.typ, arrow.FLOAT64) {
+		return constantOf[float64](n)
+	}
+	return 0, false
+}
+
+// isFloatZero finds the constant against which LanceDB 0.40 treats both zeros alike.
+func isFloatZero(n *node) bool {
+	v, ok := floatOf(n)
+	return ok && v == 0
+}
+
+func (b *binder) zero(t arrow.DataType, sign float64) *node {
+	return b.cast(scalar(typeFloat64, math.Copysign(0, sign)), t)
+}
+
+// comparer returns the kernel for op in total order.
+func (b *binder) comparer(op string, t arrow.DataType) kernel.Func {
+	switch order := kernel.OrderOf(stored(t)); {
+	case order != nil:
+		return order.Compare(outcomes[op])
+	case op == "=" && is(t, arrow.LIST, arrow.STRUCT):
+		return kernel.NestedEqual
+	case op == "!=":
+		return kernel.Then(b.comparer("=", t), typeBool, kernel.Not)
+	}
+	b.unsupported("%s on %s", op, t)
+	return nil
+}
+
+// compare takes operands of one type.
+func (b *binder) compare(op string, l, r *node) *node {
+	if l.constant != nil && (r.constant == nil || isFloatZero(l)) {
+		if l, r = r, l; mirrored[op] != "" {
+			op = mirrored[op]
+		}
+	}
+	l, constants := b.unwrapCast(l, []*node{r})
+	r = constants[0]
+	switch {
+	case op == syntax.Distinct:
+		return b.not(b.compare(syntax.NotDistinct, l, r))
+	case op == syntax.NotDistinct && isFloatZero(r):
+		return b.is("TRUE", b.compare("=", l, r))
+	case op == syntax.NotDistinct:
+		return b.apply(op, typeBool, kernel.NullSafe(b.comparer("=", l.typ)), l, r)
+	case l.isNull() || r.isNull():
+		return null(typeBool)
+	case (op == "=" || op == "!=") && isFloatZero(r):
+		return b.in([]*node{l, r}, op == "!=")
+	case (op == "=" || op == "!=") && is(r.typ, arrow.BOOL) && r.constant != nil:
+		if v, _ := constantOf[bool](r); v == (op == "=") {
+			return l
+		}
+		return b.not(l)
+	case (op == "<" || op == ">=") && isFloatZero(r):
+		r = b.zero(r.typ, -1)
+	case isFloatZero(r):
+		r = b.zero(r.typ, 1)
+	}
+	return b.apply(op, typeBool, b.comparer(op, l.typ), l, r)
+}
+
+func (b *binder) between(subject, low, high *node) *node {
+	t := b.meet(comparisonType, b.meet(comparisonType, subject.typ, low.typ), b.meet(comparisonType, subject.typ, high.typ))
+	subject, low, high = b.cast(subject, t), b.cast(low, t), b.cast(high, t)
+	return b.connective(opAnd, b.compare(">=", subject, low), b.compare("<=", subject, high))
+}
+
+// in takes the subject and then the items, all of one type.
+func (b *binder) in(args []*node, negated bool) *node {
+	subject, items := b.unwrapCast(args[0], args[1:])
+	if subject.isNull() {
+		return null(typeBool)
+	}
+	order := kernel.OrderOf(stored(subject.typ))
+	if order == nil {
+		b.unsupported("IN on %s", subject.typ)
+	}
+	op, f := opIn, b.anyEqual(subject)
+	if slices.ContainsFunc(items, isFloatZero) {
+		items = append(slices.Clone(items), b.zero(subject.typ, -1), b.zero(subject.typ, 1))
+	}
+	if !slices.ContainsFunc(items, func(n *node) bool { return n.constant == nil }) {
+		values := make([]arrow.Array, len(items))
+		for i, item := range items {
+			values[i] = item.constant
+		}
+		lookUp := order.In(values)
+		f = func(c *kernel.Call) arrow.Array {
+			return lookUp(&kernel.Call{Rows: c.Rows, Args: c.Args[:1], Type: c.Type})
+		}
+	} else if isFloatZero(subject) {
+		b.unsupported("a zero IN a list of columns")
+	}
+	if negated {
+		op, f = opNotIn, kernel.Then(f, typeBool, kernel.Not)
+	}
+	return b.apply(op, typeBool, f, append([]*node{subject}, items...)...)
+}
+
+// anyEqual returns the kernel of IN for items that vary by row.
+func (b *binder) anyEqual(subject *node) kernel.Func {
+	equal, or := b.comparer("=", subject.typ), kernel.Connective(true)
+	return func(c *kernel.Call) arrow.Array {
+		on := func(f kernel.Func, args ...arrow.Array) arrow.Array {
+			return f(&kernel.Call{Rows: c.Rows, Args: args, Type: typeBool})
+		}
+		found := kernel.Scalar(typeBool, false)
+		for _, item := range c.Args[1:] {
+			found = on(or, found, on(equal, c.Args[0], item))
+		}
+		return found
+	}
+}

@@ -1,0 +1,131 @@
+package expr
+
+import (
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/arrays"
+	"lancekeeper/internal/expr/kernel"
+)
+
+var conditionalFunctions = []function{
+	{"coalesce", 1, many, func(b *binder, args []*node) *node { return b.coalesce(b.unify(coalesceType, args)) }},
+	{"nvl ifnull", 2, 2, func(b *binder, args []*node) *node { return b.coalesce(b.uniform(args, nvlTypes...)) }},
+	{"nvl2", 3, 3, func(b *binder, args []*node) *node {
+		args = b.unify(caseType, args)
+		return b.caseOf(nil, []*node{b.notNull(args[0]), args[1]}, args[2])
+	}},
+	{"nullif", 2, 2, func(b *binder, args []*node) *node {
+		args = b.unify(comparisonType, args)
+		return b.apply("nullif", args[0].typ, kernel.NullIf(b.comparer("=", args[0].typ)), args...)
+	}},
+	{"greatest", 1, many, extreme(">")},
+	{"least", 1, many, extreme("<")},
+}
+
+var nvlTypes = slices.Concat([]arrow.DataType{typeBool}, unsignedTypes, signedTypes,
+	[]arrow.DataType{typeFloat32, typeFloat64, typeView, typeText, typeLargeText})
+
+func extreme(op string) bindFunc {
+	return func(b *binder, args []*node) *node {
+		args = b.unify(comparisonType, args)
+		return b.apply("extreme "+op, args[0].typ, kernel.Extreme(b.comparer(op, args[0].typ)), args...)
+	}
+}
+
+// split parts rows by a test on their positions.
+func split(rows []int32, test func(i int) bool) (yes, no []int32) {
+	for i, row := range rows {
+		if test(i) {
+			yes = append(yes, row)
+		} else {
+			no = append(no, row)
+		}
+	}
+	return yes, no
+}
+
+func (f *frame) allRows() []int32 {
+	rows := make([]int32, f.rows)
+	for i := range rows {
+		rows[i] = int32(i)
+	}
+	return rows
+}
+
+// fill evaluates n for some rows only, and puts the values into base.
+func (f *frame) fill(base arrow.Array, rows []int32, n *node) arrow.Array {
+	if len(rows) == 0 {
+		return base
+	}
+	c := kernel.Call{Fail: f.fail}
+	return c.Patch(base, rows, kernel.Spread(n.eval(f.narrow(rows)), len(rows)))
+}
+
+// coalesce evaluates each argument only for the rows that are still null.
+func (b *binder) coalesce(args []*node) *node {
+	t := args[0].typ
+	if len(args) > 1 && is(t, arrow.NULL) {
+		b.unsupported("coalesce of nothing but NULL")
+	}
+	for len(args) > 1 && args[0].isNull() {
+		args = args[1:]
+	}
+	if len(args) == 1 || args[0].constant != nil {
+		return args[0]
+	}
+	return b.newNode("coalesce", t, args, func(f *frame) arrow.Array {
+		values := kernel.Spread(args[0].eval(f), f.rows)
+		for _, arg := range args[1:] {
+			if values.NullN() > 0 {
+				missing, _ := split(f.allRows(), values.IsNull)
+				values = f.fill(values, missing, arg)
+			}
+		}
+		return values
+	})
+}
+
+// caseOf binds CASE from pairs of WHEN and THEN; operand and otherwise may be nil.
+func (b *binder) caseOf(operand *node, pairs []*node, otherwise *node) *node {
+	if otherwise == nil {
+		otherwise = null(arrow.Null)
+	}
+	whens, results := []*node{operand}, []*node{otherwise}
+	for pair := range slices.Chunk(pairs, 2) {
+		whens, results = append(whens, pair[0]), append(results, pair[1])
+	}
+	if operand != nil {
+		whens = b.unify(comparisonType, whens)
+	}
+	results = b.unify(caseType, results)
+	otherwise = results[0]
+	var arms []*node
+	for i, when := range whens[1:] {
+		if operand != nil { // not compare: LanceDB rewrites neither zeros nor casts here
+			when = b.apply("matches", typeBool, b.comparer("=", when.typ), whens[0], when)
+		}
+		when = b.boolean(when)
+		if v, ok := constantOf[bool](when); !ok {
+			arms = append(arms, when, results[i+1])
+		} else if v {
+			otherwise = results[i+1]
+			break
+		}
+	}
+	if len(arms) == 0 {
+		return otherwise
+	}
+	return b.newNode("CASE", results[0].typ, append(slices.Clone(arms), otherwise), func(f *frame) arrow.Array {
+		values, open := arrays.Nulls(stored(results[0].typ), f.rows), f.allRows()
+		for arm := range slices.Chunk(arms, 2) {
+			if len(open) > 0 {
+				var chosen []int32
+				chosen, open = split(open, kernel.Holds(arm[0].eval(f.narrow(open)), len(open), true))
+				values = f.fill(values, chosen, arm[1])
+			}
+		}
+		return f.fill(values, open, otherwise)
+	})
+}

@@ -1,0 +1,113 @@
+package expr
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/expr/syntax"
+)
+
+// function is an entry of the registry. Each family keeps a table of them in a file of its own.
+type function struct {
+	names            string // separated by spaces
+	minArgs, maxArgs int
+	bind             bindFunc
+}
+
+// bindFunc coerces the arguments and chooses the result type and the kernel.
+type bindFunc func(b *binder, args []*node) *node
+
+const many = math.MaxInt
+
+var functions = func() map[string]function {
+	byName := map[string]function{}
+	for _, f := range slices.Concat(conditionalFunctions, mathFunctions, stringFunctions, hashFunctions) {
+		for name := range strings.FieldsSeq(f.names) {
+			byName[name] = f
+		}
+	}
+	return byName
+}()
+
+var volatileFunctions = strings.Fields("now today random rand uuid")
+
+func (b *binder) call(s *syntax.Node) *node {
+	name := lowerASCII(s.Text)
+	if s.Kind == syntax.Special {
+		b.needInner(name + "()")
+	}
+	if s.Text == "is_valid" && !b.inner && len(s.Args) == 1 { // Lance's own, so its argument stays in the outer grammar
+		return b.notNull(b.bind(s.Args[0]))
+	}
+	f, ok := functions[name]
+	switch {
+	case slices.Contains(volatileFunctions, name):
+		b.invalid("%s() is not deterministic", name)
+	case !ok:
+		b.unsupported("the function %s()", name)
+	case len(s.Args) < f.minArgs || len(s.Args) > f.maxArgs:
+		b.unsupported("%s() with %d arguments", name, len(s.Args))
+	}
+	defer func(inner bool) { b.inner = inner }(b.inner)
+	b.inner = true
+	return f.bind(b, b.bindAll(s.Args))
+}
+
+// uniform casts all arguments to the type that they share, if that is a
+// candidate, and else to the first candidate that accepts them all.
+func (b *binder) uniform(args []*node, candidates ...arrow.DataType) []*node {
+	for _, fits := range []func(to, from arrow.DataType) bool{same, accepts} {
+		for _, t := range candidates {
+			if !slices.ContainsFunc(args, func(n *node) bool { return !fits(t, n.typ) }) {
+				return b.castAll(args, t)
+			}
+		}
+	}
+	b.unsupported("an argument of type %s here", args[0].typ)
+	return nil
+}
+
+// accepts reports whether DataFusion converts an argument implicitly.
+func accepts(to, from arrow.DataType) bool {
+	switch {
+	case same(to, from), is(from, arrow.NULL), is(to, arrow.STRING, arrow.LARGE_STRING):
+		return true
+	case is(to, arrow.STRING_VIEW):
+		return isText(from)
+	case is(to, arrow.FLOAT64):
+		return isNumeric(from) || is(from, arrow.FLOAT16)
+	case is(to, arrow.FLOAT32):
+		return isInteger(from) || is(from, arrow.FLOAT16)
+	}
+	return isInteger(to) && isInteger(from) && same(numberType(to, from), to)
+}
+
+// text admits only an argument that is text already.
+func (b *binder) text(n *node) *node {
+	if !isText(n.typ) {
+		b.unsupported("%s where text is needed", n.typ)
+	}
+	return n
+}
+
+// anyText writes any other argument as text.
+func (b *binder) anyText(n *node) *node {
+	if isText(n.typ) {
+		return n
+	}
+	if is(n.typ, arrow.NULL) {
+		b.unsupported("an untyped NULL where text is needed")
+	}
+	return b.cast(n, typeText)
+}
+
+// count admits the integer types that every function takes as an int64.
+func (b *binder) count(n *node) *node {
+	if !is(n.typ, arrow.INT32, arrow.INT64) {
+		b.unsupported("%s where an INT or BIGINT is needed", n.typ)
+	}
+	return b.cast(n, typeInt64)
+}

@@ -1,0 +1,165 @@
+package kernel
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/text/cases"
+	"golang.org/x/text/language"
+)
+
+// Lower applies the full lower-case mappings of Unicode 17.
+func Lower(c *Call) arrow.Array { return changeCase(c, 'A', appendLower) }
+
+// Upper applies the full upper-case mappings of Unicode 17.
+func Upper(c *Call) arrow.Array { return changeCase(c, 'a', appendUpper) }
+
+// changeCase flips the ASCII alphabet that starts at first, and leaves other text to general.
+func changeCase(c *Call, first byte, general func([]byte, string) ([]byte, error)) arrow.Array {
+	in := readText(Spread(c.Args[0], c.Rows))
+	if all := in.all(); isASCII(all) {
+		return c.strict().finish(nil, in.rebasedOffsets(), appendFlipped(make([]byte, 0, len(all)), all, first))
+	}
+	return buildText(c.strict(), func(dst []byte, row int) ([]byte, error) {
+		s := in.at(row)
+		if isASCII(s) {
+			return appendFlipped(dst, s, first), nil
+		}
+		return general(dst, s)
+	})
+}
+
+const (
+	eachByte = 0x0101010101010101
+	highBits = 0x80 * eachByte
+)
+
+// Bytes views s as bytes, which must not be modified.
+func Bytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+
+func isASCII(s string) bool {
+	b := Bytes(s)
+	for ; len(b) >= 8; b = b[8:] {
+		if binary.LittleEndian.Uint64(b)&highBits != 0 {
+			return false
+		}
+	}
+	for _, c := range b {
+		if c >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
+}
+
+// appendFlipped works on eight ASCII bytes at once: adding 0x80-x to a byte
+// sets its high bit exactly if it is at least x, and never carries.
+func appendFlipped(dst []byte, s string, first byte) []byte {
+	const letters, caseBit = 26, 0x20
+	dst = append(dst, s...)
+	b := dst[len(dst)-len(s):]
+	fromFirst, pastLast := uint64(0x80-first)*eachByte, uint64(0x80-first-letters)*eachByte
+	for ; len(b) >= 8; b = b[8:] {
+		w := binary.LittleEndian.Uint64(b)
+		binary.LittleEndian.PutUint64(b, w^((w+fromFirst)&^(w+pastLast)&highBits)>>2)
+	}
+	for i, c := range b {
+		if c-first < letters {
+			b[i] = c ^ caseBit
+		}
+	}
+	return dst
+}
+
+// recentPairs are the runs of case pairs that Unicode 16 and 17 added; Go's tables stop at 15.
+var recentPairs = []struct{ upper, lower, count rune }{
+	{0x1C89, 0x1C8A, 1}, {0xA7CB, 0x0264, 1}, {0xA7CC, 0xA7CD, 1}, {0xA7CE, 0xA7CF, 1},
+	{0xA7D2, 0xA7D3, 1}, {0xA7D4, 0xA7D5, 1}, {0xA7DA, 0xA7DB, 1}, {0xA7DC, 0x019B, 1},
+	{0x10D50, 0x10D70, 22}, {0x16EA0, 0x16EBB, 25},
+}
+
+// specialCases holds the mappings that unicode.ToLower and unicode.ToUpper lack.
+var specialCases = sync.OnceValues(func() (lower, upper map[rune]string) {
+	lower, upper = map[rune]string{'İ': "i\u0307"}, map[rune]string{}
+	full := cases.Upper(language.Und)
+	for r := rune(utf8.RuneSelf); r <= 0xFFFF; r++ {
+		if unicode.In(r, unicode.Ll, unicode.Lt) {
+			if s := full.String(string(r)); utf8.RuneCountInString(s) > 1 {
+				upper[r] = s
+			}
+		}
+	}
+	for _, pair := range recentPairs {
+		for i := range pair.count {
+			lower[pair.upper+i], upper[pair.lower+i] = string(pair.lower+i), string(pair.upper+i)
+		}
+	}
+	return lower, upper
+})
+
+func appendMapped(dst []byte, r rune, special map[rune]string, simple func(rune) rune) []byte {
+	if r >= utf8.RuneSelf {
+		if s, ok := special[r]; ok {
+			return append(dst, s...)
+		}
+	}
+	return utf8.AppendRune(dst, simple(r))
+}
+
+func appendUpper(dst []byte, s string) ([]byte, error) {
+	_, special := specialCases()
+	for _, r := range s {
+		dst = appendMapped(dst, r, special, unicode.ToUpper)
+	}
+	return dst, nil
+}
+
+func appendLower(dst []byte, s string) ([]byte, error) {
+	special, _ := specialCases()
+	for i, r := range s {
+		if r == 'Σ' {
+			before, _ := utf8.DecodeLastRuneInString(strings.TrimRightFunc(s[:i], isCaseIgnorable))
+			after, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(s[i+len("Σ"):], isCaseIgnorable))
+			if !hasStableCase(before) || !hasStableCase(after) {
+				return nil, fmt.Errorf("%w: Σ beside a character that changed after Unicode 15", ErrUnsupported)
+			}
+			if isCased(before) && !isCased(after) {
+				r = 'ς'
+			}
+		}
+		dst = appendMapped(dst, r, special, unicode.ToLower)
+	}
+	return dst, nil
+}
+
+func isCased(r rune) bool {
+	return unicode.In(r, unicode.Ll, unicode.Lu, unicode.Lt, unicode.Other_Lowercase, unicode.Other_Uppercase)
+}
+
+func isCaseIgnorable(r rune) bool {
+	const insideWords = "'.:\u00b7\u0387\u055f\u05f4\u2018\u2019\u2024\u2027\ufe13\ufe52\ufe55\uff07\uff0e\uff1a"
+	return hasStableCase(r) &&
+		(unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf, unicode.Lm, unicode.Sk) || strings.ContainsRune(insideWords, r))
+}
+
+// hasStableCase reports whether Unicode 15 has r, in the category that Unicode 17 gives it.
+func hasStableCase(r rune) bool {
+	return r != 0x0295 && r != 0x1171E &&
+		unicode.In(r, unicode.L, unicode.M, unicode.N, unicode.P, unicode.S, unicode.Z, unicode.Cc, unicode.Cf, unicode.Co)
+}
+
+// hasStableFolding reports whether r folds with the same characters in Unicode 15 and later.
+func hasStableFolding(r rune) bool {
+	for _, pair := range recentPairs {
+		if pair.upper <= r && r < pair.upper+pair.count || pair.lower <= r && r < pair.lower+pair.count {
+			return false
+		}
+	}
+	return !strings.ContainsRune("\u0390\u1fd3\u03b0\u1fe3\ufb05\ufb06", r)
+}

@@ -1,0 +1,170 @@
+package kernel
+
+import (
+	"errors"
+	"math"
+	"unsafe"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+var (
+	errDivideByZero = errors.New("division by zero")
+	errOverflow     = errors.New("arithmetic overflow")
+)
+
+// Numeric holds the kernels of one integer or float type.
+type Numeric struct {
+	// Operators maps + - * / %, and for integers & | ^ << >>, to kernels on two values of the type.
+	Operators   map[string]Func
+	Negate, Abs Func
+
+	toNumber               func(to arrow.Type) Func
+	toDecimal, fromDecimal func(*arrow.Decimal128Type) Func
+	toText, fromText       Func
+	toBool, fromBool       Func
+}
+
+var numerics = map[arrow.Type]*Numeric{
+	arrow.INT8: integerKernels[int8](), arrow.UINT8: integerKernels[uint8](),
+	arrow.INT16: integerKernels[int16](), arrow.UINT16: integerKernels[uint16](),
+	arrow.INT32: integerKernels[int32](), arrow.UINT32: integerKernels[uint32](),
+	arrow.INT64: integerKernels[int64](), arrow.UINT64: integerKernels[uint64](),
+	arrow.FLOAT32: floatKernels[float32](), arrow.FLOAT64: floatKernels[float64](),
+}
+
+// NumericOf returns the kernels of t, or nil unless t is an integer, a float32 or a float64.
+func NumericOf(t arrow.DataType) *Numeric { return numerics[t.ID()] }
+
+func numberKernels[T Number]() *Numeric {
+	return &Numeric{
+		Operators: map[string]Func{"+": whole(add[T]), "-": whole(subtract[T]), "*": whole(multiply[T])},
+		Negate:    Pure1(func(v T) T { return -v }),
+		toNumber:  numberCast[T],
+		toBool:    Pure1(func(v T) bool { return v != 0 }),
+		fromBool: Pure1(func(v bool) T {
+			if v {
+				return 1
+			}
+			return 0
+		}),
+	}
+}
+
+func integerKernels[T Integer]() *Numeric {
+	k := numberKernels[T]()
+	shiftMask := uint64(bitsOf[T]() - 1)
+	k.Operators["/"] = Map2(divideIntegers[T])
+	k.Operators["%"] = Map2(func(a, b T) (T, error) {
+		if b == 0 {
+			return 0, errDivideByZero
+		}
+		return a % b, nil
+	})
+	k.Operators["&"] = Pure2(func(a, b T) T { return a & b })
+	k.Operators["|"] = Pure2(func(a, b T) T { return a | b })
+	k.Operators["^"] = Pure2(func(a, b T) T { return a ^ b })
+	k.Operators["<<"] = Pure2(func(a, b T) T { return a << (uint64(b) & shiftMask) })
+	k.Operators[">>"] = Pure2(func(a, b T) T { return a >> (uint64(b) & shiftMask) })
+	k.Abs = Map1(func(v T) (T, error) {
+		if v >= 0 {
+			return v, nil
+		}
+		if -v < 0 {
+			return 0, errOverflow
+		}
+		return -v, nil
+	})
+	k.toText, k.fromText = Append1(appendInteger[T]), Map1(parseInteger[T])
+	k.toDecimal, k.fromDecimal = integerToDecimal[T], decimalToInteger[T]
+	return k
+}
+
+func floatKernels[T Float]() *Numeric {
+	k := numberKernels[T]()
+	k.Operators["/"] = whole(divideFloats[T])
+	k.Operators["%"] = Pure2(floatRemainder[T])
+	k.Abs = Pure1(func(v T) T { return T(math.Abs(float64(v))) })
+	k.toText, k.fromText = Append1(appendFloat[T]), Map1(parseFloat[T])
+	k.toDecimal, k.fromDecimal = floatToDecimal[T], decimalToFloat[T]
+	return k
+}
+
+func bitsOf[T Number]() int { return 8 * int(unsafe.Sizeof(T(0))) }
+
+func isFloat[T Number]() bool { return T(1)/2 != 0 }
+
+// whole runs a loop that cannot fail over every row, nulls included. The loop
+// gets each operand with its stride.
+func whole[T Number](loop func(out, a, b []T, strideA, strideB int)) Func {
+	return func(c *Call) arrow.Array {
+		out := make([]T, c.Rows)
+		loop(out, values[T](c.Args[0]), values[T](c.Args[1]), stride(c.Args[0]), stride(c.Args[1]))
+		return finishFixed(c.strict(), out)
+	}
+}
+
+func add[T Number](out, a, b []T, strideA, strideB int) {
+	for i := range out {
+		out[i] = a[i&strideA] + b[i&strideB]
+	}
+}
+
+func subtract[T Number](out, a, b []T, strideA, strideB int) {
+	for i := range out {
+		out[i] = a[i&strideA] - b[i&strideB]
+	}
+}
+
+func multiply[T Number](out, a, b []T, strideA, strideB int) {
+	for i := range out {
+		out[i] = a[i&strideA] * b[i&strideB]
+	}
+}
+
+func divideFloats[T Float](out, a, b []T, strideA, strideB int) {
+	for i := range out {
+		out[i] = a[i&strideA] / b[i&strideB]
+	}
+}
+
+func divideIntegers[T Integer](a, b T) (T, error) {
+	if b == 0 {
+		return 0, errDivideByZero
+	}
+	q := a / b
+	if a < 0 && b < 0 && q < 0 {
+		return 0, errOverflow
+	}
+	return q, nil
+}
+
+// floatRemainder is C's fmod. Where that is NaN, the processor's own NaN is
+// wanted: the one from math.Mod has another sign and payload.
+func floatRemainder[T Float](a, b T) T {
+	r := math.Mod(float64(a), float64(b))
+	switch {
+	case !math.IsNaN(r):
+		return T(r)
+	case math.IsNaN(float64(a)):
+		return a + a
+	}
+	product := a * b
+	return product / product //nolint:staticcheck // the division raises the NaN
+}
+
+// PowerOfTen multiplies by repeated squaring, as Rust's powi does; beyond 1e22
+// that is not the nearest float.
+func PowerOfTen(exponent int32) float64 {
+	power, base := 1.0, 10.0
+	for n := max(int64(exponent), -int64(exponent)); n > 0; n >>= 1 {
+		if n&1 == 1 {
+			power *= base
+		}
+		base *= base
+	}
+	if exponent < 0 {
+		return 1 / power
+	}
+	return power
+}

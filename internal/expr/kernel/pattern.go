@@ -1,0 +1,127 @@
+package kernel
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// Like matches the first argument against the LIKE pattern in the second.
+func Like(ignoreCase bool) Func {
+	return func(c *Call) arrow.Array {
+		subjects, patterns := readText(c.Args[0]), readText(c.Args[1])
+		var (
+			compiled string
+			matches  func(string) bool
+			err      error
+		)
+		return build(c.strict(), func(row int) (bool, error) {
+			if pattern := patterns.at(row); matches == nil || pattern != compiled {
+				compiled = pattern
+				if matches, err = compileLike(pattern, ignoreCase); err != nil {
+					return false, err
+				}
+			}
+			return matches(subjects.at(row)), nil
+		})
+	}
+}
+
+// The wildcards of a parsed LIKE pattern.
+const (
+	anyRune rune = -1 - iota
+	anyRunes
+)
+
+func compileLike(pattern string, ignoreCase bool) (func(string) bool, error) {
+	if core := strings.Trim(pattern, "%"); !ignoreCase && !strings.ContainsAny(core, `%_\`) {
+		switch open, openEnd := strings.HasPrefix(pattern, "%"), strings.HasSuffix(pattern, "%"); {
+		case open && openEnd:
+			return func(s string) bool { return strings.Contains(s, core) }, nil
+		case open:
+			return func(s string) bool { return strings.HasSuffix(s, core) }, nil
+		case openEnd:
+			return func(s string) bool { return strings.HasPrefix(s, core) }, nil
+		}
+	}
+	var parts []rune
+	escaped := false
+	for i, r := range pattern {
+		switch {
+		case ignoreCase && !hasStableFolding(r):
+			return nil, fmt.Errorf("%w: ignoring the case of %q", ErrUnsupported, r)
+		case escaped:
+			escaped = false
+		case r == '\\' && i+1 < len(pattern):
+			escaped = true
+			continue
+		case r == '_':
+			r = anyRune
+		case r == '%':
+			r = anyRunes
+		}
+		parts = append(parts, r)
+	}
+	return func(s string) bool { return matchLike(parts, s, ignoreCase) }, nil
+}
+
+// matchLike backtracks only to the latest %, which is enough: an earlier one
+// cannot make room that the latest could not.
+func matchLike(parts []rune, s string, ignoreCase bool) bool {
+	next, retryPart, retryText := 0, -1, ""
+	for s != "" {
+		r, size := utf8.DecodeRuneInString(s)
+		switch {
+		case next < len(parts) && parts[next] == anyRunes:
+			next++
+			retryPart, retryText = next, s
+		case next < len(parts) && (parts[next] == anyRune || parts[next] == r || ignoreCase && foldsTo(parts[next], r)):
+			next, s = next+1, s[size:]
+		case retryPart < 0:
+			return false
+		default:
+			_, size = utf8.DecodeRuneInString(retryText)
+			retryText = retryText[size:]
+			next, s = retryPart, retryText
+		}
+	}
+	for next < len(parts) && parts[next] == anyRunes {
+		next++
+	}
+	return next == len(parts)
+}
+
+func foldsTo(a, b rune) bool {
+	if a < utf8.RuneSelf && b < utf8.RuneSelf {
+		return a^b == 0x20 && 'a' <= a|b && a|b <= 'z'
+	}
+	for r := unicode.SimpleFold(a); r != a; r = unicode.SimpleFold(r) {
+		if r == b {
+			return true
+		}
+	}
+	return false
+}
+
+// portableRegex admits the patterns that mean the same to Go and to Rust:
+// characters, escaped punctuation, plain classes, groups, anchors and repetition.
+var portableRegex = regexp.MustCompile(
+	`^(?:[^\\\[\]{}]|\\[.+*?()|\[\]{}^$]|\[\^?(?:[^\\\[\]&~^-](?:-[^\\\[\]&~^-])?)+\]|\{[1-9]\d{0,1}(?:,(?:[1-9]\d{0,1})?)?\})*$`)
+
+// Regex returns a kernel that searches its argument for pattern.
+func Regex(pattern string, ignoreCase bool) (Func, error) {
+	portable := portableRegex.MatchString(pattern) && !strings.Contains(pattern, "(?")
+	flags := ""
+	if ignoreCase {
+		flags, portable = "(?i)", portable && isASCII(pattern)
+	}
+	compiled, err := regexp.Compile(flags + pattern)
+	if err != nil || !portable {
+		return nil, fmt.Errorf("%w: the regular expression %q", ErrUnsupported, pattern)
+	}
+	return Pure1(compiled.MatchString), nil
+}

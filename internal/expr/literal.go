@@ -1,0 +1,127 @@
+package expr
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/expr/kernel"
+	"lancekeeper/internal/expr/syntax"
+)
+
+func unwrapped(s *syntax.Node) *syntax.Node {
+	for s.Kind == syntax.Paren {
+		s = s.Args[0]
+	}
+	return s
+}
+
+// isLiteral reports whether s is a single value as written.
+func isLiteral(s *syntax.Node) bool {
+	switch s.Kind {
+	case syntax.Number, syntax.String, syntax.Bytes, syntax.Bool, syntax.Null:
+		return true
+	}
+	return s.Kind == syntax.Unary && s.Text == "-" && s.Args[0].Kind == syntax.Number
+}
+
+// typeRootLiterals notes the literals to which Lance gives a column's type.
+// It does so only at the root, and below AND and OR.
+func (b *binder) typeRootLiterals(s *syntax.Node) {
+	s = unwrapped(s)
+	b.pos = s.Pos
+	switch {
+	case s.Kind == syntax.Binary && (s.Text == opAnd || s.Text == opOr):
+		b.typeRootLiterals(s.Args[0])
+		b.typeRootLiterals(s.Args[1])
+	case s.Kind == syntax.Binary, s.Kind == syntax.Between, s.Kind == syntax.In && unwrapped(s.Args[0]).Kind == syntax.Name:
+		if in, ok := b.resolve(s.Args[0]); ok {
+			b.typeLiterals(s.Args[1:], in.field.Type)
+		} else if s.Kind == syntax.Binary {
+			if in, ok := b.resolve(s.Args[1]); ok {
+				b.literalTypes[unwrapped(s.Args[0])] = in.field.Type
+			}
+		}
+	}
+}
+
+func (b *binder) typeLiterals(list []*syntax.Node, t arrow.DataType) {
+	for _, s := range list {
+		if s = unwrapped(s); s.Kind == syntax.Binary {
+			b.typeLiterals(s.Args, t)
+		} else {
+			b.literalTypes[s] = t
+		}
+	}
+}
+
+func (b *binder) typedLiteral(s *syntax.Node) *node { return b.retype(b.literal(s), b.literalTypes[s]) }
+
+func (b *binder) literal(s *syntax.Node) *node {
+	switch s.Kind {
+	case syntax.String:
+		return scalar(typeText, s.Text)
+	case syntax.Bytes:
+		return scalar(typeBinary, s.Text)
+	case syntax.Bool:
+		return scalar(typeBool, s.Text == "TRUE")
+	case syntax.Null:
+		return null(arrow.Null)
+	case syntax.Number:
+		return number(s.Text)
+	}
+	digits := s.Args[0].Text
+	if v, err := strconv.ParseUint(digits, 10, 64); err == nil && v == 1<<63 && !b.inner {
+		digits += ".0" // Lance reads the digits before it applies the sign
+	}
+	return number("-" + digits)
+}
+
+func number(text string) *node {
+	if v, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return scalar(typeInt64, v)
+	}
+	if v, err := strconv.ParseUint(text, 10, 64); err == nil {
+		return scalar(typeUint64, v)
+	}
+	v, _ := strconv.ParseFloat(text, 64) // the lexer checked the form, and overflow gives infinity
+	return scalar(typeFloat64, v)
+}
+
+// retype gives a literal the type t, if t is not nil, as Lance does.
+func (b *binder) retype(n *node, t arrow.DataType) *node {
+	switch from := n.typ; {
+	case t == nil, is(from, arrow.NULL), same(from, t):
+		return n
+	case isInteger(from) && kernel.NumericOf(t) != nil, is(from, arrow.INT64) && isDecimal(t),
+		isFloat(from) && isFloat(t), isText(from) && isText(t), isBinary(from) && isBinary(t), is(from, arrow.LIST):
+		return b.cast(n, t)
+	case isNumeric(t), isText(t), is(t, arrow.BOOL, arrow.DATE32, arrow.TIMESTAMP):
+		return b.invalid("LanceDB gives this %s literal the type %s of what it faces, and cannot; wrap the expression in coalesce(...)", from, t)
+	}
+	return b.unsupported("a %s literal facing %s", n.typ, t)
+}
+
+// list binds [a, b, ...] of literals.
+func (b *binder) list(s *syntax.Node, items []*node) *node {
+	if len(items) == 0 {
+		b.unsupported("an empty list")
+	}
+	var values []arrow.Array
+	for i, item := range items {
+		if !isLiteral(s.Args[i]) || item.isNull() {
+			b.needInner("a list of anything but literals")
+			b.unsupported("a list of anything but literals")
+		}
+		if !same(item.typ, items[0].typ) && (b.inner || !is(item.typ, arrow.INT64)) {
+			b.unsupported("a list of mixed types")
+		}
+		if v, ok := floatOf(item); ok && v == math.MinInt64 {
+			b.unsupported("the least integer in a list, where Lance types it differently")
+		}
+		values = append(values, b.retype(item, items[0].typ).constant)
+	}
+	t := arrow.ListOf(items[0].typ)
+	return b.retype(constant(t, kernel.ListOf(t, values)), b.literalTypes[s])
+}

@@ -1,0 +1,126 @@
+package expr
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/arrays"
+	"lancekeeper/internal/expr/kernel"
+)
+
+// maxSteps bounds the work per batch. BETWEEN and IN repeat their subject, so
+// the length of the text does not.
+const maxSteps = 50_000
+
+// node is a typed expression.
+type node struct {
+	op   string
+	typ  arrow.DataType
+	args []*node
+	// constant is the single value of a node that was computed while binding.
+	constant arrow.Array
+	// eval returns a value for each row of the frame, or one value for all.
+	eval func(*frame) arrow.Array
+	// id is the same for nodes that are built alike.
+	id    [sha256.Size]byte
+	steps int
+}
+
+func (n *node) isNull() bool { return n.constant != nil && kernel.IsNull(n.constant, 0) }
+
+// constantOf returns n's value if n is a constant other than null.
+func constantOf[T kernel.Value](n *node) (v T, ok bool) {
+	if n.constant == nil || n.isNull() {
+		return v, false
+	}
+	return kernel.Read[T](n.constant)(0), true
+}
+
+// frame is the rows that a node is evaluated for; there is at least one.
+type frame struct {
+	rows    int
+	columns map[string]arrow.Array
+	picked  []int32 // the frame's rows in columns; nil for all
+	fail    func(row int, err error)
+}
+
+// narrow returns a frame of some of f's rows.
+func (f *frame) narrow(rows []int32) *frame {
+	if len(rows) == f.rows {
+		return f
+	}
+	picked := rows
+	if f.picked != nil {
+		picked = make([]int32, len(rows))
+		for i, row := range rows {
+			picked[i] = f.picked[row]
+		}
+	}
+	return &frame{len(rows), f.columns, picked, func(row int, err error) { f.fail(int(rows[row]), err) }}
+}
+
+func (f *frame) column(name string) arrow.Array {
+	if f.picked == nil {
+		return f.columns[name]
+	}
+	return arrays.Take(f.columns[name], f.picked)
+}
+
+func constant(t arrow.DataType, value arrow.Array) *node {
+	identity := fmt.Appendf(nil, "%s %s", t, value)
+	if is(t, arrow.DECIMAL128) && value.IsValid(0) { // printing may round
+		identity = fmt.Append(identity, kernel.Read[decimal](value)(0))
+	}
+	return &node{
+		op: "constant", typ: t, constant: value, steps: 1,
+		eval: func(*frame) arrow.Array { return value },
+		id:   sha256.Sum256(identity),
+	}
+}
+
+func scalar[T kernel.Value](t arrow.DataType, v T) *node {
+	return constant(t, kernel.Scalar(stored(t), v))
+}
+
+func null(t arrow.DataType) *node { return constant(t, arrays.Nulls(stored(t), 1)) }
+
+// apply returns the node that runs f on args. op and the arguments must determine f.
+func (b *binder) apply(op string, t arrow.DataType, f kernel.Func, args ...*node) *node {
+	return b.newNode(op, t, args, func(fr *frame) arrow.Array {
+		c := &kernel.Call{Rows: fr.rows, Type: stored(t), Fail: fr.fail}
+		for _, arg := range args {
+			c.Args = append(c.Args, arg.eval(fr))
+		}
+		return f(c)
+	})
+}
+
+// newNode computes a node with constant arguments at once. If that fails it is
+// left to fail on each row, except that a bad cast refuses the declaration.
+func (b *binder) newNode(op string, t arrow.DataType, args []*node, eval func(*frame) arrow.Array) *node {
+	n := &node{op: op, typ: t, args: args, eval: eval, steps: 1}
+	identity, foldable := fmt.Appendf(nil, "%s %s", op, t), len(args) > 0
+	for _, arg := range args {
+		identity, foldable = append(identity, arg.id[:]...), foldable && arg.constant != nil
+		n.steps += arg.steps
+	}
+	n.id = sha256.Sum256(identity)
+	if n.steps > maxSteps {
+		b.unsupported("an expression of more than %d steps", maxSteps)
+	}
+	if !foldable {
+		return n
+	}
+	var failure error
+	value := eval(&frame{rows: 1, fail: func(_ int, err error) { failure = err }})
+	switch {
+	case failure == nil:
+		return constant(t, value)
+	case op == opCast, errors.Is(failure, ErrUnsupported):
+		panic(refusal{b.pos, failure})
+	}
+	return n
+}
