@@ -13,7 +13,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
-const secondsPerDay = 24 * 60 * 60
+const (
+	secondsPerDay     = 24 * 60 * 60
+	lastYearWithRules = 2099
+)
 
 var errTimeRange = errors.New("the time is out of range for its unit")
 
@@ -56,7 +59,7 @@ func zoneOf(t *arrow.TimestampType) (zone, bool) {
 var ownHistory = strings.Fields("America/New_York America/Chicago America/Denver America/Los_Angeles Europe/London")
 
 // local returns the instant in z. Before 1970 builds of the zone database
-// disagree on merged zones, and LanceDB's has no rules after 2099.
+// disagree on merged zones, and LanceDB's keeps one offset after 2099.
 func (z zone) local(v int64, unit arrow.TimeUnit) (time.Time, error) {
 	const firstSecond, lastSecond = -62135596800 + secondsPerDay, 253402300799 - secondsPerDay // years 1 to 9999
 	seconds := v / perSecond(unit)
@@ -65,8 +68,11 @@ func (z zone) local(v int64, unit arrow.TimeUnit) (time.Time, error) {
 	case seconds < firstSecond-secondsPerDay || seconds > lastSecond+secondsPerDay,
 		z.Location != time.UTC && (seconds < firstSecond || seconds > lastSecond):
 		return at, fmt.Errorf("%w: a time outside the years 1 to 9999", ErrUnsupported)
-	case z.named && (seconds < -secondsPerDay && !slices.Contains(ownHistory, z.String()) || at.Year() > 2099):
-		return at, fmt.Errorf("%w: a time in %s outside the years 1970 to 2099", ErrUnsupported, z)
+	case z.named && seconds < -secondsPerDay && !slices.Contains(ownHistory, z.String()):
+		return at, fmt.Errorf("%w: a time in %s before 1970", ErrUnsupported, z)
+	case z.named && at.Year() > lastYearWithRules:
+		_, offset := time.Date(lastYearWithRules, time.December, 31, 0, 0, 0, 0, z.Location).Zone()
+		return at.In(time.FixedZone("", offset)), nil
 	}
 	return at, nil
 }

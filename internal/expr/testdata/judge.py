@@ -11,6 +11,7 @@ import pyarrow as pa
 
 input_path, expressions_path, directory = sys.argv[1:]
 data = pa.ipc.open_file(input_path).read_all()
+data = data.take(list(range(len(data))))  # a copy: LanceDB needs decimals aligned
 db = lancedb.connect("memory://")
 filled, cases = {"id": data["id"]}, []
 for i, sql in enumerate(json.load(open(expressions_path))):

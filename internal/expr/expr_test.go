@@ -1,0 +1,106 @@
+package expr
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+func mustBind(t testing.TB, text string, schema *arrow.Schema) *Expr {
+	t.Helper()
+	e, err := Bind(text, schema)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+func batchOf(t testing.TB, rows string, fields ...arrow.Field) arrow.RecordBatch {
+	t.Helper()
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return batch
+}
+
+func TestOnlyOffendingRowsFail(t *testing.T) {
+	batch := batchOf(t, `[{"z":5},{"z":0},{"z":null},{"z":0},{"z":300}]`, arrow.Field{Name: "z", Type: typeInt32, Nullable: true})
+	for text, want := range map[string][]int{
+		"10 / z":                                 {1, 3},
+		"coalesce(10 / z, 10 / z, 7)":            {1, 3},
+		"CAST(z AS TINYINT) / z":                 {1, 3, 4},
+		"z != 0 AND 10 / z > 1":                  nil,
+		"10 / z > 1 AND z != 0":                  {1, 3},
+		"coalesce(z, 1 / 0)":                     {2},
+		"coalesce(CASE WHEN z > 9 THEN 1/0 END)": {4},
+	} {
+		values, failures, err := mustBind(t, text, batch.Schema()).Eval(batch)
+		var got []int
+		for _, f := range failures {
+			if got = append(got, f.Row); !values.IsNull(f.Row) {
+				t.Errorf("%s: failed row %d has a value", text, f.Row)
+			}
+		}
+		if err != nil || !slices.Equal(got, want) {
+			t.Errorf("%s: failed rows %v, %v, want %v", text, got, err, want)
+		}
+	}
+}
+
+func TestStructFieldsAreFoundByName(t *testing.T) {
+	batch := batchOf(t, `[{"st":{"userId":4}},{"st":null}]`,
+		arrow.Field{Name: "st", Type: arrow.StructOf(arrow.Field{Name: "userId", Type: typeInt64}), Nullable: true})
+	schema := readBatch(t, "testdata/input.arrow").Schema()
+	if got, _, err := mustBind(t, "st.userId + 1", schema).Eval(batch); err != nil || got.String() != "[5 (null)]" {
+		t.Errorf("got %v, %v", got, err)
+	}
+	if _, _, err := mustBind(t, "st.a", schema).Eval(batch); err == nil {
+		t.Error("a missing field gave no error")
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	schema := readBatch(t, "testdata/input.arrow").Schema()
+	for _, c := range []struct {
+		text, want  string
+		unsupported bool
+	}{
+		{"n + nope", `unknown column "nope" (at character 5)`, false},
+		{"n * 1.5", "coalesce(...) (at character 5)", false},
+		{"", "ends too soon", false},
+		{"'é' || cbrt(x)", "cbrt() (at character 8)", true},
+		{"j", `"j"`, true},
+		{"n = 1 AND n = 2", "may merge", true},
+		{strings.Repeat("(", 1000) + "n", "nesting", true},
+		{strings.Repeat("n + ", 1000) + "n", "nesting", true},
+		{strings.Repeat("n", 1<<17), "longer than", true},
+		{"b" + strings.Repeat(" BETWEEN b AND b2", 60), "steps", true},
+	} {
+		_, err := Bind(c.text, schema)
+		if err == nil || !strings.Contains(err.Error(), c.want) || errors.Is(err, ErrUnsupported) != c.unsupported {
+			t.Errorf("%.40s: got %v, want %q, unsupported %v", c.text, err, c.want, c.unsupported)
+		}
+	}
+}
+
+func BenchmarkEval(b *testing.B) {
+	const row = `{"x":1234,"s":"The Quick Brown Fox Jumps Over 1234"}`
+	batch := batchOf(b, "["+strings.Repeat(row+",", 1<<16-1)+row+"]",
+		arrow.Field{Name: "x", Type: typeInt32}, arrow.Field{Name: "s", Type: typeText})
+	for _, text := range []string{"x * 2", "lower(s)"} {
+		e := mustBind(b, text, batch.Schema())
+		b.Run(text, func(b *testing.B) {
+			for b.Loop() {
+				if _, _, err := e.Eval(batch); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
