@@ -59,5 +59,5 @@ func bindRound(b *binder, args []*node) *node {
 
 func round[T kernel.Float](v T, places int32) T {
 	factor := T(kernel.PowerOfTen(places))
-	return T(math.Round(float64(T(v*factor)))) / factor
+	return T(math.Round(float64(v*factor))) / factor
 }

@@ -150,7 +150,7 @@ func floatRemainder[T Float](a, b T) T {
 		return a + a
 	}
 	product := a * b
-	return product / product //nolint:staticcheck // the division raises the NaN
+	return product / product // 0/0, inf/inf or NaN/NaN
 }
 
 // PowerOfTen multiplies by repeated squaring, as Rust's powi does; beyond 1e22
