@@ -1,0 +1,265 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"sync"
+	"syscall"
+)
+
+// Local is a Store in a folder of this machine.
+type Local struct {
+	root string
+
+	mu       sync.Mutex
+	unsynced map[string]struct{} // folders with entries that a power loss could undo
+}
+
+// NewLocal returns the Store at an absolute path.
+func NewLocal(root string) *Local {
+	return &Local{root: root, unsynced: map[string]struct{}{}}
+}
+
+// URL implements Store.
+func (l *Local) URL() string { return FileURL(l.root) }
+
+// path refuses names that lead out of the root, as a manifest's might.
+func (l *Local) path(ctx context.Context, name string) (string, error) {
+	if !fs.ValidPath(name) {
+		return "", &fs.PathError{Op: "open", Path: name, Err: fs.ErrInvalid}
+	}
+	return filepath.Join(l.root, filepath.FromSlash(name)), ctx.Err()
+}
+
+// Open implements Store.
+func (l *Local) Open(ctx context.Context, name string) (File, error) {
+	p, err := l.path(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	// O_NONBLOCK: opening a named pipe would otherwise wait for a writer.
+	f, err := os.OpenFile(p, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, explainDenied(err)
+	}
+	info, err := f.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = fmt.Errorf("%s is not a regular file", p)
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return localFile{f, info.Size()}, nil
+}
+
+func explainDenied(err error) error {
+	if !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return fmt.Errorf("%w (LanceDB 0.38 writes files that only their owner can read: run lancekeeper as the user that writes the table)", err)
+}
+
+type localFile struct {
+	*os.File
+	size int64
+}
+
+func (f localFile) Size() int64 { return f.size }
+
+// List implements Store.
+func (l *Local) List(ctx context.Context, dir string) ([]Entry, error) {
+	p, err := l.path(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	f, err := os.OpenFile(p, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, explainDenied(err)
+	}
+	defer f.Close()
+	found, err := f.ReadDir(-1)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	entries := make([]Entry, len(found))
+	for i, e := range found {
+		entries[i] = Entry{Name: e.Name(), IsDir: e.IsDir()}
+		if e.Type()&fs.ModeSymlink != 0 {
+			target, err := os.Stat(filepath.Join(p, e.Name()))
+			entries[i].IsDir = err == nil && target.IsDir()
+		}
+	}
+	return entries, nil
+}
+
+// Create implements Store.
+func (l *Local) Create(ctx context.Context, name string) (Writer, error) {
+	f, err := l.createFile(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return &localWriter{store: l, file: f}, nil
+}
+
+func (l *Local) createFile(ctx context.Context, name string) (*os.File, error) {
+	p, err := l.path(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
+	f, err := os.OpenFile(p, flags, 0o666)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = l.makeFolder(path.Dir(name)); err == nil {
+			f, err = os.OpenFile(p, flags, 0o666)
+		}
+	}
+	return f, explainDenied(err)
+}
+
+// makeFolder gives new folders the root's mode and, where we may, its owner:
+// the table's own writers must be able to add and clean up files there.
+func (l *Local) makeFolder(dir string) error {
+	root, err := os.Stat(l.root)
+	if err != nil || dir == "." {
+		return err
+	}
+	if err := l.makeFolder(path.Dir(dir)); err != nil {
+		return err
+	}
+	p := filepath.Join(l.root, filepath.FromSlash(dir))
+	if err := os.Mkdir(p, 0o700); errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if owner, ok := root.Sys().(*syscall.Stat_t); ok {
+		if os.Lchown(p, int(owner.Uid), int(owner.Gid)) != nil {
+			_ = os.Lchown(p, -1, int(owner.Gid))
+		}
+	}
+	l.markUnsynced(filepath.Dir(p))
+	// A sandbox may forbid the set-group-id bit, and some file systems any mode.
+	if os.Chmod(p, root.Mode()&(fs.ModePerm|fs.ModeSetgid)) != nil {
+		_ = os.Chmod(p, root.Mode().Perm())
+	}
+	return nil
+}
+
+// PutIfAbsent implements Store. A hard link cannot replace a file, and readers
+// never see a partial one. Lance ignores staging names that start with ".tmp".
+func (l *Local) PutIfAbsent(ctx context.Context, name string, data []byte) error {
+	p, err := l.path(ctx, name)
+	if err != nil {
+		return err
+	}
+	staging, err := l.createFile(ctx, path.Join(path.Dir(name), ".tmp-lk-"+rand.Text()))
+	if err != nil {
+		return err
+	}
+	defer os.Remove(staging.Name())
+	_, err = staging.Write(data)
+	if err = errors.Join(err, staging.Sync(), staging.Close()); err != nil {
+		return err
+	}
+	if err := l.syncFolders(); err != nil {
+		return err
+	}
+	if err := os.Link(staging.Name(), p); err != nil {
+		return err
+	}
+	return syncFolder(filepath.Dir(p))
+}
+
+// Remove implements Store.
+func (l *Local) Remove(ctx context.Context, name string) error {
+	p, err := l.path(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := os.Remove(p); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (l *Local) markUnsynced(dir string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.unsynced[dir] = struct{}{}
+}
+
+// syncFolders holds the lock throughout, so that a concurrent caller cannot
+// pass while a folder that it depends on is still being synced.
+func (l *Local) syncFolders() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for dir := range l.unsynced {
+		if err := syncFolder(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		delete(l.unsynced, dir)
+	}
+	return nil
+}
+
+func syncFolder(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	// Some network and FUSE file systems cannot sync a folder at all.
+	if err := f.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
+}
+
+// writeBackBytes is how much a writer lets pile up before it asks the kernel
+// to start on it, so that the disk works while we compute.
+const writeBackBytes = 1 << 20
+
+type localWriter struct {
+	store            *Local
+	file             *os.File
+	written, started int64
+	ended            bool
+}
+
+func (w *localWriter) Write(p []byte) (int, error) {
+	n, err := w.file.Write(p)
+	w.written += int64(n)
+	// Whole blocks only: a block under write-back can stall the next write to it.
+	if end := w.written &^ (writeBackBytes - 1); end > w.started {
+		startWriteBack(w.file, w.started, end-w.started)
+		w.started = end
+	}
+	return n, err
+}
+
+func (w *localWriter) Finish() error {
+	w.ended = true
+	if err := errors.Join(w.file.Sync(), w.file.Close()); err != nil {
+		_ = os.Remove(w.file.Name())
+		return err
+	}
+	w.store.markUnsynced(filepath.Dir(w.file.Name()))
+	return nil
+}
+
+func (w *localWriter) Abort() {
+	if !w.ended {
+		w.ended = true
+		_ = w.file.Close()
+		_ = os.Remove(w.file.Name())
+	}
+}

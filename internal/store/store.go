@@ -1,0 +1,97 @@
+// Package store is the only way to a table's bytes.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+)
+
+// Store is a folder of immutable files, named by slash-separated paths at most
+// a few levels deep. It never creates its own root, so a table that is dropped
+// under us stays dropped. Its methods are safe for concurrent use.
+type Store interface {
+	// URL is the root as Lance spells it, without a trailing slash.
+	URL() string
+	// Open fails with fs.ErrNotExist if there is no such file.
+	Open(ctx context.Context, name string) (File, error)
+	// List returns the entries of dir ("." for the root) in no order.
+	// A missing folder has none.
+	List(ctx context.Context, dir string) ([]Entry, error)
+	// Create streams a file under a name that nobody else uses or reads yet.
+	Create(ctx context.Context, name string) (Writer, error)
+	// PutIfAbsent makes name appear whole or fails with fs.ErrExist. Files
+	// finished earlier through this Store are durable before it appears. After
+	// any other error the file may or may not be there.
+	PutIfAbsent(ctx context.Context, name string, data []byte) error
+	// Remove succeeds if the file is already gone.
+	Remove(ctx context.Context, name string) error
+	// Exclude waits until no other process of ours is committing or holding
+	// commits back, and keeps them out until release. It calls waiting once if
+	// that takes long. Lance's own writers take no notice, and no commit
+	// depends on it for its safety.
+	Exclude(ctx context.Context, waiting func()) (release func(), err error)
+}
+
+// File reads ranges of one file.
+type File interface {
+	io.ReaderAt
+	io.Closer
+	Size() int64
+}
+
+// Writer ends with Finish or Abort.
+type Writer interface {
+	io.Writer
+	// Finish completes the file. If it fails, the file is removed.
+	Finish() error
+	// Abort removes the file, unless Finish was called before.
+	Abort()
+}
+
+// Entry is a file or folder in a listing.
+type Entry struct {
+	Name  string
+	IsDir bool
+}
+
+// ReadAll returns the contents of a file.
+func ReadAll(ctx context.Context, s Store, name string) ([]byte, error) {
+	f, err := s.Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data := make([]byte, f.Size())
+	if _, err := io.ReadFull(io.NewSectionReader(f, 0, f.Size()), data); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", name, err)
+	}
+	return data, nil
+}
+
+// WriteAll writes a small file under a name that nobody else uses.
+func WriteAll(ctx context.Context, s Store, name string, data []byte) error {
+	w, err := s.Create(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if _, err := w.Write(data); err != nil {
+		return err
+	}
+	return w.Finish()
+}
+
+// Exists reports whether a file is there.
+func Exists(ctx context.Context, s Store, name string) (bool, error) {
+	f, err := s.Open(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return true, f.Close()
+}
