@@ -1,0 +1,227 @@
+package lance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"lancekeeper/internal/lance/pb"
+	"lancekeeper/internal/store"
+)
+
+var (
+	// ErrConflict means that another writer took the version number.
+	ErrConflict = errors.New("another writer committed first")
+	// ErrUnknownOutcome means that the commit may have landed, so the files it
+	// names must stay. After any other error it has not.
+	ErrUnknownOutcome = errors.New("the outcome of the commit is unknown")
+)
+
+// Change is one operation on a table.
+type Change interface {
+	// apply edits the draft and records the operation in its transaction. The
+	// draft shares the head's messages and slices: clone before editing.
+	apply(head *Snapshot, d *draft) error
+	// showsIn reports whether a later version was built on this change.
+	showsIn(later *Snapshot) bool
+}
+
+type draft struct {
+	manifest    *pb.Manifest
+	indices     []*pb.Index
+	transaction *pb.Transaction
+}
+
+// Outcome says what Update did.
+type Outcome struct {
+	Head      *Snapshot // the version committed, else the last one seen
+	Committed bool
+	Conflicts int // races lost on the way
+}
+
+// updateTimeLimit ends a run of lost races, so that the caller can plan again.
+const updateTimeLimit = time.Minute
+
+// Update commits the change that decide makes of the newest version, or
+// nothing if that is nil. After a lost race it asks again with the new head.
+// Lance's conflict rules play no part: decide alone judges what still holds.
+func (t *Table) Update(ctx context.Context, decide func(head *Snapshot) (Change, error)) (Outcome, error) {
+	var outcome Outcome
+	attempt := func() error {
+		head, err := t.Head(ctx)
+		if err != nil {
+			return err
+		}
+		outcome.Head = head
+		if err := t.CheckWritable(ctx, head); err != nil {
+			return err
+		}
+		change, err := decide(head)
+		if err != nil || change == nil {
+			return err
+		}
+		next, err := t.commit(ctx, head, change)
+		if err == nil {
+			outcome.Head, outcome.Committed = next, true
+		}
+		return err
+	}
+	pause := &backoff.ExponentialBackOff{
+		InitialInterval: 2 * time.Millisecond, MaxInterval: 200 * time.Millisecond,
+		Multiplier: 1.5, RandomizationFactor: 0.9,
+	}
+	for deadline := time.Now().Add(updateTimeLimit); ; {
+		err := attempt()
+		if !errors.Is(err, ErrConflict) {
+			return outcome, err
+		}
+		outcome.Conflicts++
+		if time.Now().After(deadline) {
+			return outcome, fmt.Errorf("%w, %d times in a row", err, outcome.Conflicts)
+		}
+		select {
+		case <-time.After(pause.NextBackOff()):
+		case <-ctx.Done():
+			return outcome, ctx.Err()
+		}
+	}
+}
+
+// commit tries once to make the version after head.
+func (t *Table) commit(ctx context.Context, head *Snapshot, change Change) (*Snapshot, error) {
+	next, transaction, err := successor(head, change)
+	if err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	// From here on we finish, to know what to clean up.
+	ctx = context.WithoutCancel(ctx)
+	transactionPath := "_transactions/" + next.manifest.GetTransactionFile()
+	hasFile := next.manifest.GetTransactionFile() != ""
+	if hasFile {
+		if err := store.WriteAll(ctx, t.Store, transactionPath, transaction); err != nil {
+			return nil, err
+		}
+	}
+	if err = t.put(ctx, next); err == nil {
+		err = t.confirmOnChain(ctx, next, change)
+	}
+	if err != nil {
+		if hasFile && !errors.Is(err, ErrUnknownOutcome) {
+			_ = t.Store.Remove(ctx, transactionPath) // unreferenced, so Lance's cleanup takes it otherwise
+		}
+		return nil, err
+	}
+	t.newest.Store(next)
+	return next, nil
+}
+
+// successor builds the next version, and its transaction, in memory.
+func successor(head *Snapshot, change Change) (*Snapshot, []byte, error) {
+	d := &draft{
+		manifest:    shallowClone(head.manifest),
+		indices:     head.indices,
+		transaction: &pb.Transaction{ReadVersion: head.Version(), Uuid: uuid.NewString()},
+	}
+	m, now := d.manifest, time.Now()
+	m.Version++
+	m.Timestamp = &pb.Manifest_Timestamp{Seconds: now.Unix(), Nanos: int32(now.Nanosecond())}
+	m.Writer = &pb.Manifest_Writer{Library: WriterLibrary, Version: WriterVersion}
+	m.Tag, m.TransactionFile = "", ""
+	if m.GetWriterFlags()&flagNoTransactionFiles == 0 {
+		m.TransactionFile = fmt.Sprintf("%d-%s.txn", head.Version(), d.transaction.GetUuid())
+	}
+	if err := change.apply(head, d); err != nil {
+		return nil, nil, err
+	}
+	transaction, err := proto.Marshal(d.transaction)
+	if err != nil {
+		return nil, nil, err
+	}
+	encoded, err := encodeManifest(m, d.indices, transaction)
+	if err != nil {
+		return nil, nil, err
+	}
+	next, err := newSnapshot(m, d.indices, head.naming, encoded)
+	return next, transaction, err
+}
+
+// What our manifests say of their writer. Lance parses the version as semver.
+const (
+	WriterLibrary = "lancekeeper"
+	WriterVersion = "0.1.0"
+)
+
+// put claims the version's name. A failed put may have landed all the same.
+func (t *Table) put(ctx context.Context, next *Snapshot) error {
+	name := next.naming.manifestPath(next.Version())
+	putErr := t.Store.PutIfAbsent(ctx, name, next.encoded)
+	if putErr == nil {
+		return nil
+	}
+	found, err := store.ReadAll(ctx, t.Store, name)
+	switch {
+	case err == nil && next.isEncodedAs(found):
+		return nil
+	case err == nil || errors.Is(putErr, fs.ErrExist):
+		return ErrConflict
+	case errors.Is(err, fs.ErrNotExist):
+		// Unless the table has moved on, and cleanup has been here already.
+		head, err := t.HeadVersion(ctx)
+		if errors.Is(err, ErrNoTable) || err == nil && head < next.Version() {
+			return putErr
+		}
+	}
+	return fmt.Errorf("%w: %w", ErrUnknownOutcome, putErr)
+}
+
+// confirmOnChain catches a put that succeeded only because cleanup had freed
+// the name of an old version, far below the head, and takes it back.
+func (t *Table) confirmOnChain(ctx context.Context, ours *Snapshot, change Change) error {
+	versions, _, err := t.versions(ctx)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
+	}
+	above, _ := slices.BinarySearch(versions, ours.Version()+1)
+	if above == len(versions) {
+		return nil
+	}
+	later, err := t.read(ctx, ours.naming, versions[above])
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
+	}
+	// The very next commit may have undone ours, by a restore or a delete. Then
+	// it is the younger one, and cleanup has not been through here.
+	undone := later.Version() == ours.Version()+1 && later.Time().After(ours.Time()) &&
+		slices.Contains(versions, ours.Version()-1)
+	if undone || change.showsIn(later) {
+		return nil
+	}
+	if err := t.Store.Remove(ctx, ours.naming.manifestPath(ours.Version())); err != nil {
+		return fmt.Errorf("%w: version %d lies below the head: %w", ErrUnknownOutcome, ours.Version(), err)
+	}
+	return ErrConflict
+}
+
+// shallowClone copies a message's own fields, unknown ones too, and shares
+// what they point to.
+func shallowClone[M proto.Message](m M) M {
+	from := m.ProtoReflect()
+	to := from.New()
+	from.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		to.Set(field, value)
+		return true
+	})
+	to.SetUnknown(from.GetUnknown())
+	return to.Interface().(M)
+}

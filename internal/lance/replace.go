@@ -1,0 +1,126 @@
+package lance
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"google.golang.org/protobuf/proto"
+
+	"lancekeeper/internal/lance/pb"
+)
+
+// tombstone takes a field's place in a file that no longer serves it.
+const tombstone = -2
+
+// ReplaceData gives fragments, by id, a new file each. Lance requires that all
+// the files of one commit hold the same fields.
+type ReplaceData map[uint64]*pb.DataFile
+
+func (r ReplaceData) apply(head *Snapshot, d *draft) error {
+	var replacements []*pb.Transaction_Replacement
+	ids := roaring.New()
+	for id, f := range r {
+		if head.Fragment(id) == nil {
+			return fmt.Errorf("fragment %d is not in version %d", id, head.Version())
+		}
+		if len(replacements) > 0 && !slices.Equal(f.GetFields(), replacements[0].GetNewFile().GetFields()) {
+			return errors.New("the files of one replacement hold different fields")
+		}
+		replacements = append(replacements, &pb.Transaction_Replacement{FragmentId: id, NewFile: f})
+		ids.Add(uint32(id))
+	}
+	if len(replacements) == 0 {
+		return errors.New("a replacement without files")
+	}
+	slices.SortFunc(replacements, func(a, b *pb.Transaction_Replacement) int {
+		return cmp.Compare(a.GetFragmentId(), b.GetFragmentId())
+	})
+	d.transaction.Operation = &pb.Transaction_DataReplacement_{
+		DataReplacement: &pb.Transaction_DataReplacement{Replacements: replacements},
+	}
+
+	// Files list leaves only, but an index may name their parents.
+	var replaced []int32
+	for _, column := range head.Fields() {
+		if family := FieldIDs(column); overlaps(family, replacements[0].GetNewFile().GetFields()) {
+			replaced = append(replaced, family...)
+		}
+	}
+	var err error
+	if d.indices, err = head.indicesWithout(replaced, ids); err != nil {
+		return err
+	}
+
+	live := FieldIDs(head.Fields()...)
+	d.manifest.Fragments = slices.Clone(head.Fragments())
+	for i, fragment := range d.manifest.GetFragments() {
+		f := r[fragment.GetId()]
+		if f == nil {
+			continue
+		}
+		fragment = shallowClone(fragment)
+		fragment.Files = filesWith(fragment.GetFiles(), f, replaced, live)
+		if head.HasStableRowIDs() {
+			// Consumers of changed rows would otherwise never see these.
+			if fragment.LastUpdatedVersions, err = allRowsAt(fragment, d.manifest.GetVersion()); err != nil {
+				return err
+			}
+		}
+		d.manifest.Fragments[i] = fragment
+	}
+	return nil
+}
+
+// filesWith returns a fragment's files with added as the only one that serves
+// the replaced fields.
+func filesWith(files []*pb.DataFile, added *pb.DataFile, replaced, live []int32) []*pb.DataFile {
+	var kept []*pb.DataFile
+	for _, f := range files {
+		switch {
+		case slices.Equal(f.GetFields(), added.GetFields()):
+			f = added
+		case overlaps(f.GetFields(), replaced):
+			f = proto.CloneOf(f)
+			for i, id := range f.GetFields() {
+				if slices.Contains(replaced, id) {
+					f.Fields[i] = tombstone
+				}
+			}
+		}
+		// Lance calls a fragment damaged if one of its files serves nothing.
+		if overlaps(f.GetFields(), live) {
+			kept = append(kept, f)
+		}
+	}
+	if !slices.Contains(kept, added) {
+		kept = append(kept, added)
+	}
+	return kept
+}
+
+func overlaps(a, b []int32) bool {
+	return slices.ContainsFunc(a, func(id int32) bool { return slices.Contains(b, id) })
+}
+
+func allRowsAt(f *pb.Fragment, version uint64) ([]byte, error) {
+	span := &pb.RowSegment{Range: &pb.RowSegment_Range{End: f.GetPhysicalRows()}}
+	return proto.Marshal(&pb.RowVersions{Runs: []*pb.RowVersions_Run{{Span: span, Version: version}}})
+}
+
+func (r ReplaceData) showsIn(later *Snapshot) bool {
+	for id, f := range r {
+		if later.names(id, f) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Snapshot) names(fragment uint64, f *pb.DataFile) bool {
+	return slices.ContainsFunc(s.Fragment(fragment).GetFiles(), func(listed *pb.DataFile) bool {
+		return listed.GetPath() == f.GetPath()
+	})
+}

@@ -1,0 +1,127 @@
+package lance
+
+import (
+	"bytes"
+	"math"
+	"time"
+
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/lance/pb"
+	"lancekeeper/internal/lance/schema"
+)
+
+// Snapshot is one version of a table. Nothing reachable from it is ever
+// changed, so versions share what they have in common.
+type Snapshot struct {
+	manifest  *pb.Manifest
+	indices   []*pb.Index
+	fields    []*schema.Field
+	fragments map[uint64]*pb.Fragment
+	naming    naming
+	encoded   []byte
+}
+
+func decodeSnapshot(data []byte, scheme naming, version uint64) (*Snapshot, error) {
+	manifest, indices, err := decodeManifest(data)
+	if err != nil {
+		return nil, err
+	}
+	if manifest.GetVersion() != version {
+		return nil, fault.Corruptf("it describes version %d, not %d", manifest.GetVersion(), version)
+	}
+	return newSnapshot(manifest, indices, scheme, data)
+}
+
+func newSnapshot(manifest *pb.Manifest, indices []*pb.Index, scheme naming, encoded []byte) (*Snapshot, error) {
+	// Flags come first: an unknown feature may change what the rest means.
+	if err := checkFlags(manifest); err != nil {
+		return nil, err
+	}
+	fields, err := schema.FromProto(manifest.GetFields())
+	if err != nil {
+		return nil, err
+	}
+	fragments := make(map[uint64]*pb.Fragment, len(manifest.GetFragments()))
+	for _, f := range manifest.GetFragments() {
+		if f.GetId() > math.MaxUint32 || f.GetPhysicalRows() > math.MaxUint32 {
+			return nil, fault.Corruptf("fragment %d of %d rows does not fit a row address", f.GetId(), f.GetPhysicalRows())
+		}
+		if fragments[f.GetId()] != nil {
+			return nil, fault.Corruptf("fragment %d is listed twice", f.GetId())
+		}
+		fragments[f.GetId()] = f
+	}
+	return &Snapshot{manifest, indices, fields, fragments, scheme, encoded}, nil
+}
+
+func (s *Snapshot) isEncodedAs(data []byte) bool { return bytes.Equal(s.encoded, data) }
+
+// Version is the number of this version.
+func (s *Snapshot) Version() uint64 { return s.manifest.GetVersion() }
+
+// Time is when this version was committed, by its writer's clock.
+func (s *Snapshot) Time() time.Time {
+	t := s.manifest.GetTimestamp()
+	return time.Unix(t.GetSeconds(), int64(t.GetNanos()))
+}
+
+// Fields are the table's columns.
+func (s *Snapshot) Fields() []*schema.Field { return s.fields }
+
+// Field returns the column with this exact name, or nil.
+func (s *Snapshot) Field(name string) *schema.Field {
+	for _, f := range s.fields {
+		if f.Name == name {
+			return f
+		}
+	}
+	return nil
+}
+
+// NextFieldID is the lowest id that is safe for a new field. Data files count
+// too: a file that still lists a dropped field would serve the new one.
+func (s *Snapshot) NextFieldID() int32 {
+	highest := int32(-1)
+	for _, f := range s.manifest.GetFields() {
+		highest = max(highest, f.GetId())
+	}
+	for _, fragment := range s.Fragments() {
+		for _, f := range fragment.GetFiles() {
+			for _, id := range f.GetFields() {
+				highest = max(highest, id)
+			}
+		}
+	}
+	return highest + 1
+}
+
+// Fragments are the table's fragments, in scan order.
+func (s *Snapshot) Fragments() []*pb.Fragment { return s.manifest.GetFragments() }
+
+// Fragment returns the fragment with this id, or nil.
+func (s *Snapshot) Fragment(id uint64) *pb.Fragment { return s.fragments[id] }
+
+// Indices are the segments of the table's indexes.
+func (s *Snapshot) Indices() []*pb.Index { return s.indices }
+
+// HasStableRowIDs reports whether rows keep their ids when they move.
+func (s *Snapshot) HasStableRowIDs() bool {
+	return s.manifest.GetReaderFlags()&flagStableRowIDs != 0
+}
+
+// LiveRows counts the rows of a fragment that are not deleted.
+func LiveRows(f *pb.Fragment) int64 {
+	return int64(f.GetPhysicalRows() - min(f.GetDeletionFile().GetDeletedRows(), f.GetPhysicalRows()))
+}
+
+// RowAddress is Lance's _rowaddr.
+func RowAddress(fragment uint64, offset uint32) uint64 { return fragment<<32 | uint64(offset) }
+
+// FieldIDs returns the ids of fields and of all their descendants.
+func FieldIDs(fields ...*schema.Field) []int32 {
+	var ids []int32
+	for _, f := range fields {
+		ids = append(append(ids, f.ID), FieldIDs(f.Children...)...)
+	}
+	return ids
+}

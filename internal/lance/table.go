@@ -1,0 +1,142 @@
+// Package lance reads and commits versions of a Lance table.
+package lance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/store"
+)
+
+// VersionsDir holds a table's manifests.
+const VersionsDir = "_versions"
+
+// ErrNoTable means that a folder has no manifest: it is not a table, not yet
+// one, or no longer.
+var ErrNoTable = errors.New("not a Lance table: it has no manifest in " + VersionsDir)
+
+// Table is a handle on one table. It is safe for concurrent use.
+type Table struct {
+	Store store.Store
+
+	// newest spares a pass from parsing the same manifest for each commit.
+	newest atomic.Pointer[Snapshot]
+}
+
+// NewTable returns the table in s, without reading anything.
+func NewTable(s store.Store) *Table { return &Table{Store: s} }
+
+// naming is one of Lance's two schemes for manifest names. A table that mixes
+// them does not open.
+type naming int
+
+const (
+	descending naming = iota // 2^64-1-version in 20 digits, so the newest lists first
+	ascending                // the version itself
+)
+
+func (n naming) manifestPath(version uint64) string {
+	if n == ascending {
+		return fmt.Sprintf("%s/%d.manifest", VersionsDir, version)
+	}
+	return fmt.Sprintf("%s/%020d.manifest", VersionsDir, math.MaxUint64-version)
+}
+
+func parseManifestName(name string) (version uint64, n naming, ok bool) {
+	digits, ok := strings.CutSuffix(name, ".manifest")
+	number, err := strconv.ParseUint(digits, 10, 64)
+	switch {
+	case !ok || err != nil:
+		return 0, 0, false
+	case len(digits) == 20:
+		return math.MaxUint64 - number, descending, true
+	default:
+		return number, ascending, true
+	}
+}
+
+// ManifestVersion returns the version that a file in VersionsDir stands for.
+// Staging files, the hint and detached manifests stand for none.
+func ManifestVersion(name string) (version uint64, ok bool) {
+	version, _, ok = parseManifestName(name)
+	return version, ok
+}
+
+// versions lists the table's versions, oldest first. Only a listing tells the
+// head: cleanup leaves gaps, and the hint file may be stale.
+func (t *Table) versions(ctx context.Context) ([]uint64, naming, error) {
+	entries, err := t.Store.List(ctx, VersionsDir)
+	if err != nil {
+		return nil, 0, err
+	}
+	var versions []uint64
+	var scheme naming
+	for _, e := range entries {
+		version, n, ok := parseManifestName(e.Name)
+		if !ok {
+			continue
+		}
+		if len(versions) > 0 && n != scheme {
+			return nil, 0, fault.Corruptf("%s mixes both manifest naming schemes", VersionsDir)
+		}
+		versions, scheme = append(versions, version), n
+	}
+	if len(versions) == 0 {
+		return nil, 0, ErrNoTable
+	}
+	slices.Sort(versions)
+	return versions, scheme, nil
+}
+
+// HeadVersion returns the newest version number, at the cost of one listing.
+func (t *Table) HeadVersion(ctx context.Context) (uint64, error) {
+	versions, _, err := t.versions(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return versions[len(versions)-1], nil
+}
+
+// Head returns the newest version.
+func (t *Table) Head(ctx context.Context) (*Snapshot, error) {
+	for attempt := 1; ; attempt++ {
+		versions, scheme, err := t.versions(ctx)
+		if err != nil {
+			return nil, err
+		}
+		head, err := t.read(ctx, scheme, versions[len(versions)-1])
+		// A commit and a cleanup can both fit between the listing and the read.
+		if errors.Is(err, fs.ErrNotExist) && attempt < 5 {
+			continue
+		}
+		if err == nil {
+			t.newest.Store(head)
+		}
+		return head, err
+	}
+}
+
+func (t *Table) read(ctx context.Context, scheme naming, version uint64) (*Snapshot, error) {
+	name := scheme.manifestPath(version)
+	data, err := store.ReadAll(ctx, t.Store, name)
+	if err != nil {
+		return nil, err
+	}
+	// Equal numbers are not enough: a table made anew counts from 1 again.
+	if known := t.newest.Load(); known != nil && known.Version() == version && known.isEncodedAs(data) {
+		return known, nil
+	}
+	s, err := decodeSnapshot(data, scheme, version)
+	if err != nil {
+		return nil, fmt.Errorf("manifest %s: %w", name, err)
+	}
+	return s, nil
+}
