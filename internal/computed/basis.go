@@ -1,0 +1,105 @@
+package computed
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/pb"
+	"lancekeeper/internal/lance/schema"
+)
+
+// Basis identifies all that a column's rows in one fragment were, or would be,
+// computed from and stored in: the definition, the field ids, the files that
+// serve its inputs and itself, and the bases of its computed inputs. While it
+// stays the same, work done on that fragment holds. Deletions and the column's
+// own name are no part of it.
+type Basis string
+
+// Basis returns the column's basis in a fragment.
+func (c *Column) Basis(f *pb.Fragment) Basis {
+	return Bases{}.Of(c, f)
+}
+
+// Bases remembers the bases of one fragment, as dependants ask for them again.
+type Bases map[*Column]Basis
+
+// Of returns a column's basis in the fragment.
+func (known Bases) Of(c *Column, f *pb.Fragment) Basis {
+	if basis, ok := known[c]; ok {
+		return basis
+	}
+	text := append(make([]byte, 0, 512), c.definition...)
+	text = binary.LittleEndian.AppendUint64(text, f.GetPhysicalRows())
+	appendFiles := func(ids []int32) {
+		for df, column := range filesServing(f, ids) {
+			text = append(append(text, 0), df.GetPath()...)
+			text = binary.LittleEndian.AppendUint32(append(text, 0), uint32(column))
+			text = binary.LittleEndian.AppendUint32(text, df.GetBaseId())
+		}
+		text = append(text, 1)
+	}
+	for _, input := range c.inputs {
+		appendFiles(input.lineage)
+	}
+	for _, id := range lance.FieldIDs(c.Field) {
+		appendFiles([]int32{id})
+	}
+	for _, upstream := range c.Upstream {
+		text = append(text, known.Of(upstream, f)...)
+	}
+	sum := sha256.Sum256(text)
+	known[c] = Basis(hex.EncodeToString(sum[:16]))
+	return known[c]
+}
+
+// filesServing yields each file that lists one of ids, with the column of the
+// first that it lists.
+func filesServing(f *pb.Fragment, ids []int32) func(yield func(*pb.DataFile, int32) bool) {
+	return func(yield func(*pb.DataFile, int32) bool) {
+		for _, df := range f.GetFiles() {
+			at := slices.IndexFunc(df.GetFields(), func(id int32) bool { return slices.Contains(ids, id) })
+			if at < 0 {
+				continue
+			}
+			column := int32(-1)
+			if at < len(df.GetColumnIndices()) {
+				column = df.GetColumnIndices()[at]
+			}
+			if !yield(df, column) {
+				return
+			}
+		}
+	}
+}
+
+// describe digests the part of a basis that all fragments share.
+func describe(c *Column) []byte {
+	h := sha256.New()
+	var write func(fields []*schema.Field)
+	write = func(fields []*schema.Field) {
+		for _, f := range fields {
+			_, _ = fmt.Fprintf(h, "(%d %q %q %t", f.ID, f.Name, f.LogicalType, f.Nullable)
+			write(f.Children)
+			_, _ = fmt.Fprint(h, ")")
+		}
+	}
+	unnamed := *c.Field
+	unnamed.Name = ""
+	_, _ = fmt.Fprintf(h, "%q", c.Expression)
+	write([]*schema.Field{&unnamed})
+	write(c.Reads)
+	return h.Sum(nil)
+}
+
+// HasFile reports whether a file serves the column in a fragment. That does
+// not make it filled: updates and compaction store its nulls.
+func (c *Column) HasFile(f *pb.Fragment) bool {
+	for range filesServing(f, lance.FieldIDs(c.Field)) {
+		return true
+	}
+	return false
+}

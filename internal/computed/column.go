@@ -1,0 +1,209 @@
+// Package computed understands LanceDB's computed columns: how they are
+// declared, in which order they are filled, and how their inputs are signed.
+package computed
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/arrays"
+	"lancekeeper/internal/expr"
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/lance/file"
+	"lancekeeper/internal/lance/schema"
+)
+
+// LanceDB's field metadata keys.
+const (
+	keyComputed   = "computed_column"
+	keyKind       = "computed_column.kind"
+	keyExpression = "computed_column.expression"
+	keyInputs     = "computed_column.inputs"
+	keySignatures = "computed_refresh.source_signature"
+	keyDefinition = "computed_refresh.definition_version"
+	keyRecordedAt = "computed_refresh.recorded_at_version"
+)
+
+// Function computes a column. Eval is safe for concurrent use; the rows that
+// it lists as failed are null in its result.
+type Function interface {
+	Eval(inputs arrow.RecordBatch) (arrow.Array, []expr.RowError, error)
+}
+
+// Column is a computed column, bound to one version's schema.
+type Column struct {
+	Field      *schema.Field
+	Expression string
+	// Blocked says why the column cannot be filled. If it is set, the fields
+	// below may not be.
+	Blocked error
+
+	Type     arrow.DataType
+	Function Function
+	// Reads are the columns that Function needs, structs cut down to the
+	// fields that it names.
+	Reads []*schema.Field
+	// Upstream are the computed columns among Reads.
+	Upstream []*Column
+
+	inputs     []inputField
+	definition []byte // all that decides the values, apart from the data
+}
+
+// Name is the column's name in its version.
+func (c *Column) Name() string { return c.Field.Name }
+
+// Columns are the computed columns of one version, inputs before dependants.
+type Columns []*Column
+
+// ByID returns the column with this field id, or nil.
+func (cs Columns) ByID(id int32) *Column {
+	if i := slices.IndexFunc(cs, func(c *Column) bool { return c.Field.ID == id }); i >= 0 {
+		return cs[i]
+	}
+	return nil
+}
+
+// Bind returns the computed columns of a version, blocked ones too.
+func Bind(s *lance.Snapshot) Columns {
+	var declared Columns
+	for _, field := range s.Fields() {
+		if field.Metadata[keyComputed] == "true" {
+			declared = append(declared, &Column{Field: field, Expression: field.Metadata[keyExpression]})
+		}
+	}
+	if declared == nil {
+		return nil
+	}
+	scope := newScope(s)
+	for _, c := range declared {
+		c.Blocked = c.bind(s, scope)
+		for _, read := range c.Reads {
+			if upstream := declared.ByID(read.ID); upstream != nil {
+				c.Upstream = append(c.Upstream, upstream)
+			}
+		}
+	}
+	return inDependencyOrder(declared)
+}
+
+func (c *Column) bind(s *lance.Snapshot, scope scope) error {
+	switch kind := c.Field.Metadata[keyKind]; kind {
+	case "sql":
+	case "function":
+		return fault.Unsupportedf("its kind is %q, which only LanceDB's remote service can fill", kind)
+	default:
+		return fault.Unsupportedf("its kind is %q, and only %q is known", kind, "sql")
+	}
+	bound, err := scope.bind(c.Expression)
+	if err != nil {
+		return fmt.Errorf("its expression %q: %w", c.Expression, err)
+	}
+	declared, err := c.Field.Arrow()
+	if err != nil {
+		return err
+	}
+	if !arrays.SameType(bound.Type(), declared.Type) {
+		return fault.Unsupportedf("its expression %q gives %s, but it is declared as %s", c.Expression, bound.Type(), declared.Type)
+	}
+	c.Type, c.Function = declared.Type, bound
+	if c.Reads, c.inputs, err = resolveInputs(s, bound.Inputs()); err != nil {
+		return err
+	}
+	c.definition = describe(c)
+
+	version, err := s.FileVersion()
+	if err != nil {
+		return err
+	}
+	if err := file.CanWrite(c.Field, version); err != nil {
+		return err
+	}
+	return s.CheckReplaceable(lance.FieldIDs(c.Field))
+}
+
+// scope is a version's columns as an expression sees them.
+type scope struct {
+	schema   *arrow.Schema
+	unusable map[string]error
+}
+
+func newScope(s *lance.Snapshot) scope {
+	fields := make([]arrow.Field, len(s.Fields()))
+	unusable := map[string]error{}
+	for i, f := range s.Fields() {
+		var err error
+		if fields[i], err = f.Arrow(); err != nil {
+			// It keeps its name, which must not resolve to another column.
+			fields[i], unusable[f.Name] = arrow.Field{Name: f.Name, Type: arrow.Null, Nullable: true}, err
+		}
+	}
+	return scope{arrow.NewSchema(fields, nil), unusable}
+}
+
+func (s scope) bind(expression string) (*expr.Expr, error) {
+	bound, err := expr.Bind(expression, s.schema)
+	if err != nil {
+		return nil, err
+	}
+	for _, input := range bound.Inputs() {
+		root, _, _ := strings.Cut(input, ".")
+		if err := s.unusable[root]; err != nil {
+			return nil, fmt.Errorf("input %q: %w", root, err)
+		}
+	}
+	return bound, nil
+}
+
+// inDependencyOrder sorts the columns and blocks those on a cycle.
+func inDependencyOrder(declared Columns) Columns {
+	var ordered, path Columns
+	var visit func(c *Column)
+	visit = func(c *Column) {
+		if at := slices.Index(path, c); at >= 0 {
+			blockCycle(path[at:])
+			return
+		}
+		if slices.Contains(ordered, c) {
+			return
+		}
+		path = append(path, c)
+		for _, upstream := range c.Upstream {
+			visit(upstream)
+		}
+		path = path[:len(path)-1]
+		ordered = append(ordered, c)
+	}
+	for _, c := range declared {
+		visit(c)
+	}
+	for _, c := range ordered {
+		for _, upstream := range c.Upstream {
+			if c.Blocked == nil && upstream.Blocked != nil {
+				c.Blocked = InputBlocked(upstream)
+			}
+		}
+	}
+	return ordered
+}
+
+// InputBlocked is the reason of a column that reads a blocked one.
+func InputBlocked(input *Column) error {
+	return fmt.Errorf("it reads %q, which is blocked", input.Name())
+}
+
+func blockCycle(cycle Columns) {
+	var names []string
+	for _, c := range cycle {
+		names = append(names, fmt.Sprintf("%q", c.Name()))
+	}
+	err := errors.New("dependency cycle: " + strings.Join(append(names, names[0]), " reads "))
+	for _, c := range cycle {
+		c.Blocked = err
+	}
+}
