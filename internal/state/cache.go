@@ -1,0 +1,87 @@
+// Package state remembers which fragments are settled and which rows failed.
+// It is only a cache: every entry names the basis it was made for, so a stale
+// one is never believed, and a lost one costs a second look at its fragment.
+package state
+
+import (
+	"time"
+
+	"lancekeeper/internal/computed"
+)
+
+// Key is a column, by field id, in a fragment.
+type Key struct {
+	Field    int32
+	Fragment uint64
+}
+
+// Cache is what we know of one table.
+type Cache struct {
+	Entries map[Key]Entry
+	Columns map[int32]History // by field id
+}
+
+// NewCache returns a cache that knows nothing.
+func NewCache() Cache { return Cache{map[Key]Entry{}, map[int32]History{}} }
+
+// History is when a column was last worked on.
+type History struct {
+	LastFill time.Time `json:"last_fill,omitzero"`
+	// LastRun is when a column with a schedule last had its turn.
+	LastRun time.Time `json:"last_run,omitzero"`
+}
+
+// Entry is the outcome of a look at one column in one fragment.
+type Entry struct {
+	Basis computed.Basis `json:"basis"`
+	// Version is the table's version when the entry was made.
+	Version uint64 `json:"version"`
+	// Deletions names the fragment's deletion file at the time. Those rows
+	// were passed over, and a restore can bring them back.
+	Deletions string `json:"deletions,omitempty"`
+	// Followed means that stored values were checked or vouched for by a
+	// signature, and not merely kept.
+	Followed bool `json:"followed,omitempty"`
+	// Empty means that no row has a value.
+	Empty bool `json:"empty,omitempty"`
+	// Stopped means that the look ended at a failed row and stored nothing.
+	Stopped bool `json:"stopped,omitempty"`
+	// Failed are the rows on which the expression failed, and Errors the
+	// messages of the first MaxErrors of them.
+	Failed Rows       `json:"failed,omitzero"`
+	Errors []RowError `json:"errors,omitempty"`
+	// Waiting are the rows left null because a computed input failed.
+	Waiting Rows `json:"waiting,omitzero"`
+}
+
+// MaxErrors bounds the messages kept for a column in a fragment.
+const MaxErrors = 50
+
+// RowError says why a row failed.
+type RowError struct {
+	Offset  uint32 `json:"offset"`
+	Message string `json:"message"`
+}
+
+// Unusable are the rows whose null is no value for a dependant to read.
+func (e Entry) Unusable() Rows { return e.Failed.Union(e.Waiting) }
+
+// HoldsWith reports whether the entry is still true, as it stands, of its
+// fragment with this deletion file.
+func (e Entry) HoldsWith(deletions string) bool {
+	return e.Deletions == deletions || e.Deletions == "" && e.Failed.IsZero() && e.Waiting.IsZero()
+}
+
+// AfterDeleting returns the entry for a fragment that has lost more rows, or
+// false if only a new look can tell.
+func (e Entry) AfterDeleting(deletions string, deleted Rows) (Entry, bool) {
+	var remaining []RowError
+	for _, rowError := range e.Errors {
+		if !deleted.Contains(rowError.Offset) {
+			remaining = append(remaining, rowError)
+		}
+	}
+	e.Deletions, e.Errors = deletions, remaining
+	e.Failed, e.Waiting = e.Failed.Minus(deleted), e.Waiting.Minus(deleted)
+	return e, len(e.Errors) > 0 || e.Failed.IsZero() && !e.Stopped
+}

@@ -1,0 +1,111 @@
+package state
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+)
+
+// Dir is the state folder, with a file for each table: a header line that
+// holds the format's version and a checksum, then JSON. An empty Dir keeps nothing.
+type Dir string
+
+const headerFormat = "lancekeeper-state 1 %08x\n"
+
+type document struct {
+	Table   string            `json:"table"`
+	Entries []record          `json:"entries"`
+	Columns map[int32]History `json:"columns,omitempty"`
+}
+
+type record struct {
+	Field    int32  `json:"field"`
+	Fragment uint64 `json:"fragment"`
+	Entry
+}
+
+// DefaultDir follows systemd, then the XDG base directories.
+func DefaultDir() Dir {
+	if dirs := filepath.SplitList(os.Getenv("STATE_DIRECTORY")); len(dirs) > 0 {
+		return Dir(dirs[0])
+	}
+	base := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(base) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return ""
+		}
+		base = filepath.Join(home, ".local", "state")
+	}
+	return Dir(filepath.Join(base, "lancekeeper"))
+}
+
+func (d Dir) path(table string) string {
+	sum := sha256.Sum256([]byte(table))
+	return filepath.Join(string(d), fmt.Sprintf("%x.state", sum[:16]))
+}
+
+// Load returns a table's cache. With an error it returns an empty one, which
+// is as good to work with.
+func (d Dir) Load(table string) (Cache, error) {
+	if d == "" {
+		return NewCache(), nil
+	}
+	data, err := os.ReadFile(d.path(table))
+	if errors.Is(err, fs.ErrNotExist) {
+		return NewCache(), nil
+	} else if err != nil {
+		return NewCache(), err
+	}
+	_, body, _ := bytes.Cut(data, []byte("\n"))
+	var doc document
+	if !bytes.HasPrefix(data, header(body)) || json.Unmarshal(body, &doc) != nil {
+		return NewCache(), fmt.Errorf("%s is damaged, or of a later format", d.path(table))
+	}
+	cache := NewCache()
+	maps.Copy(cache.Columns, doc.Columns)
+	for _, r := range doc.Entries {
+		cache.Entries[Key{r.Field, r.Fragment}] = r.Entry
+	}
+	return cache, nil
+}
+
+func header(body []byte) []byte { return fmt.Appendf(nil, headerFormat, crc32.ChecksumIEEE(body)) }
+
+// Save replaces a table's cache. It does not sync: a torn file fails its checksum.
+func (d Dir) Save(table string, cache Cache) error {
+	if d == "" {
+		return nil
+	}
+	doc := document{Table: table, Entries: make([]record, 0, len(cache.Entries)), Columns: cache.Columns}
+	for key, entry := range cache.Entries {
+		doc.Entries = append(doc.Entries, record{key.Field, key.Fragment, entry})
+	}
+	body, err := json.Marshal(doc)
+	if err != nil {
+		return err
+	}
+	// Private, because error messages quote the table's values.
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return err
+	}
+	staging, err := os.CreateTemp(string(d), ".tmp-*")
+	if err != nil {
+		return err
+	}
+	_, err = staging.Write(append(header(body), body...))
+	if err = errors.Join(err, staging.Close()); err == nil {
+		err = os.Rename(staging.Name(), d.path(table))
+	}
+	if err != nil {
+		_ = os.Remove(staging.Name())
+	}
+	return err
+}

@@ -1,0 +1,160 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/goccy/go-yaml/ast"
+
+	"lancekeeper/internal/store"
+)
+
+// Config is a config file. The zero value is the config of having none.
+type Config struct {
+	// Workers and Memory (in bytes) are 0 where the file leaves them open.
+	Workers int
+	Memory  int64
+	// Listen is the address of the HTTP listener, if there is to be one.
+	Listen string
+	// Poll is how often to look at tables that send no events, and PollAlways
+	// takes every table for one of those.
+	Poll       time.Duration
+	PollAlways bool
+
+	defaults tableSettings
+	entries  []entry
+}
+
+// Paths returns the resolved locations that the file lists.
+func (c *Config) Paths() []string {
+	var paths []string
+	for _, e := range c.entries {
+		if !slices.Contains(paths, e.path) {
+			paths = append(paths, e.path)
+		}
+	}
+	return paths
+}
+
+// Load reads a config file. Its error lists every mistake with file and line.
+func Load(name string) (*Config, error) {
+	folder, err := filepath.Abs(filepath.Dir(name))
+	if err != nil {
+		return nil, err
+	}
+	data, err := readBounded(name)
+	if err != nil {
+		return nil, fmt.Errorf("reading the config: %w", err)
+	}
+	d := &decoder{file: name, folder: folder, lookupEnv: os.LookupEnv}
+	return d.config(data)
+}
+
+func (d *decoder) config(data []byte) (*Config, error) {
+	root, err := d.parse(data)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{}
+	d.mapping(root, keys{
+		"workers":  value(d, &c.Workers, parseWorkers),
+		"memory":   value(d, &c.Memory, parseMemory),
+		"listen":   value(d, &c.Listen, ParseListen),
+		"poll":     value(d, &c.Poll, parsePoll),
+		"watch":    value(d, &c.PollAlways, oneOf(map[string]bool{"auto": false, "poll": true})),
+		"defaults": func(n ast.Node) { d.mapping(n, d.tableKeys(&c.defaults)) },
+		"tables": func(n ast.Node) {
+			d.sequence(n, func(item ast.Node) { c.entries = append(c.entries, d.entry(item, c.entries)) })
+		},
+	})
+	if err := errors.Join(d.mistakes...); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (d *decoder) columnKeys(s *columnSettings) keys {
+	return keys{
+		"on_input_change": optional(d, &s.contract, oneOf(map[string]contract{"auto": auto, "recompute": recompute, "keep": keep})),
+		"on_error":        optional(d, &s.stops, oneOf(map[string]bool{"skip": false, "stop": true})),
+	}
+}
+
+func (d *decoder) tableKeys(s *tableSettings) keys {
+	return d.columnKeys(&s.all).with(keys{
+		"settle":     optional(d, &s.settle, parseDuration),
+		"max_delay":  optional(d, &s.maxDelay, parseDuration),
+		"commit_gap": optional(d, &s.commitGap, parseDuration),
+		"catch_up":   value(d, &s.catchUp, parseSchedule),
+		"time_zone":  value(d, &s.zone, parseZone),
+	})
+}
+
+func (d *decoder) entry(n ast.Node, earlier []entry) entry {
+	var e entry
+	readPath := value(d, &e.path, d.parsePattern)
+	before := len(d.mistakes)
+	if d.isScalar(n) {
+		readPath(n)
+	} else {
+		d.mapping(n, d.tableKeys(&e.tableSettings).with(keys{
+			"path":    readPath,
+			"url":     value(d, &e.url, d.parseLocation),
+			"exclude": func(n ast.Node) { e.exclude = d.excludes(n) },
+			"columns": func(n ast.Node) { e.named = d.columns(n) },
+		}))
+	}
+	switch {
+	case len(d.mistakes) > before:
+	case e.path == "":
+		d.mistake(n, errors.New("this entry of tables has no path"))
+	case e.url != "" && hasGlob(e.path):
+		d.mistake(n, errors.New("url needs a path without wildcards: give each database its own entry"))
+	case slices.ContainsFunc(earlier, func(other entry) bool { return other.path == e.path }):
+		d.mistake(n, fmt.Errorf("%s is listed twice; merge the two entries", e.path))
+	}
+	return e
+}
+
+func (d *decoder) excludes(n ast.Node) (patterns []string) {
+	read := func(item ast.Node) {
+		var pattern string
+		value(d, &pattern, func(text string) (string, error) {
+			if path.Base(text) != text {
+				return d.parsePattern(text)
+			}
+			return text, checkGlob(text)
+		})(item)
+		patterns = append(patterns, pattern)
+	}
+	if d.isScalar(n) {
+		read(n)
+	} else {
+		d.sequence(n, read)
+	}
+	return patterns
+}
+
+func (d *decoder) columns(n ast.Node) map[string]columnSettings {
+	named := map[string]columnSettings{}
+	d.pairs(n, func(name string, _, settings ast.Node) {
+		var s columnSettings
+		d.mapping(settings, d.columnKeys(&s).with(keys{"schedule": value(d, &s.schedule, parseSchedule)}))
+		named[name] = s
+	})
+	return named
+}
+
+func (d *decoder) parseLocation(text string) (string, error) { return store.Resolve(text, d.folder) }
+
+func (d *decoder) parsePattern(text string) (string, error) {
+	if err := checkGlob(text); err != nil {
+		return "", err
+	}
+	return d.parseLocation(text)
+}

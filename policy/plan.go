@@ -1,0 +1,271 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"lancekeeper/internal/computed"
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/pb"
+	"lancekeeper/internal/state"
+)
+
+// Facts are all that a plan depends on.
+type Facts struct {
+	Table    string // its location
+	URL      string // as its signatures spell it
+	Snapshot *lance.Snapshot
+	Columns  computed.Columns
+	Stamps   map[int32]computed.Stamp // by field id
+	Cache    state.Cache
+	Rules    Rules
+	// Only limits the plan to these columns and the computed ones they read.
+	Only []string
+	// Blocked are the columns, by field id, that this pass has given up on.
+	Blocked map[int32]error
+	// Now decides whether a column's schedule has come round. If it is zero,
+	// schedules hold nothing back.
+	Now time.Time
+}
+
+// Plan is what to do for one version of a table, and why nothing else is.
+type Plan struct {
+	Columns []ColumnPlan // inputs first
+	Tasks   []Task
+}
+
+// ColumnPlan accounts for every fragment of a column that is not blocked.
+type ColumnPlan struct {
+	Column *computed.Column
+	// Follows is true under the recompute contract.
+	Follows bool
+	Blocked error
+	// NextRun is set if the column is waiting for its schedule.
+	NextRun   time.Time
+	Settled   []Settled
+	Unsettled []Unsettled
+}
+
+// Settled is a fragment that needs nothing, though rows in it may have failed.
+type Settled struct {
+	Fragment uint64
+	state.Entry
+}
+
+// Unsettled is a fragment that needs a look.
+type Unsettled struct {
+	Fragment uint64
+	Rows     int64 // live ones
+	Reason   string
+	// Deferred means that no task covers it yet.
+	Deferred bool
+}
+
+// Task is the work on one fragment: one scan, and at most one new file.
+type Task struct {
+	Table    string `json:"table"`
+	Version  uint64 `json:"version"`
+	Fragment uint64 `json:"fragment"`
+	Steps    []Step `json:"steps"` // inputs first
+	// Unusable are the failed rows of computed inputs that have no step.
+	Unusable map[int32]state.Rows `json:"unusable,omitempty"`
+}
+
+// Step is one column of a task. Rows without a value are always computed.
+type Step struct {
+	Field int32 `json:"field"`
+	// Follows also computes the rows in which an earlier step changes an input.
+	Follows bool `json:"follows,omitempty"`
+	// Recomputes computes every live row.
+	Recomputes bool `json:"recomputes,omitempty"`
+	// Stops gives the column up at its first failed row.
+	Stops bool `json:"stops,omitempty"`
+}
+
+// progress is where a column stands in a fragment once it is planned.
+type progress byte
+
+const (
+	settled progress = iota
+	stepped
+	deferred
+)
+
+type planner struct {
+	Facts
+	bases    []computed.Bases // by fragment position, like tasks
+	tasks    []Task
+	progress map[*computed.Column][]progress // absent for a blocked column
+}
+
+// Decide plans a pass. It is pure: no I/O, no clock, and facts stay as they are.
+func Decide(facts Facts) Plan {
+	fragments := facts.Snapshot.Fragments()
+	p := planner{facts, make([]computed.Bases, len(fragments)), make([]Task, len(fragments)), map[*computed.Column][]progress{}}
+	for i, f := range fragments {
+		p.bases[i] = computed.Bases{}
+		p.tasks[i] = Task{Table: facts.Table, Version: facts.Snapshot.Version(), Fragment: f.GetId()}
+	}
+	var plan Plan
+	for _, c := range selected(facts.Columns, facts.Only) {
+		plan.Columns = append(plan.Columns, p.planColumn(c))
+	}
+	plan.Tasks = slices.DeleteFunc(p.tasks, func(t Task) bool { return t.Steps == nil })
+	return plan
+}
+
+func selected(columns computed.Columns, only []string) computed.Columns {
+	if len(only) == 0 {
+		return columns
+	}
+	wanted := map[*computed.Column]bool{}
+	var want func(c *computed.Column)
+	want = func(c *computed.Column) {
+		if !wanted[c] {
+			wanted[c] = true
+			for _, upstream := range c.Upstream {
+				want(upstream)
+			}
+		}
+	}
+	for _, c := range columns {
+		if slices.Contains(only, c.Name()) {
+			want(c)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(columns), func(c *computed.Column) bool { return !wanted[c] })
+}
+
+// ErrStopped is why a column with a failed row is blocked under on_error: stop.
+var ErrStopped = errors.New("a row failed, and on_error is stop; mend or delete the row, or set on_error: skip")
+
+func (p *planner) planColumn(c *computed.Column) ColumnPlan {
+	rules := p.Rules.Column(c.Name())
+	plan := ColumnPlan{Column: c, Follows: rules.Follows(c), Blocked: c.Blocked}
+	for _, upstream := range c.Upstream {
+		if _, planned := p.progress[upstream]; !planned && plan.Blocked == nil {
+			plan.Blocked = computed.InputBlocked(upstream)
+		}
+	}
+	if plan.Blocked != nil {
+		return plan
+	}
+	if plan.Blocked = p.Blocked[c.Field.ID]; plan.Blocked != nil || rules.stops {
+		if plan.Settled = p.failures(c); plan.Blocked == nil && plan.Settled != nil {
+			plan.Blocked = ErrStopped
+		}
+		if plan.Blocked != nil {
+			return plan
+		}
+	}
+	if last := p.Cache.Columns[c.Field.ID].LastRun; rules.schedule != nil && !p.Now.IsZero() && !last.IsZero() {
+		if next := rules.schedule.Next(last); next.After(p.Now) {
+			plan.NextRun = next
+		}
+	}
+	p.progress[c] = make([]progress, len(p.tasks))
+	for at := range p.tasks {
+		p.progress[c][at] = p.planFragment(&plan, at, rules.stops)
+	}
+	return plan
+}
+
+// entry returns the cache's entry if it is true of the fragment at a position.
+func (p *planner) entry(c *computed.Column, at int) (state.Entry, bool) {
+	f := p.Snapshot.Fragments()[at]
+	entry, ok := p.Cache.Entries[state.Key{Field: c.Field.ID, Fragment: f.GetId()}]
+	return entry, ok && entry.Basis == p.bases[at].Of(c, f) && entry.HoldsWith(lance.DeletionPath(f))
+}
+
+func (p *planner) failures(c *computed.Column) (found []Settled) {
+	for at, f := range p.Snapshot.Fragments() {
+		entry, ok := p.entry(c, at)
+		// Filling its inputs has moved the basis since this pass stopped there.
+		ok = ok || entry.Stopped && errors.Is(p.Blocked[c.Field.ID], ErrStopped)
+		if ok && !entry.Failed.IsZero() {
+			found = append(found, Settled{f.GetId(), entry})
+		}
+	}
+	return found
+}
+
+func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
+	c, f := plan.Column, p.Snapshot.Fragments()[at]
+	entry, known := p.entry(c, at)
+	known = known && !entry.Stopped && (entry.Followed || !plan.Follows)
+
+	step := Step{Field: c.Field.ID, Follows: plan.Follows, Stops: stops}
+	var reason string
+	if plan.Follows {
+		reason = p.whyRecompute(c, f, entry, known)
+		step.Recomputes = reason != ""
+	}
+	switch {
+	case !known && !c.HasFile(f):
+		reason = "its rows have no values yet"
+	case !known && reason == "":
+		reason = "it has not been checked for rows without a value"
+	}
+	outcome := stepped
+	for _, upstream := range c.Upstream {
+		switch p.progress[upstream][at] {
+		case deferred:
+			reason, outcome = fmt.Sprintf("it waits for its input %q", upstream.Name()), deferred
+		case stepped:
+			if reason == "" {
+				reason = fmt.Sprintf("its input %q may change", upstream.Name())
+			}
+		case settled:
+		}
+	}
+	if reason == "" {
+		plan.Settled = append(plan.Settled, Settled{f.GetId(), entry})
+		return settled
+	}
+	if !plan.NextRun.IsZero() {
+		reason, outcome = "it waits for its schedule, next at "+plan.NextRun.Format(time.RFC3339), deferred
+	}
+	plan.Unsettled = append(plan.Unsettled, Unsettled{f.GetId(), lance.LiveRows(f), reason, outcome == deferred})
+	if outcome == stepped {
+		p.addStep(c, at, step)
+	}
+	return outcome
+}
+
+// whyRecompute says why the fragment's stored values cannot be trusted, if so.
+func (p *planner) whyRecompute(c *computed.Column, f *pb.Fragment, entry state.Entry, known bool) string {
+	stamp := p.Stamps[c.Field.ID]
+	signature, signed := stamp.Signatures[uint32(f.GetId())]
+	switch {
+	case !signed && known && entry.Empty && len(stamp.Signatures) == 0:
+		return "" // a column without values is not worth a commit
+	case !signed:
+		return "its values are not signed"
+	case signature == c.Signature(p.URL, f):
+		return ""
+	case known && stamp.RecordedAt > entry.Version:
+		// The files that we checked were signed again under another URL.
+		// Signing them back could go on for ever.
+		return ""
+	default:
+		return "its inputs have changed since it was signed"
+	}
+}
+
+func (p *planner) addStep(c *computed.Column, at int, step Step) {
+	task := &p.tasks[at]
+	task.Steps = append(task.Steps, step)
+	for _, upstream := range c.Upstream {
+		if p.progress[upstream][at] != settled {
+			continue
+		}
+		if entry, _ := p.entry(upstream, at); !entry.Unusable().IsZero() {
+			if task.Unusable == nil {
+				task.Unusable = map[int32]state.Rows{}
+			}
+			task.Unusable[upstream.Field.ID] = entry.Unusable()
+		}
+	}
+}

@@ -1,0 +1,199 @@
+// Package policy holds the config, and decides from it what a pass does.
+package policy
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"lancekeeper/internal/computed"
+)
+
+// Rules are the settings in force for one table. The zero value fills every
+// column at once, under the contract that it was declared with.
+type Rules struct {
+	// Settle is the pause in a burst of commits that starts a pass, and
+	// MaxDelay the longest wait for one.
+	Settle, MaxDelay time.Duration
+	// CommitGap is the least time between two of our fills.
+	CommitGap time.Duration
+	// URL is where writers open the table, if that is not where we do.
+	URL string
+
+	catchUp *schedule
+	zone    *time.Location
+	// layers hold the column settings, the least specific first.
+	layers []layer
+}
+
+// layer is the column settings of one place in the config.
+type layer struct {
+	all   columnSettings
+	named map[string]columnSettings
+}
+
+type contract string
+
+const (
+	auto      contract = "auto"
+	recompute contract = "recompute"
+	keep      contract = "keep"
+)
+
+type columnSettings struct {
+	contract *contract
+	stops    *bool
+	schedule *schedule
+}
+
+// ColumnRules are the settings in force for one column.
+type ColumnRules struct {
+	contract contract
+	stops    bool
+	schedule cron.Schedule // nil: as commits come
+}
+
+// Column returns the rules of a column. Its own settings beat any table's.
+func (r Rules) Column(name string) ColumnRules {
+	var rules ColumnRules
+	apply := func(s columnSettings) {
+		override(&rules.contract, s.contract)
+		override(&rules.stops, s.stops)
+		if s.schedule != nil {
+			rules.schedule = s.schedule.in(r.zone)
+		}
+	}
+	for _, l := range r.layers {
+		apply(l.all)
+	}
+	for _, l := range r.layers {
+		apply(l.named[name])
+	}
+	return rules
+}
+
+// Follows reports whether the column's values follow its inputs.
+func (r ColumnRules) Follows(c *computed.Column) bool {
+	return r.contract == recompute || r.contract != keep && c.IsStamped()
+}
+
+// IsScheduled reports whether the daemon fills the column only at set times.
+func (r ColumnRules) IsScheduled() bool { return r.schedule != nil }
+
+// NextWake returns the first time after now at which the table is due a pass
+// without any commit, or zero if there is none.
+func (r Rules) NextWake(now time.Time) time.Time {
+	schedules := []cron.Schedule{r.catchUp.in(r.zone)}
+	for _, l := range r.layers {
+		for name := range l.named {
+			schedules = append(schedules, r.Column(name).schedule)
+		}
+	}
+	var first time.Time
+	for _, s := range schedules {
+		if s == nil {
+			continue
+		}
+		if next := s.Next(now); first.IsZero() || next.Before(first) {
+			first = next
+		}
+	}
+	return first
+}
+
+func override[T any](value, with *T) {
+	if with != nil {
+		*value = *with
+	}
+}
+
+// tableSettings are the keys that `defaults` and a `tables` entry share.
+type tableSettings struct {
+	settle, maxDelay, commitGap *time.Duration
+	catchUp                     *schedule
+	zone                        *time.Location
+	layer
+}
+
+func (r *Rules) apply(s tableSettings) {
+	override(&r.Settle, s.settle)
+	override(&r.MaxDelay, s.maxDelay)
+	override(&r.CommitGap, s.commitGap)
+	if s.catchUp != nil {
+		r.catchUp = s.catchUp
+	}
+	if s.zone != nil {
+		r.zone = s.zone
+	}
+	r.layers = append(r.layers, layer{s.all, maps.Clone(s.named)})
+}
+
+// entry is one item of `tables`.
+type entry struct {
+	path    string // resolved; may be a glob
+	url     string
+	exclude []string
+	tableSettings
+}
+
+// Rules returns the rules of the table at a resolved location, and false if
+// the config excludes it. Every entry that covers the table applies, the more
+// specific over the less.
+func (c *Config) Rules(table string) (Rules, bool) {
+	rules := Rules{
+		Settle:    100 * time.Millisecond,
+		MaxDelay:  2 * time.Second,
+		CommitGap: 250 * time.Millisecond,
+		catchUp:   everyQuarterHour,
+	}
+	rules.apply(c.defaults)
+	covering := slices.DeleteFunc(slices.Clone(c.entries), func(e entry) bool { return e.specificity(table) < 0 })
+	slices.SortStableFunc(covering, func(a, b entry) int { return a.specificity(table) - b.specificity(table) })
+	included := true
+	for _, e := range covering {
+		if e.excludes(table) {
+			included = false
+			continue
+		}
+		// Only naming the table itself brings it back.
+		included = included || e.path == table
+		rules.apply(e.tableSettings)
+		if e.url != "" {
+			rules.URL = e.url + strings.TrimPrefix(table, e.path)
+		}
+	}
+	return rules, included
+}
+
+// specificity ranks how closely the entry names a table; -1 means not at all.
+func (e entry) specificity(table string) int {
+	const rank = 1 << 16 // among globs, the longer one is the closer
+	folder := table[:max(strings.LastIndexByte(table, '/'), 1)]
+	switch {
+	case e.path == table:
+		return 3 * rank
+	case matches(e.path, table):
+		return 2*rank + len(e.path)
+	case e.path == folder:
+		return rank
+	case matches(e.path, folder):
+		return len(e.path)
+	}
+	return -1
+}
+
+func (e entry) excludes(table string) bool {
+	name := path.Base(table)
+	return slices.ContainsFunc(e.exclude, func(pattern string) bool {
+		return matches(pattern, name) || matches(pattern, strings.TrimSuffix(name, ".lance")) || matches(pattern, table)
+	})
+}
+
+func matches(pattern, name string) bool {
+	ok, _ := path.Match(pattern, name)
+	return ok
+}
