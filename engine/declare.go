@@ -1,0 +1,35 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"lancekeeper/internal/computed"
+	"lancekeeper/internal/lance"
+)
+
+// ErrDeclaration marks a name or an expression that cannot be declared.
+var ErrDeclaration = errors.New("cannot declare")
+
+// Declare adds a computed column as LanceDB 0.40 would, without filling it.
+// It returns the column's type and the version that it appears in.
+func (e *Engine) Declare(ctx context.Context, table, name, expression string) (dataType string, version uint64, err error) {
+	s, err := e.open(table)
+	if err != nil {
+		return "", 0, err
+	}
+	outcome, err := lance.NewTable(s).Update(ctx, func(head *lance.Snapshot) (lance.Change, error) {
+		change, err := computed.Declare(head, name, expression)
+		if err != nil {
+			return nil, fmt.Errorf("%w %q: %w", ErrDeclaration, name, err)
+		}
+		field, err := change.Field.Arrow()
+		dataType = fmt.Sprint(field.Type)
+		return change, err
+	})
+	if err != nil {
+		return "", 0, err
+	}
+	return dataType, outcome.Head.Version(), nil
+}

@@ -1,0 +1,138 @@
+// Package engine brings tables up to date: it runs a plan's tasks into staged
+// files, and commits those that still hold.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"lancekeeper/internal/state"
+	"lancekeeper/internal/store"
+	"lancekeeper/policy"
+)
+
+// Options configure an Engine. Zero values take the defaults.
+type Options struct {
+	// Workers is how many batches are computed at once; one a core by default.
+	Workers int
+	// Memory is the budget in bytes for the data in flight.
+	Memory int64
+	// StateDir keeps the cache between runs; without it, memory does.
+	StateDir string
+	Log      *slog.Logger
+}
+
+// DefaultMemory is the budget where none is given.
+const DefaultMemory = 1 << 30
+
+// Engine runs passes. Passes over different tables may run at once, and then
+// take turns on the same workers.
+type Engine struct {
+	workers    int
+	batchBytes int64
+	stateDir   state.Dir
+	log        *slog.Logger
+
+	// Both are first come, first served, and a pass queues for at most
+	// `workers` places, which is what makes tables take turns. A core is held
+	// for one batch or one plan; a scan, with its buffers, for a fragment.
+	cores, scans *semaphore.Weighted
+
+	tables sync.Map // location to *memory
+
+	// Tests replace these.
+	open  func(location string) (store.Store, error)
+	group groupLimits
+}
+
+// memory is what an Engine keeps of a table between passes.
+type memory struct {
+	sync.Mutex  // held for a pass
+	cache       state.Cache
+	lastPublish time.Time
+}
+
+// New returns an Engine.
+func New(o Options) *Engine {
+	workers := cmp.Or(o.Workers, runtime.GOMAXPROCS(0))
+	scans := 2 * int64(workers)
+	return &Engine{
+		workers: workers,
+		// A batch lives in several forms at once, and the collector needs room.
+		// Beyond a few megabytes, larger ones only miss the processor's caches.
+		batchBytes: min(cmp.Or(o.Memory, DefaultMemory)/scans/16, 4<<20),
+		stateDir:   state.Dir(o.StateDir),
+		log:        cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		cores:      semaphore.NewWeighted(int64(workers)),
+		scans:      semaphore.NewWeighted(scans),
+		open:       store.At,
+		group:      groupLimits{fragments: 512, bytes: 1 << 30, age: 5 * time.Second},
+	}
+}
+
+// Request names a table and what to do for it.
+type Request struct {
+	Table string // a resolved location
+	Rules policy.Rules
+	// Columns limits the work to these and the computed columns they read.
+	Columns []string
+	// Progress, if set, is told of rows as they are planned and as they are
+	// done, from several goroutines.
+	Progress func(planned, done int64)
+}
+
+// CatchUp fills all that is due now, schedules or not, and follows rows that
+// writers move meanwhile.
+func (e *Engine) CatchUp(ctx context.Context, r Request) Report {
+	return e.withPass(ctx, r, func(p *pass) error {
+		const mostRounds = 8
+		for round := 1; ; round++ {
+			if err := p.round(ctx); err != nil {
+				return err
+			}
+			// What arrives during a later round is not ours to wait for.
+			if len(p.plan.Tasks) == 0 || round > 1 && !p.report.Unfinished || round == mostRounds {
+				return nil
+			}
+		}
+	})
+}
+
+// Tick is a daemon's pass: it fills what is due in the newest version, once,
+// and leaves columns to their schedules.
+func (e *Engine) Tick(ctx context.Context, r Request) Report {
+	return e.withPass(ctx, r, func(p *pass) error {
+		p.now = time.Now()
+		if err := p.round(ctx); err != nil {
+			return err
+		}
+		p.recordScheduledRuns()
+		return nil
+	})
+}
+
+// DryRun reports the plan with its reasons, and changes nothing.
+func (e *Engine) DryRun(ctx context.Context, r Request) Report {
+	return e.withPass(ctx, r, func(p *pass) error {
+		p.readOnly, p.explains = true, true
+		return p.replan(ctx)
+	})
+}
+
+// Forget frees what the engine keeps in memory of a table that is gone.
+func (e *Engine) Forget(table string) { e.tables.Delete(table) }
+
+// onCore runs work when a worker is free.
+func (e *Engine) onCore(ctx context.Context, work func() error) error {
+	if err := e.cores.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer e.cores.Release(1)
+	return work()
+}

@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"runtime/debug"
+	"time"
+
+	"lancekeeper/internal/computed"
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/state"
+	"lancekeeper/internal/store"
+	"lancekeeper/policy"
+)
+
+// pass is one visit to one table.
+type pass struct {
+	*Engine
+	Request
+	*memory
+	table *lance.Table
+	url   string
+	log   *slog.Logger
+
+	now      time.Time // zero unless schedules count
+	readOnly bool
+	explains bool
+
+	// The version last planned, and its plan.
+	snapshot *lance.Snapshot
+	columns  computed.Columns
+	plan     policy.Plan
+
+	blocked    map[int32]error
+	deletions  deletionChecks
+	cacheDirty bool
+	work       map[int32]*Work
+	report     Report
+}
+
+func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error) Report {
+	known, _ := e.tables.LoadOrStore(r.Table, &memory{})
+	p := &pass{
+		Engine: e, Request: r, memory: known.(*memory),
+		log:     e.log.With("table", r.Table, "pass", rand.Text()[:8]),
+		blocked: map[int32]error{},
+		work:    map[int32]*Work{},
+		report:  Report{Table: r.Table},
+	}
+	p.Lock()
+	defer p.Unlock()
+	err := p.guarded(func() error {
+		if err := p.openTable(); err != nil {
+			return err
+		}
+		defer p.saveCache()
+		return run(p)
+	})
+	if err != nil && ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	return p.finishReport(err)
+}
+
+// guarded keeps a panic over one table from ending the work on the others.
+func (p *pass) guarded(work func() error) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			p.log.Error("panic", "value", r, "stack", string(debug.Stack()))
+			err = fmt.Errorf("a bug in lancekeeper: %v", r)
+		}
+	}()
+	return work()
+}
+
+func (p *pass) openTable() error {
+	s, err := p.open(p.Table)
+	if err != nil {
+		return err
+	}
+	p.table, p.url = lance.NewTable(s), s.URL()
+	p.deletions = deletionChecks{table: p.table}
+	if p.url = cmp.Or(p.Rules.URL, p.url); store.IsLocal(p.url) {
+		p.url = store.FileURL(p.url)
+	}
+	if p.cache.Entries == nil {
+		if p.cache, err = p.stateDir.Load(p.Table); err != nil {
+			p.log.Warn("checking the table again, as its state is unreadable", "error", err)
+		}
+	}
+	return nil
+}
+
+func (p *pass) saveCache() {
+	if !p.cacheDirty || p.readOnly {
+		return
+	}
+	p.cacheDirty = false
+	if err := p.stateDir.Save(p.Table, p.cache); err != nil {
+		p.log.Warn("cannot save the state, so the next start checks the table again; see --state-dir", "error", err)
+	}
+}
+
+// round runs the plan of the newest version, and plans again for the report.
+func (p *pass) round(ctx context.Context) error {
+	if p.snapshot == nil {
+		if err := p.replan(ctx); err != nil {
+			return err
+		}
+	}
+	p.report.Unfinished = false
+	for len(p.plan.Tasks) > 0 {
+		err := p.runPlan(ctx)
+		// Staged files may hold a column that has just been given up, so the
+		// others start again without it. Each turn blocks at least one more.
+		failure, gaveUp := errors.AsType[*columnError](err)
+		if gaveUp {
+			p.block(failure)
+		} else if err != nil {
+			return err
+		}
+		if err := p.replan(ctx); err != nil || !gaveUp {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) block(failure *columnError) {
+	for _, field := range failure.fields {
+		p.blocked[field] = failure.cause
+	}
+	if failure.entry.Stopped {
+		key := state.Key{Field: failure.fields[0], Fragment: failure.fragment}
+		maps.DeleteFunc(p.cache.Entries, func(k state.Key, e state.Entry) bool { return k.Field == key.Field && e.Stopped })
+		p.cache.Entries[key], p.cacheDirty = failure.entry, true
+	}
+}
+
+// replan gathers the facts of the newest version and plans from them.
+func (p *pass) replan(ctx context.Context) error {
+	return p.onCore(ctx, func() error {
+		head, err := p.table.Head(ctx)
+		if err != nil {
+			return err
+		}
+		if err := p.table.CheckWritable(ctx, head); err != nil {
+			return err
+		}
+		columns := computed.Bind(head)
+		stamps := map[int32]computed.Stamp{}
+		for _, c := range columns {
+			if c.Blocked == nil && p.Rules.Column(c.Name()).Follows(c) {
+				if stamps[c.Field.ID], err = c.ReadStamp(ctx, p.table.Store); err != nil {
+					return fmt.Errorf("the signatures of column %q: %w", c.Name(), err)
+				}
+			}
+		}
+		p.refreshCache(ctx, head, columns)
+		p.snapshot, p.columns = head, columns
+		p.plan = policy.Decide(policy.Facts{
+			Table: p.Table, URL: p.url, Snapshot: head, Columns: columns, Stamps: stamps,
+			Cache: p.cache, Rules: p.Rules, Only: p.Columns, Blocked: p.blocked, Now: p.now,
+		})
+		return nil
+	})
+}
+
+// refreshCache drops what is gone, and carries entries over deletes, which
+// change no value and so should cost no scan.
+func (p *pass) refreshCache(ctx context.Context, head *lance.Snapshot, columns computed.Columns) {
+	maps.DeleteFunc(p.cache.Columns, func(field int32, _ state.History) bool { return columns.ByID(field) == nil })
+	for key, entry := range p.cache.Entries {
+		fragment := head.Fragment(key.Fragment)
+		keep := fragment != nil && columns.ByID(key.Field) != nil
+		if keep && entry.HoldsWith(lance.DeletionPath(fragment)) {
+			continue
+		}
+		p.cacheDirty = true
+		delete(p.cache.Entries, key)
+		if !keep {
+			continue
+		}
+		if deleted, ok := p.deletions.stillDeleted(ctx, entry.Deletions, fragment); ok {
+			if entry, ok = entry.AfterDeleting(lance.DeletionPath(fragment), deleted); ok {
+				p.cache.Entries[key] = entry
+			}
+		}
+	}
+}
+
+// recordScheduledRuns ends the turn of the scheduled columns that had one.
+func (p *pass) recordScheduledRuns() {
+	for _, c := range p.plan.Columns {
+		if c.NextRun.IsZero() && !p.report.Unfinished && p.Rules.Column(c.Column.Name()).IsScheduled() {
+			history := p.cache.Columns[c.Column.Field.ID]
+			history.LastRun = p.now
+			p.cache.Columns[c.Column.Field.ID], p.cacheDirty = history, true
+		}
+	}
+}

@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"lancekeeper/internal/computed"
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/state"
+	"lancekeeper/internal/store"
+)
+
+// publish commits what still holds of a group, signs it and settles it. It
+// owns the group's files.
+func (p *pass) publish(ctx context.Context, group []*staged) error {
+	// Lance wants the same fields in every file of one commit.
+	var done []*staged
+	unpublished := map[string][]*staged{}
+	for _, s := range group {
+		if s.file == nil {
+			done = append(done, s)
+		} else {
+			fields := fmt.Sprint(s.file.GetFields())
+			unpublished[fields] = append(unpublished[fields], s)
+		}
+	}
+	defer func() {
+		for _, left := range unpublished {
+			p.discard(ctx, left...)
+		}
+	}()
+
+	turn := &commitTurn{pass: p}
+	defer turn.end()
+	for _, fields := range slices.Sorted(maps.Keys(unpublished)) {
+		if err := turn.begin(ctx); err != nil {
+			return err
+		}
+		files := unpublished[fields]
+		delete(unpublished, fields)
+		committed, err := p.commitFiles(ctx, files)
+		if err != nil {
+			return err
+		}
+		done = append(done, committed...)
+	}
+	version, err := p.sign(ctx, turn, done)
+	if err != nil {
+		return fmt.Errorf("signing the filled fragments: %w", err)
+	}
+	for _, s := range done {
+		for _, c := range s.columns {
+			c.entry.Version = version
+			p.cache.Entries[state.Key{Field: c.field, Fragment: s.fragment}], p.cacheDirty = c.entry, true
+		}
+	}
+	turn.end()
+	p.saveCache()
+	return nil
+}
+
+// commitTurn is our turn to commit: after the gap, and while nobody holds the
+// table. It is taken only once there is something to commit.
+type commitTurn struct {
+	pass    *pass
+	release func()
+}
+
+func (t *commitTurn) begin(ctx context.Context) (err error) {
+	if t.release != nil {
+		return nil
+	}
+	select {
+	case <-time.After(time.Until(t.pass.lastPublish.Add(t.pass.Rules.CommitGap))):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	t.release, err = t.pass.table.Store.Exclude(ctx, func() {
+		t.pass.log.Info("waiting to commit: the table is held")
+	})
+	return err
+}
+
+func (t *commitTurn) end() {
+	if t.release != nil {
+		t.release()
+		t.release, t.pass.lastPublish = nil, time.Now()
+	}
+}
+
+// commitFiles publishes, in one commit, the files whose preconditions hold in
+// the newest version, and removes the others.
+func (p *pass) commitFiles(ctx context.Context, files []*staged) ([]*staged, error) {
+	var valid []*staged
+	outcome, err := p.table.Update(ctx, func(head *lance.Snapshot) (lance.Change, error) {
+		valid = nil
+		columns, change := computed.Bind(head), lance.ReplaceData{}
+		for _, s := range files {
+			if ok, err := p.fileHolds(ctx, head, columns, s); err != nil {
+				return nil, err
+			} else if ok {
+				valid, change[s.fragment] = append(valid, s), s.file
+			}
+		}
+		if len(change) == 0 {
+			return nil, nil
+		}
+		return change, nil
+	})
+	p.countCommit(outcome)
+	if err != nil && !errors.Is(err, lance.ErrUnknownOutcome) {
+		valid = nil
+	}
+	for _, s := range files {
+		if !slices.Contains(valid, s) {
+			p.report.Unfinished = true
+			p.discard(ctx, s)
+		}
+	}
+	if err != nil || !outcome.Committed {
+		return nil, err
+	}
+
+	// The new file is part of the basis now.
+	columns := computed.Bind(outcome.Head)
+	for _, s := range valid {
+		bases := computed.Bases{}
+		for i, c := range s.columns {
+			s.columns[i].entry.Basis = bases.Of(columns.ByID(c.field), outcome.Head.Fragment(s.fragment))
+			p.countWritten(c)
+		}
+	}
+	p.log.Debug("committed", "version", outcome.Head.Version(), "fragments", len(valid), "conflicts", outcome.Conflicts)
+	return valid, nil
+}
+
+func (p *pass) fileHolds(ctx context.Context, head *lance.Snapshot, columns computed.Columns, s *staged) (bool, error) {
+	version, err := head.FileVersion()
+	if err != nil || version.Major != s.file.GetMajorVersion() || version.Minor != s.file.GetMinorVersion() {
+		return false, err
+	}
+	for _, c := range s.columns {
+		if !p.holds(ctx, head, columns.ByID(c.field), s.fragment, c.entry) {
+			return false, nil
+		}
+	}
+	// A cleanup with delete_unverified, or a drop, takes staged files too.
+	return store.Exists(ctx, p.table.Store, lance.DataPath(s.file))
+}
+
+// holds reports whether the work behind an entry is still right in head.
+func (p *pass) holds(ctx context.Context, head *lance.Snapshot, c *computed.Column, fragment uint64, entry state.Entry) bool {
+	f := head.Fragment(fragment)
+	return f != nil && c != nil && c.Blocked == nil && c.Basis(f) == entry.Basis &&
+		p.deletions.noneRestored(ctx, entry.Deletions, f)
+}

@@ -1,0 +1,199 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/store"
+	"lancekeeper/policy"
+)
+
+// State is where a table or a column stands. A table has its worst column's.
+type State string
+
+// The states, from best to worst.
+const (
+	Current    State = "current"
+	Pending    State = "pending"
+	FailedRows State = "failed_rows"
+	// Blocked is a refusal: trying again does not help.
+	Blocked State = "blocked"
+	// Error is a pass that broke off, as on an I/O error.
+	Error State = "error"
+)
+
+func worse(a, b State) State {
+	order := []State{Current, Pending, FailedRows, Blocked, Error}
+	return order[max(slices.Index(order, a), slices.Index(order, b))]
+}
+
+// Report is what a pass did for a table, and what is left.
+type Report struct {
+	Table  string `json:"table"`
+	State  State  `json:"state"`
+	Reason string `json:"reason,omitempty"`
+	// Version is the newest that the pass saw.
+	Version   uint64 `json:"version"`
+	Commits   int    `json:"commits"`
+	Conflicts int    `json:"conflicts"`
+	// RowsWasted were computed for files that could not be committed.
+	RowsWasted int64 `json:"rows_wasted"`
+	// Unfinished means that writers outran some of the planned work.
+	Unfinished bool           `json:"unfinished,omitempty"`
+	Columns    []ColumnReport `json:"columns"`
+	// Err is the cause of Reason.
+	Err error `json:"-"`
+}
+
+// ColumnReport is a Report's part on one column.
+type ColumnReport struct {
+	Name     string `json:"name"`
+	State    State  `json:"state"`
+	Reason   string `json:"reason,omitempty"`
+	Contract string `json:"contract,omitempty"`
+	Work
+	// RowsPending is at most how many rows are yet to get or change their value.
+	RowsPending int64 `json:"rows_pending"`
+	// RowsFailed counts earlier passes' too, and Failures names the first.
+	RowsFailed int64 `json:"rows_failed"`
+	// RowsWaiting are null because a computed input failed.
+	RowsWaiting int64         `json:"rows_waiting"`
+	Failures    []Row         `json:"failures,omitempty"`
+	LastFill    time.Time     `json:"last_fill,omitzero"`
+	Plan        []PlannedLook `json:"plan,omitempty"`
+}
+
+// Work is what one pass did for a column.
+type Work struct {
+	// RowsComputed reached the expression, and RowsWritten got a new value.
+	RowsComputed     int64 `json:"rows_computed"`
+	RowsWritten      int64 `json:"rows_written"`
+	FragmentsWritten int   `json:"fragments_written"`
+}
+
+// Row names a row by Lance's _rowaddr and its two halves.
+type Row struct {
+	Address  uint64 `json:"row_address"`
+	Fragment uint64 `json:"fragment"`
+	Offset   uint32 `json:"offset"`
+	Error    string `json:"error,omitempty"`
+}
+
+// PlannedLook says why a fragment needs a look.
+type PlannedLook struct {
+	Fragment uint64 `json:"fragment"`
+	Rows     int64  `json:"rows"`
+	Reason   string `json:"reason"`
+}
+
+const mostRowsNamed = 20
+
+func (p *pass) workOn(field int32) *Work {
+	if p.work[field] == nil {
+		p.work[field] = &Work{}
+	}
+	return p.work[field]
+}
+
+func (p *pass) countComputed(s *staged) {
+	for _, c := range s.columns {
+		p.workOn(c.field).RowsComputed += c.computed
+	}
+}
+
+func (p *pass) countWritten(c stagedColumn) {
+	if c.changed == 0 {
+		return
+	}
+	work := p.workOn(c.field)
+	work.RowsWritten += c.changed
+	work.FragmentsWritten++
+	history := p.cache.Columns[c.field]
+	history.LastFill = time.Now().UTC().Truncate(time.Millisecond)
+	p.cache.Columns[c.field], p.cacheDirty = history, true
+}
+
+func (p *pass) countCommit(outcome lance.Outcome) {
+	p.report.Conflicts += outcome.Conflicts
+	if outcome.Committed {
+		p.report.Commits++
+		p.report.Version = outcome.Head.Version()
+	}
+}
+
+func (p *pass) finishReport(err error) Report {
+	r := p.report
+	r.State, r.Columns = Current, []ColumnReport{}
+	if p.snapshot != nil {
+		r.Version = max(r.Version, p.snapshot.Version())
+		for _, plan := range p.plan.Columns {
+			r.Columns = append(r.Columns, p.columnReport(plan))
+		}
+		r.Columns = append(r.Columns, p.unknownColumns()...)
+	}
+	for _, c := range r.Columns {
+		r.State = worse(r.State, c.State)
+	}
+	if err != nil {
+		r.State, r.Reason, r.Err = Error, err.Error(), err
+		if fault.IsRefusal(err) || errors.Is(err, store.ErrScheme) {
+			r.State = Blocked
+		}
+	}
+	return r
+}
+
+func (p *pass) columnReport(plan policy.ColumnPlan) ColumnReport {
+	field := plan.Column.Field.ID
+	r := ColumnReport{
+		Name: plan.Column.Name(), State: Current, Contract: "keep",
+		Work: *p.workOn(field), LastFill: p.cache.Columns[field].LastFill,
+	}
+	if plan.Follows {
+		r.Contract = "recompute"
+	}
+	for _, u := range plan.Unsettled {
+		r.State = Pending
+		r.RowsPending += u.Rows
+		if u.Deferred {
+			r.Reason = u.Reason
+		}
+		if p.explains {
+			r.Plan = append(r.Plan, PlannedLook{u.Fragment, u.Rows, u.Reason})
+		}
+	}
+	for _, s := range plan.Settled {
+		r.RowsFailed += s.Failed.Count()
+		r.RowsWaiting += s.Waiting.Count()
+		for _, e := range s.Errors[:min(len(s.Errors), mostRowsNamed-len(r.Failures))] {
+			r.Failures = append(r.Failures, Row{lance.RowAddress(s.Fragment, e.Offset), s.Fragment, e.Offset, e.Message})
+		}
+	}
+	switch {
+	case plan.Blocked != nil:
+		r.State, r.Reason = Blocked, plan.Blocked.Error()
+	case r.RowsFailed+r.RowsWaiting > 0:
+		r.State = FailedRows
+	}
+	return r
+}
+
+// unknownColumns refuses the requested names that are not computed columns.
+func (p *pass) unknownColumns() (refused []ColumnReport) {
+	for i, name := range p.Columns {
+		field := p.snapshot.Field(name)
+		if slices.Index(p.Columns, name) < i || field != nil && p.columns.ByID(field.ID) != nil {
+			continue
+		}
+		reason := fmt.Sprintf("the table has no column %q", name)
+		if field != nil {
+			reason = fmt.Sprintf("%q is a plain column, not a computed one", name)
+		}
+		refused = append(refused, ColumnReport{Name: name, State: Blocked, Reason: reason})
+	}
+	return refused
+}

@@ -1,0 +1,214 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/pb"
+	"lancekeeper/internal/lance/schema"
+	"lancekeeper/internal/state"
+	"lancekeeper/policy"
+)
+
+// Batches start small, until we have seen how large the results are.
+const (
+	firstBatchRows = 1 << 10
+	mostBatchRows  = 1 << 16
+)
+
+// fragmentScan is one task's single pass over its fragment.
+type fragmentScan struct {
+	pass     *pass
+	task     policy.Task
+	fragment *pb.Fragment
+	deleted  state.Rows
+	reader   *lance.FragmentReader
+	sources  map[string]*source
+	fills    []*fill
+	file     *lance.DataFileWriter // nil until a value changes
+}
+
+// batch is the rows of a fragment being worked on. Row sets count from start.
+type batch struct {
+	start int64
+	rows  int
+	live  rowSet
+}
+
+// source is a stored column. It is opened and read only if a step asks, and
+// once for all that do.
+type source struct {
+	field  *schema.Field
+	cursor *lance.Cursor
+	start  int64
+	values arrow.Array
+}
+
+func (p *pass) scan(ctx context.Context, task policy.Task) (*staged, error) {
+	fragment := p.snapshot.Fragment(task.Fragment)
+	s := &fragmentScan{
+		pass: p, task: task, fragment: fragment,
+		reader: p.table.ReadFragment(fragment), sources: map[string]*source{},
+	}
+	defer s.close()
+	if err := s.prepare(ctx); err != nil {
+		return nil, err
+	}
+	total := int64(fragment.GetPhysicalRows())
+	for start := int64(0); start < total; {
+		rows := int(min(s.batchRows(start), total-start))
+		b := batch{start, rows, allRows(rows).minus(s.deleted.Within(start, rows))}
+		if err := p.onCore(ctx, func() error { return s.runBatch(ctx, b) }); err != nil {
+			return nil, err
+		}
+		start += int64(rows)
+		if p.Progress != nil {
+			p.Progress(0, int64(rows))
+		}
+	}
+	return s.finish()
+}
+
+func (s *fragmentScan) prepare(ctx context.Context) error {
+	deleted, err := s.pass.table.Deleted(ctx, s.fragment)
+	if err != nil {
+		var fields []int32
+		for _, step := range s.task.Steps {
+			fields = append(fields, step.Field)
+		}
+		return blame(err, s.task.Fragment, fields...)
+	}
+	s.deleted = state.RowsOf(deleted)
+	for _, step := range s.task.Steps {
+		f, err := s.newFill(ctx, step)
+		if err != nil {
+			return blame(err, s.task.Fragment, step.Field)
+		}
+		s.fills = append(s.fills, f)
+	}
+	return nil
+}
+
+// source opens a column, which may be a part of a struct.
+func (s *fragmentScan) source(ctx context.Context, field *schema.Field) (*source, error) {
+	key := fmt.Sprint(lance.FieldIDs(field))
+	if s.sources[key] == nil {
+		cursor, err := s.reader.Cursor(ctx, field)
+		if err != nil {
+			return nil, err
+		}
+		s.sources[key] = &source{field: field, cursor: cursor}
+	}
+	return s.sources[key], nil
+}
+
+func (src *source) read(b batch) (arrow.Array, error) {
+	if src.values == nil || src.start != b.start {
+		values, err := src.cursor.Read(b.start, b.rows)
+		if err != nil {
+			return nil, err
+		}
+		src.start, src.values = b.start, values
+	}
+	return src.values, nil
+}
+
+// batchRows fits a batch, inputs and results, into the engine's budget.
+func (s *fragmentScan) batchRows(start int64) int64 {
+	rowBytes := int64(1)
+	for _, src := range s.sources {
+		rowBytes += src.cursor.RowBytes()
+	}
+	for _, f := range s.fills {
+		rowBytes += f.resultRowBytes
+	}
+	rows := min(max(s.pass.batchBytes/rowBytes, 1), mostBatchRows)
+	if start == 0 {
+		return min(rows, firstBatchRows)
+	}
+	if rows > firstBatchRows {
+		rows -= rows % firstBatchRows // whole blocks of the bit-packed encodings
+	}
+	return rows
+}
+
+func (s *fragmentScan) runBatch(ctx context.Context, b batch) error {
+	for _, f := range s.fills {
+		if err := f.run(b); err != nil {
+			return blame(err, s.task.Fragment, f.Field)
+		}
+		if err := s.store(ctx, f, b); err != nil {
+			return blame(err, s.task.Fragment, f.Field)
+		}
+	}
+	return nil
+}
+
+// store writes a column's batch. A column joins the file at its first changed
+// value, with the stored rows before it, so one that never changes keeps its
+// file and its place in the indexes.
+func (s *fragmentScan) store(ctx context.Context, f *fill, b batch) error {
+	if s.pass.readOnly || f.writer == nil && len(f.changed) == 0 {
+		return nil
+	}
+	if f.writer == nil {
+		if err := s.startColumn(ctx, f, b); err != nil {
+			return err
+		}
+	}
+	values, err := f.current(b)
+	if err != nil {
+		return err
+	}
+	return f.writer.Append(values)
+}
+
+func (s *fragmentScan) startColumn(ctx context.Context, f *fill, b batch) error {
+	version, err := s.pass.snapshot.FileVersion()
+	if err == nil && s.file == nil {
+		s.file, err = s.pass.table.CreateDataFile(ctx, version)
+	}
+	if err == nil {
+		f.writer, err = s.file.AddColumn(f.column.Field)
+	}
+	if err != nil {
+		return err
+	}
+	step := s.batchRows(b.start)
+	for start := int64(0); start < b.start; start += step {
+		stored, err := f.stored.cursor.Read(start, int(min(step, b.start-start)))
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(f.writer.Append(stored), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *fragmentScan) finish() (*staged, error) {
+	result := &staged{fragment: s.task.Fragment}
+	for _, f := range s.fills {
+		result.columns = append(result.columns, f.result())
+	}
+	if s.file == nil {
+		return result, nil
+	}
+	var err error
+	if result.file, err = s.file.Finish(); err != nil {
+		return nil, err
+	}
+	return result, nil
+}
+
+func (s *fragmentScan) close() {
+	if s.file != nil {
+		s.file.Abort()
+	}
+	_ = s.reader.Close() // read only, so nothing is lost
+}
