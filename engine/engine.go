@@ -85,6 +85,8 @@ type Request struct {
 	// Progress, if set, is told of rows as they are planned and as they are
 	// done, from several goroutines.
 	Progress func(planned, done int64)
+	// Interim, if set, gets the report so far before each stretch of work.
+	Interim func(Report)
 }
 
 // CatchUp fills all that is due now, schedules or not, and follows rows that

@@ -35,6 +35,7 @@ type pass struct {
 	snapshot *lance.Snapshot
 	columns  computed.Columns
 	plan     policy.Plan
+	finished map[uint64]bool // the fragments of its tasks that are settled by now
 
 	blocked    map[int32]error
 	deletions  deletionChecks
@@ -64,7 +65,7 @@ func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error)
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()
 	}
-	return p.finishReport(err)
+	return p.reportSoFar(err)
 }
 
 // guarded keeps a panic over one table from ending the work on the others.
@@ -162,7 +163,7 @@ func (p *pass) replan(ctx context.Context) error {
 			}
 		}
 		p.refreshCache(ctx, head, columns)
-		p.snapshot, p.columns = head, columns
+		p.snapshot, p.columns, p.finished = head, columns, map[uint64]bool{}
 		p.plan = policy.Decide(policy.Facts{
 			Table: p.Table, URL: p.url, Snapshot: head, Columns: columns, Stamps: stamps,
 			Cache: p.cache, Rules: p.Rules, Only: p.Columns, Blocked: p.blocked, Now: p.now,

@@ -53,6 +53,7 @@ func (p *pass) publish(ctx context.Context, group []*staged) error {
 		return fmt.Errorf("signing the filled fragments: %w", err)
 	}
 	for _, s := range done {
+		p.finished[s.fragment] = true
 		for _, c := range s.columns {
 			c.entry.Version = version
 			p.cache.Entries[state.Key{Field: c.field, Fragment: s.fragment}], p.cacheDirty = c.entry, true

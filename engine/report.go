@@ -26,6 +26,14 @@ const (
 	Error State = "error"
 )
 
+// StateOf tells a refusal from an error that may pass.
+func StateOf(err error) State {
+	if fault.IsRefusal(err) || errors.Is(err, store.ErrScheme) {
+		return Blocked
+	}
+	return Error
+}
+
 func worse(a, b State) State {
 	order := []State{Current, Pending, FailedRows, Blocked, Error}
 	return order[max(slices.Index(order, a), slices.Index(order, b))]
@@ -125,7 +133,13 @@ func (p *pass) countCommit(outcome lance.Outcome) {
 	}
 }
 
-func (p *pass) finishReport(err error) Report {
+func (p *pass) tellInterim() {
+	if p.Interim != nil {
+		p.Interim(p.reportSoFar(nil))
+	}
+}
+
+func (p *pass) reportSoFar(err error) Report {
 	r := p.report
 	r.State, r.Columns = Current, []ColumnReport{}
 	if p.snapshot != nil {
@@ -139,10 +153,7 @@ func (p *pass) finishReport(err error) Report {
 		r.State = worse(r.State, c.State)
 	}
 	if err != nil {
-		r.State, r.Reason, r.Err = Error, err.Error(), err
-		if fault.IsRefusal(err) || errors.Is(err, store.ErrScheme) {
-			r.State = Blocked
-		}
+		r.State, r.Reason, r.Err = StateOf(err), err.Error(), err
 	}
 	return r
 }
@@ -157,6 +168,9 @@ func (p *pass) columnReport(plan policy.ColumnPlan) ColumnReport {
 		r.Contract = "recompute"
 	}
 	for _, u := range plan.Unsettled {
+		if !u.Deferred && p.finished[u.Fragment] {
+			continue
+		}
 		r.State = Pending
 		r.RowsPending += u.Rows
 		if u.Deferred {

@@ -79,6 +79,7 @@ func (p *pass) runPlan(ctx context.Context) error {
 	}
 	defer func() { p.discard(ctx, group...) }()
 
+	p.tellInterim()
 	tasks := p.startTasks(ctx, p.plan.Tasks)
 	defer func() { p.discard(ctx, tasks.stop()...) }()
 	for {
@@ -110,6 +111,7 @@ func (p *pass) runPlan(ctx context.Context) error {
 		if err := publish(); err != nil {
 			return err
 		}
+		p.tellInterim()
 	}
 }
 

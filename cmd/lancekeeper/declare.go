@@ -1,0 +1,45 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"lancekeeper/engine"
+	"lancekeeper/internal/store"
+	"lancekeeper/policy"
+)
+
+func (a *app) declareCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "declare TABLE NAME SQL",
+		Short: "Declare a computed column, as LanceDB 0.40 would",
+		Long: `Declare a computed column, as LanceDB 0.40 would. Its rows stay null until
+once or run fills them. Put -- before SQL that starts with a minus sign.`,
+		Example: "  lancekeeper declare ./db/orders.lance total 'price * quantity'",
+		Args:    cobra.ExactArgs(3),
+		RunE: func(command *cobra.Command, args []string) error {
+			table, err := store.Resolve(args[0], "")
+			if err != nil {
+				return usageError(err)
+			}
+			ctx, stop := a.untilSignal(command.Context())
+			defer stop()
+			dataType, version, err := a.newEngine(&policy.Config{}).Declare(ctx, table, args[1], args[2])
+			if err != nil {
+				code := exitFailed
+				if errors.Is(err, engine.ErrDeclaration) {
+					code = exitUsage
+				} else if engine.StateOf(err) == engine.Blocked {
+					code = exitSomethingLeft
+				}
+				return exitError{code, fmt.Errorf("%s: %w", table, err)}
+			}
+			var out text
+			out.linef("%s: declared %s (%s) in version %d; lancekeeper once or run fills it", table, args[1], dataType, version)
+			_, err = out.WriteTo(a.stdout)
+			return err
+		},
+	}
+}

@@ -1,0 +1,135 @@
+// Lancekeeper keeps the computed columns of Lance and LanceDB tables current.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"lancekeeper/internal/state"
+)
+
+const (
+	exitFailed        = 1
+	exitUsage         = 2
+	exitSomethingLeft = 3
+)
+
+// exitError ends the program with a code. Without a cause, the command's own
+// output has said why.
+type exitError struct {
+	code  int
+	cause error
+}
+
+func (e exitError) Error() string { return fmt.Sprint(e.cause) }
+func (e exitError) Unwrap() error { return e.cause }
+
+func usageError(cause error) error { return exitError{exitUsage, cause} }
+
+// app is what all commands share.
+type app struct {
+	stdout, stderr      io.Writer
+	stateDir            string
+	logFormat, logLevel string
+	log                 *slog.Logger
+	started             bool // the arguments were accepted
+}
+
+func main() {
+	os.Exit(run(os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func run(args []string, stdout, stderr io.Writer) int {
+	a := &app{stdout: stdout, stderr: stderr}
+	root := a.rootCommand()
+	root.SetArgs(args)
+	command, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	exit, ok := errors.AsType[exitError](err)
+	switch {
+	case ok:
+	case a.started:
+		exit = exitError{exitFailed, err}
+	default:
+		exit = exitError{exitUsage, fmt.Errorf("%w\nSee '%s --help'", err, command.CommandPath())}
+	}
+	if exit.cause != nil {
+		_, _ = fmt.Fprintln(stderr, "lancekeeper:", printableLines(exit.cause.Error()))
+	}
+	return exit.code
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "lancekeeper",
+		Short: "Keep the computed columns of Lance and LanceDB tables current",
+		Long: `Keep the computed columns of Lance and LanceDB tables current.
+
+A PATH is a table (x.lance), a LanceDB database folder, or a glob of either.
+
+Exit codes: 0 everything is current; 1 failed; 2 wrong usage or config;
+3 finished with something left (failed rows, a blocked column or table).`,
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return a.start() },
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.stateDir, "state-dir", "", "`folder` for the cache of what is settled (default $STATE_DIRECTORY, else under $XDG_STATE_HOME)")
+	flags.StringVar(&a.logFormat, "log-format", "text", "text or json")
+	flags.StringVar(&a.logLevel, "log-level", "info", "debug, info, warn or error")
+	root.AddCommand(a.demoCommand(), a.runCommand(), a.onceCommand(), a.declareCommand(), a.checkConfigCommand(), a.versionCommand())
+	return root
+}
+
+func (a *app) start() error {
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(a.logLevel)); err != nil {
+		return fmt.Errorf("--log-level %q: use debug, info, warn or error", a.logLevel)
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); a.logFormat {
+	case "text":
+		a.log = slog.New(slog.NewTextHandler(a.stderr, options))
+	case "json":
+		a.log = slog.New(slog.NewJSONHandler(a.stderr, options))
+	default:
+		return fmt.Errorf("--log-format %q: use text or json", a.logFormat)
+	}
+	if a.stateDir == "" {
+		a.stateDir = string(state.DefaultDir())
+	}
+	a.started = true
+	return nil
+}
+
+// untilSignal ends the context at SIGINT or SIGTERM, and the process at a second.
+func (a *app) untilSignal(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel()
+		if _, second := <-signals; second {
+			a.log.Warn("aborting at the second signal")
+			os.Exit(exitFailed)
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(signals)
+		close(signals)
+		cancel()
+	}
+}

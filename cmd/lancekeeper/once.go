@@ -1,0 +1,125 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"lancekeeper/engine"
+)
+
+func (a *app) onceCommand() *cobra.Command {
+	var t targets
+	var columns []string
+	var dryRun, asJSON bool
+	command := &cobra.Command{
+		Use:   "once [PATH...]",
+		Short: "Catch up and exit",
+		Long: `Fill every computed column that is behind, and exit. Column schedules are for
+the daemon: once does not wait for them.`,
+		Example: "  lancekeeper once ./db\n  lancekeeper once ./db/docs.lance --column digest --dry-run",
+		RunE: func(command *cobra.Command, args []string) error {
+			if err := t.resolve(args); err != nil {
+				return err
+			}
+			ctx, stop := a.untilSignal(command.Context())
+			defer stop()
+			e := a.newEngine(t.config)
+			pass := e.CatchUp
+			if dryRun {
+				pass = e.DryRun
+			}
+			bar := newProgressBar(a.stderr)
+			reports := t.visit(ctx, func(r engine.Request) engine.Report {
+				r.Columns, r.Progress = columns, bar.advance
+				return pass(ctx, r)
+			})
+			bar.close()
+
+			var err error
+			if asJSON {
+				err = writeJSON(a.stdout, document{Format: jsonFormat, DryRun: &dryRun, Tables: reports})
+			} else {
+				err = writeText(a.stdout, reports, describePass)
+			}
+			if err != nil {
+				return err
+			}
+			if name, ok := unknownColumn(columns, reports); ok {
+				return usageError(fmt.Errorf("--column: no table has a computed column %q", name))
+			}
+			return exitFor(reports, func(r engine.Report) bool { return r.Unfinished })
+		},
+	}
+	t.addFlag(command)
+	command.Flags().StringArrayVar(&columns, "column", nil, "fill only the column of this `name`, and the computed columns it reads; may be repeated")
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "print the plan with its reasons, and change nothing")
+	command.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
+	return command
+}
+
+// unknownColumn returns a requested name that is a computed column nowhere.
+func unknownColumn(requested []string, reports []engine.Report) (string, bool) {
+	for _, name := range requested {
+		mayHaveIt := func(r engine.Report) bool {
+			return r.Reason != "" || slices.ContainsFunc(r.Columns, func(c engine.ColumnReport) bool {
+				return c.Name == name && c.Contract != ""
+			})
+		}
+		if !slices.ContainsFunc(reports, mayHaveIt) {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+func describePass(out *text, r engine.Report) {
+	out.linef("%s: %s", r.Table, tableSummary(r))
+	for _, c := range r.Columns {
+		var facts []string
+		if c.RowsWritten > 0 {
+			facts = append(facts, fmt.Sprintf("filled %s in %s", count(c.RowsWritten, "row"), count(c.FragmentsWritten, "fragment")))
+		}
+		if c.RowsPending > 0 {
+			facts = append(facts, count(c.RowsPending, "row")+" pending")
+		}
+		if c.RowsFailed > 0 {
+			facts = append(facts, count(c.RowsFailed, "row")+" failed")
+		}
+		if c.RowsWaiting > 0 {
+			facts = append(facts, count(c.RowsWaiting, "row")+" left null by a failed input")
+		}
+		if c.State == engine.Blocked {
+			facts = append(facts, "blocked: "+c.Reason)
+		}
+		if facts == nil {
+			facts = []string{string(c.State)}
+		}
+		out.linef("  %s: %s", c.Name, strings.Join(facts, "; "))
+		describePlan(out, c.Plan)
+		out.rows(c.Failures, c.RowsFailed)
+	}
+}
+
+// describePlan gives a line to each reason.
+func describePlan(out *text, plan []engine.PlannedLook) {
+	const mostNamed = 8
+	var reasons []string
+	fragments := map[string][]string{}
+	for _, look := range plan {
+		if fragments[look.Reason] == nil {
+			reasons = append(reasons, look.Reason)
+		}
+		fragments[look.Reason] = append(fragments[look.Reason], fmt.Sprint(look.Fragment))
+	}
+	for _, reason := range reasons {
+		ids := fragments[reason]
+		named := strings.Join(ids[:min(len(ids), mostNamed)], ", ")
+		if len(ids) > mostNamed {
+			named += fmt.Sprintf(" and %d more", len(ids)-mostNamed)
+		}
+		out.linef("    fragment %s: %s", named, reason)
+	}
+}

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"lancekeeper/engine"
+)
+
+// jsonFormat is the version of the JSON documents. Keys are only ever added.
+const jsonFormat = 1
+
+type document struct {
+	Format int             `json:"format"`
+	DryRun *bool           `json:"dry_run,omitempty"`
+	Tables []engine.Report `json:"tables"`
+}
+
+func writeJSON(w io.Writer, doc document) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(doc)
+}
+
+// text collects output, to be written at once.
+type text struct{ bytes.Buffer }
+
+func writeText(w io.Writer, reports []engine.Report, describe func(*text, engine.Report)) error {
+	var out text
+	if len(reports) == 0 {
+		out.linef("No tables found.")
+	}
+	for _, r := range reports {
+		describe(&out, r)
+	}
+	_, err := out.WriteTo(w)
+	return err
+}
+
+// linef adds a line. Names and messages come from tables, so what could steer
+// a terminal is escaped.
+func (t *text) linef(format string, args ...any) {
+	t.WriteString(printable(fmt.Sprintf(format, args...)) + "\n")
+}
+
+// rows lists the named rows out of a total.
+func (t *text) rows(named []engine.Row, total int64) {
+	for _, row := range named {
+		t.linef("    row address %d (fragment %d, offset %d): %s", row.Address, row.Fragment, row.Offset, row.Error)
+	}
+	if more := total - int64(len(named)); more > 0 {
+		t.linef("    and %s more", grouped(more))
+	}
+}
+
+func tableSummary(r engine.Report) string {
+	switch {
+	case r.Reason != "":
+		return fmt.Sprintf("%s: %s", r.State, r.Reason)
+	case len(r.Columns) == 0:
+		return fmt.Sprintf("version %d, no computed columns", r.Version)
+	case r.Commits > 0:
+		return fmt.Sprintf("version %d, after %s", r.Version, count(r.Commits, "commit"))
+	default:
+		return fmt.Sprintf("version %d", r.Version)
+	}
+}
+
+func printable(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+func printableLines(s string) string {
+	lines := strings.Split(s, "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+func count[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return grouped(int64(n)) + " " + noun
+}
+
+func grouped(n int64) string {
+	if n < 1000 {
+		return strconv.FormatInt(n, 10)
+	}
+	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
+}

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"io"
+	"os"
+	"sync"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/term"
+)
+
+// progressBar counts rows over all tables. It appears with the first planned
+// row, and only on a terminal.
+type progressBar struct {
+	terminal io.Writer // nil if there is none
+
+	mu       sync.Mutex
+	planned  int64
+	progress *mpb.Progress
+	bar      *mpb.Bar
+}
+
+func newProgressBar(w io.Writer) *progressBar {
+	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		return &progressBar{terminal: w}
+	}
+	return &progressBar{}
+}
+
+func (p *progressBar) advance(planned, done int64) {
+	if p.terminal == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bar == nil {
+		p.progress = mpb.New(mpb.WithOutput(p.terminal), mpb.WithWidth(40))
+		p.bar = p.progress.AddBar(0,
+			mpb.PrependDecorators(decor.Any(func(s decor.Statistics) string {
+				return grouped(s.Current) + " of " + count(s.Total, "row")
+			})),
+			mpb.AppendDecorators(decor.Percentage(), decor.OnComplete(decor.AverageETA(decor.ET_STYLE_GO, decor.WCSyncSpace), "")))
+	}
+	if planned > 0 {
+		p.planned += planned
+		p.bar.SetTotal(p.planned, false)
+	}
+	p.bar.IncrInt64(done)
+}
+
+func (p *progressBar) close() {
+	if p.bar != nil {
+		p.bar.SetTotal(-1, true)
+		p.progress.Wait()
+	}
+}

@@ -1,0 +1,143 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"runtime/debug"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"lancekeeper/engine"
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/store"
+	"lancekeeper/policy"
+	"lancekeeper/watcher"
+)
+
+// targets are the tables that a command line names, by paths or by a config.
+type targets struct {
+	configFile string
+
+	config *policy.Config
+	given  []string // the PATH arguments, resolved
+}
+
+func (t *targets) addFlag(command *cobra.Command) {
+	command.Flags().StringVarP(&t.configFile, "config", "c", "", "config `file`; its tables are used unless a PATH is given")
+}
+
+func (t *targets) resolve(args []string) (err error) {
+	if len(args) == 0 && t.configFile == "" {
+		return usageError(errors.New("name a table or a database folder, or give --config"))
+	}
+	for _, arg := range args {
+		path, err := store.Resolve(arg, "")
+		if err != nil {
+			return usageError(err)
+		}
+		t.given = append(t.given, path)
+	}
+	if t.config, err = t.loadConfig(); err != nil {
+		return usageError(err)
+	}
+	return nil
+}
+
+func (t *targets) loadConfig() (config *policy.Config, err error) {
+	config = &policy.Config{}
+	if t.configFile != "" {
+		if config, err = policy.Load(t.configFile); err != nil {
+			return nil, err
+		}
+	}
+	tuneCollector(cmp.Or(config.Memory, engine.DefaultMemory))
+	return config, nil
+}
+
+// tuneCollector keeps the heap within the budget, unless the environment has its own say.
+func tuneCollector(budget int64) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(budget)
+	}
+}
+
+func (a *app) newEngine(config *policy.Config) *engine.Engine {
+	return engine.New(engine.Options{Workers: config.Workers, Memory: config.Memory, StateDir: a.stateDir, Log: a.log})
+}
+
+// target is a table, or a path that could not be searched.
+type target struct {
+	location string
+	rules    policy.Rules
+	named    bool // on its own, not as one of a folder
+	err      error
+}
+
+func (t *targets) find(ctx context.Context) (all []target) {
+	paths := t.given
+	if len(paths) == 0 {
+		paths = t.config.Paths()
+	}
+	seen := map[string]bool{}
+	for _, path := range paths {
+		found, err := watcher.Find(ctx, path)
+		if err != nil {
+			all = append(all, target{location: path, err: err})
+		}
+		for _, table := range found.Tables {
+			rules, included := t.config.Rules(table)
+			if !seen[table] && (included || found.Named && len(t.given) > 0) {
+				seen[table] = true
+				all = append(all, target{location: table, rules: rules, named: found.Named})
+			}
+		}
+	}
+	return all
+}
+
+// visit runs a pass over each table, a few at a time, and returns their reports in order.
+func (t *targets) visit(ctx context.Context, pass func(engine.Request) engine.Report) []engine.Report {
+	const atOnce = 16 // the engine shares its workers among them
+	all := t.find(ctx)
+	reports := make([]engine.Report, len(all))
+	places := make(chan struct{}, atOnce)
+	var passes sync.WaitGroup
+	for i, table := range all {
+		if table.err != nil {
+			reports[i] = engine.Report{Table: table.location, State: engine.Error, Reason: table.err.Error(), Columns: []engine.ColumnReport{}}
+			continue
+		}
+		places <- struct{}{}
+		passes.Go(func() {
+			defer func() { <-places }()
+			reports[i] = pass(engine.Request{Table: table.location, Rules: table.rules})
+		})
+	}
+	passes.Wait()
+	kept := []engine.Report{}
+	for i, r := range reports {
+		// A failed create_table leaves a folder without a version.
+		if all[i].named || !errors.Is(r.Err, lance.ErrNoTable) {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+// exitFor gives the exit code of reports, where left says that a table which is
+// neither blocked nor has failed rows still counts as unfinished.
+func exitFor(reports []engine.Report, left func(engine.Report) bool) error {
+	var err error
+	for _, r := range reports {
+		switch {
+		case r.State == engine.Error:
+			return exitError{code: exitFailed}
+		case r.State == engine.Blocked || r.State == engine.FailedRows || left(r):
+			err = exitError{code: exitSomethingLeft}
+		}
+	}
+	return err
+}

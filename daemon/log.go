@@ -1,0 +1,77 @@
+package daemon
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"lancekeeper/engine"
+)
+
+// repeatAfter is how long a problem that has not changed stays out of the log.
+const repeatAfter = 15 * time.Minute
+
+// problemLog throttles one table's problems, by column ("" for the table).
+type problemLog map[string]*problem
+
+type problem struct {
+	state    engine.State
+	cause    string
+	logged   time.Time
+	silenced int
+}
+
+func (l *problemLog) log(log *slog.Logger, r engine.Report, now time.Time) {
+	log = log.With("table", r.Table)
+	before := *l
+	*l = nil
+	note := func(column string, state engine.State, cause string, level slog.Level, message string, args ...any) {
+		p := before[column]
+		delete(before, column)
+		// An I/O error names a new file each time, so its text is no guide.
+		if p == nil || p.state != state || p.cause != cause && state != engine.Error {
+			p = &problem{state: state, cause: cause}
+		}
+		if *l == nil {
+			*l = problemLog{}
+		}
+		(*l)[column] = p
+		if now.Sub(p.logged) < repeatAfter {
+			p.silenced++
+			return
+		}
+		if p.silenced > 0 {
+			args = append(args, "repeats", p.silenced)
+		}
+		log.Log(context.Background(), level, message, args...)
+		p.logged, p.silenced = now, 0
+	}
+
+	switch {
+	case r.State == engine.Error:
+		note("", r.State, r.Reason, slog.LevelError, "pass failed; it will be retried", "error", r.Reason)
+	case r.Reason != "":
+		note("", r.State, r.Reason, slog.LevelError, "table is blocked", "reason", r.Reason)
+	}
+	for _, c := range r.Columns {
+		if c.State == engine.Blocked {
+			note(c.Name, c.State, c.Reason, slog.LevelError, "column is blocked", "column", c.Name, "reason", c.Reason)
+		} else if len(c.Failures) > 0 {
+			first := c.Failures[0]
+			note(c.Name, c.State, first.Error, slog.LevelWarn, "rows failed and stay null; lancekeeper status lists them",
+				"column", c.Name, "rows", c.RowsFailed, "row_address", first.Address, "error", first.Error)
+		}
+	}
+	if len(before) > 0 && len(*l) == 0 {
+		log.Info("recovered")
+	}
+}
+
+func logWork(log *slog.Logger, r engine.Report, took time.Duration) {
+	for _, c := range r.Columns {
+		if c.RowsWritten > 0 {
+			log.Info("filled", "table", r.Table, "column", c.Name, "rows", c.RowsWritten,
+				"version", r.Version, "took", took.Round(100*time.Microsecond).String())
+		}
+	}
+}

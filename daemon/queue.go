@@ -1,0 +1,135 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"lancekeeper/engine"
+	"lancekeeper/internal/lance"
+	"lancekeeper/policy"
+)
+
+// table is a table's place in the queue.
+type table struct {
+	location string
+	rules    policy.Rules
+
+	// The first and the latest event that no pass has started on; zero if none.
+	first, latest time.Time
+	wake          time.Time // the next catch-up or column schedule
+	notBefore     time.Time // after an error
+	retry         *backoff.ExponentialBackOff
+
+	cancel   context.CancelFunc // set while a pass runs
+	gone     bool               // it vanished while a pass was running
+	problems problemLog
+}
+
+func (d *daemon) changed(location string, now time.Time) {
+	t := d.tables[location]
+	if t == nil {
+		rules, _ := d.Config.Rules(location)
+		t = &table{location: location, rules: rules, wake: rules.NextWake(now), retry: &backoff.ExponentialBackOff{
+			InitialInterval: time.Second, MaxInterval: time.Minute, Multiplier: 2, RandomizationFactor: 0.2,
+		}}
+		d.tables[location] = t
+	}
+	if t.first.IsZero() {
+		t.first = now
+	}
+	t.latest, t.gone = now, false
+	d.metrics.behindSince(location, now)
+}
+
+// due is when the table's next pass starts, or zero if nothing calls for one.
+func (t *table) due() time.Time {
+	due := t.wake
+	if !t.first.IsZero() {
+		due = earlier(due, earlier(t.latest.Add(t.rules.Settle), t.first.Add(t.rules.MaxDelay)))
+	}
+	if !due.IsZero() && due.Before(t.notBefore) {
+		return t.notBefore
+	}
+	return due
+}
+
+// earlier takes a zero time for "never".
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// startDue starts the passes that are due, and returns when the next will be.
+// They all run at once: the engine makes them take turns.
+func (d *daemon) startDue(ctx context.Context, now time.Time) (next time.Time) {
+	for _, t := range d.tables {
+		switch due := t.due(); {
+		case t.cancel != nil || due.IsZero():
+		case due.After(now):
+			next = earlier(next, due)
+		default:
+			d.start(ctx, t, now)
+		}
+	}
+	return next
+}
+
+func (d *daemon) start(ctx context.Context, t *table, now time.Time) {
+	passCtx, cancel := context.WithCancel(ctx)
+	t.cancel, t.first, t.latest, t.wake = cancel, time.Time{}, time.Time{}, t.rules.NextWake(now)
+	passes := d.engine
+	meter := d.metrics.startPass(t.location)
+	request := engine.Request{Table: t.location, Rules: t.rules, Interim: meter.observe}
+	d.goroutines.Go(func() {
+		defer cancel()
+		report := passes.Tick(passCtx, request)
+		meter.observe(report)
+		d.send(ctx, func() { d.finished(t, report, now) })
+	})
+}
+
+func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
+	now := time.Now()
+	t.cancel = nil
+	if t.gone {
+		d.drop(t)
+		return
+	}
+	// Being made or being dropped: the watcher tells us when that changes.
+	if errors.Is(report.Err, lance.ErrNoTable) || errors.Is(report.Err, context.Canceled) {
+		d.metrics.forget(t.location)
+		return
+	}
+	d.metrics.passed(report, now.Sub(started), t.first)
+	t.problems.log(d.Log, report, now)
+	logWork(d.Log, report, now.Sub(started))
+	if d.Passed != nil {
+		d.Passed(report)
+	}
+
+	if report.State == engine.Error {
+		t.notBefore = now.Add(t.retry.NextBackOff())
+	} else {
+		t.notBefore = time.Time{}
+		t.retry.Reset()
+	}
+	if report.State == engine.Error || report.Unfinished {
+		d.changed(t.location, now)
+	}
+}
+
+// drop forgets a table, once its pass has ended.
+func (d *daemon) drop(t *table) {
+	if t.gone = true; t.cancel != nil {
+		t.cancel()
+		return
+	}
+	delete(d.tables, t.location)
+	d.engine.Forget(t.location)
+	d.metrics.forget(t.location)
+}

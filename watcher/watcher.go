@@ -1,0 +1,213 @@
+// Package watcher says that a table may have changed. Its events are hints:
+// they can repeat, and carry nothing but the table's location.
+package watcher
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/store"
+)
+
+// Options say what to watch.
+type Options struct {
+	Paths []string // resolved, as for Find
+	// Include, if set, picks among the tables found.
+	Include func(table string) bool
+	// Poll is how often tables without events are asked for their version, and
+	// all paths are searched again. It is 5 s by default.
+	Poll       time.Duration
+	PollAlways bool
+	Log        *slog.Logger
+}
+
+// Listener is called from one goroutine.
+type Listener struct {
+	// Changed is also called when a table is first found.
+	Changed func(table string)
+	// Searched gets all the tables there are, after each search of the paths.
+	Searched func(tables []string)
+}
+
+type watcher struct {
+	Options
+	Listener
+	events  *folderEvents
+	tables  map[string]*table
+	warned  map[string]bool // by the last search, so that the next does not repeat it
+	warning map[string]bool
+}
+
+// table is what the last poll saw, if the table is polled.
+type table struct {
+	version uint64
+	changed time.Time
+}
+
+// Watch runs until ctx ends.
+func Watch(ctx context.Context, o Options, l Listener) {
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	o.Poll = cmp.Or(o.Poll, 5*time.Second)
+	events := newFolderEvents(o.PollAlways)
+	defer events.close()
+	(&watcher{Options: o, Listener: l, events: events, tables: map[string]*table{}}).run(ctx)
+}
+
+// searchDelay lets one search answer for the many events of a create or a drop.
+const searchDelay = 20 * time.Millisecond
+
+func (w *watcher) run(ctx context.Context) {
+	poll := time.NewTicker(w.Poll)
+	defer poll.Stop()
+	w.search(ctx)
+	var searchSoon <-chan time.Time
+	for {
+		stale := false
+		select {
+		case <-ctx.Done():
+			return
+		case event := <-w.events.events:
+			stale = w.handle(event)
+		case err := <-w.events.errors:
+			if errors.Is(err, fsnotify.ErrEventOverflow) {
+				w.Log.Warn("the kernel dropped file events; checking every table")
+				w.events.forgetAll()
+			} else {
+				w.Log.Warn("file events failed; searching for tables again", "error", err)
+			}
+			stale = true
+		case <-searchSoon:
+			searchSoon = nil
+			w.search(ctx)
+		case <-poll.C:
+			w.search(ctx)
+		}
+		if stale && searchSoon == nil {
+			searchSoon = time.After(searchDelay)
+		}
+	}
+}
+
+// handle reports a new manifest, or else whether tables may have come or gone.
+func (w *watcher) handle(event fsnotify.Event) (stale bool) {
+	if !event.Has(fsnotify.Create | fsnotify.Remove | fsnotify.Rename) {
+		return false
+	}
+	folder, name := filepath.Dir(event.Name), filepath.Base(event.Name)
+	if location := filepath.Dir(folder); filepath.Base(folder) == lance.VersionsDir && w.tables[location] != nil {
+		// A manifest comes by hard link or by rename: whole, and with this one event.
+		if _, ok := lance.ManifestVersion(name); ok && event.Has(fsnotify.Create) {
+			w.Changed(location)
+		}
+		return false
+	}
+	return name == lance.VersionsDir || strings.HasSuffix(name, tableSuffix) ||
+		slices.ContainsFunc(w.Paths, func(path string) bool { return leadsTo(event.Name, path) })
+}
+
+// search brings the watches in line with what is on disk. A folder may gain an
+// entry just before its watch starts, so it goes on until it adds no watch.
+func (w *watcher) search(ctx context.Context) {
+	w.warned, w.warning = w.warning, map[string]bool{}
+	const mostRounds = 8 // the next search takes what is left
+	for range mostRounds {
+		if !w.searchOnce(ctx) {
+			break
+		}
+	}
+	if ctx.Err() == nil {
+		w.Searched(slices.Sorted(maps.Keys(w.tables)))
+	}
+}
+
+func (w *watcher) searchOnce(ctx context.Context) (addedWatches bool) {
+	locations, folders := w.locate(ctx)
+	added, unwatched := w.events.watchOnly(folders)
+	for _, why := range unwatched {
+		w.warn("polling, as there are no file events", "reason", why.Error(), "every", w.Poll.String())
+	}
+	tables := make(map[string]*table, len(locations))
+	for _, location := range locations {
+		if tables[location] != nil {
+			continue
+		}
+		versions := filepath.Join(location, lance.VersionsDir)
+		t, known := w.tables[location]
+		if !known {
+			t = &table{}
+		}
+		tables[location] = t
+		polled := unwatched[versions] != nil || !store.IsLocal(location)
+		if moved := polled && t.poll(ctx, location); moved || !known || added[versions] {
+			w.Changed(location)
+		}
+	}
+	w.tables = tables
+	return len(added) > 0
+}
+
+// locate returns the tables, and the folders whose events tell of them.
+func (w *watcher) locate(ctx context.Context) (tables, folders []string) {
+	for _, path := range w.Paths {
+		found, err := Find(ctx, path)
+		if errors.Is(err, fs.ErrNotExist) {
+			w.warn("waiting for a path to appear", "path", path)
+		} else if err != nil && ctx.Err() == nil {
+			w.warn("cannot search a path", "error", err.Error())
+		}
+		if store.IsLocal(path) {
+			folders = slices.Concat(folders, foldersAbove(path), found.databases)
+		}
+		for _, location := range found.Tables {
+			versions := filepath.Join(location, lance.VersionsDir)
+			if w.Include != nil && !w.Include(location) {
+				continue
+			}
+			if !store.IsLocal(location) {
+				tables = append(tables, location)
+			} else if _, err := os.Stat(versions); errors.Is(err, fs.ErrNotExist) {
+				folders = append(folders, location) // being made, or left by a failed create
+			} else {
+				tables, folders = append(tables, location), append(folders, versions)
+			}
+		}
+	}
+	return tables, folders
+}
+
+// poll reports whether the table has moved. The folder's time catches a table
+// that was made anew and has reached the same version.
+func (t *table) poll(ctx context.Context, location string) bool {
+	s, err := store.At(location)
+	if err != nil {
+		return false
+	}
+	was := *t
+	t.version, _ = lance.NewTable(s).HeadVersion(ctx) // 0 after an error, which a pass then reports
+	if info, err := os.Stat(filepath.Join(location, lance.VersionsDir)); err == nil {
+		t.changed = info.ModTime()
+	}
+	return t.version != was.version || !t.changed.Equal(was.changed)
+}
+
+// warn logs a condition once for as long as it lasts.
+func (w *watcher) warn(message string, args ...any) {
+	key := fmt.Sprint(message, args)
+	if !w.warned[key] && !w.warning[key] {
+		w.Log.Warn(message, args...)
+	}
+	w.warning[key] = true
+}
