@@ -32,13 +32,13 @@ const (
 var mayImport = map[string][]string{
 	".":               nil,
 	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", state, computed, expr, worker, lance, store},
-	"daemon":          {"watcher", "policy", "engine"},
+	"daemon":          {"watcher", "policy", "engine", lance},
 	"watcher":         {lance, store},
 	"policy":          {state, computed, lance, store},
 	"engine":          {"policy", "seed", state, computed, expr, worker, lance, store},
 	"seed":            {lance},
 	state:             {computed},
-	computed:          {expr, lance},
+	computed:          {expr, lance, store},
 	expr:              nil,
 	worker:            nil,
 	lance:             {store},
@@ -102,6 +102,9 @@ func allowed(file, imported string) bool {
 func layerOf(dir string) string {
 	if strings.HasPrefix(dir, lance+"/") {
 		return lance
+	}
+	if strings.HasPrefix(dir, expr+"/") {
+		return expr
 	}
 	return dir
 }

@@ -25,6 +25,8 @@ def test_json_report(keeper, db):
         fragments_written=1,
         rows_failed=0,
         rows_waiting=0,
+        rows_pending=0,
+        last_fill=report.column("c").last_fill,
     )
     expected = TableReport(
         table=str(table.path),
@@ -32,6 +34,7 @@ def test_json_report(keeper, db):
         version=table.version,
         commits=table.version - before,
         conflicts=0,
+        rows_wasted=0,
         columns={"c": column},
     )
     assert report == Report(format=1, dry_run=False, tables=[expected])

@@ -33,7 +33,8 @@ the daemon: once does not wait for them.`,
 			}
 			bar := newProgressBar(a.stderr)
 			reports := t.visit(ctx, func(r engine.Request) engine.Report {
-				r.Columns, r.Progress = columns, bar.advance
+				r.Columns = columns
+				r.Progress = func(planned, done int64) { bar.advance(r.Table, planned, done) }
 				return pass(ctx, r)
 			})
 			bar.close()

@@ -3,7 +3,9 @@ package main
 import (
 	"io"
 	"os"
+	"path"
 	"sync"
+	"sync/atomic"
 
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
@@ -14,6 +16,8 @@ import (
 // row, and only on a terminal.
 type progressBar struct {
 	terminal io.Writer // nil if there is none
+
+	table atomic.Pointer[string] // the one last started; the bar reads it as it draws
 
 	mu       sync.Mutex
 	planned  int64
@@ -28,17 +32,23 @@ func newProgressBar(w io.Writer) *progressBar {
 	return &progressBar{}
 }
 
-func (p *progressBar) advance(planned, done int64) {
+func (p *progressBar) advance(table string, planned, done int64) {
 	if p.terminal == nil {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if planned > 0 {
+		p.table.Store(new(printable(path.Base(table))))
+	}
 	if p.bar == nil {
+		if planned == 0 {
+			return
+		}
 		p.progress = mpb.New(mpb.WithOutput(p.terminal), mpb.WithWidth(40))
 		p.bar = p.progress.AddBar(0,
 			mpb.PrependDecorators(decor.Any(func(s decor.Statistics) string {
-				return grouped(s.Current) + " of " + count(s.Total, "row")
+				return *p.table.Load() + ": " + grouped(s.Current) + " of " + count(s.Total, "row")
 			})),
 			mpb.AppendDecorators(decor.Percentage(), decor.OnComplete(decor.AverageETA(decor.ET_STYLE_GO, decor.WCSyncSpace), "")))
 	}

@@ -30,6 +30,8 @@ class ColumnReport:
     fragments_written: int
     rows_failed: int
     rows_waiting: int
+    rows_pending: int
+    last_fill: str = ""
     contract: str = ""
     reason: str = ""
     failures: list[Failure] = field(default_factory=list)
@@ -43,7 +45,9 @@ class TableReport:
     version: int
     commits: int
     conflicts: int
+    rows_wasted: int
     columns: dict[str, ColumnReport]
+    unfinished: bool = False
     reason: str = ""
 
     @property

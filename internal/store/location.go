@@ -81,7 +81,7 @@ func FileURL(path string) string {
 	var b strings.Builder
 	b.WriteString("file://")
 	for _, c := range []byte(strings.TrimRight(filepath.ToSlash(path), "/")) {
-		if c <= ' ' || c >= 0x7f || strings.IndexByte("\"#%<>?\\^`{}", c) >= 0 {
+		if c <= ' ' || c >= 0x7f || strings.IndexByte("\"#%<>?\\`{}", c) >= 0 {
 			fmt.Fprintf(&b, "%%%02X", c)
 		} else {
 			b.WriteByte(c)
