@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -201,10 +202,29 @@ func (f *fill) merge(b batch, due rowSet, results arrow.Array, storedAllNull boo
 	}
 	f.hasValue = f.hasValue || f.values.NullN() < b.rows
 	f.tally.changed += int64(len(f.changed))
-	for _, row := range f.changed[:min(len(f.changed), mostRowsNamed-len(f.tally.firstChanged))] {
-		f.tally.firstChanged = append(f.tally.firstChanged, uint32(b.start)+uint32(row))
+	if f.scan.pass.verifies {
+		return f.noteDifferences(b)
 	}
 	return nil
+}
+
+func (f *fill) noteDifferences(b batch) error {
+	for _, row := range f.changed[:min(len(f.changed), mostRowsNamed-len(f.tally.differences))] {
+		stored, err := f.stored.read(b)
+		if err != nil {
+			return err
+		}
+		f.tally.differences = append(f.tally.differences, rowAt(f.scan.task.Fragment, uint32(b.start)+uint32(row),
+			fmt.Sprintf("stored %s, computed %s", show(stored, row), show(f.values, row))))
+	}
+	return nil
+}
+
+func show(values arrow.Array, row int32) string {
+	if values.IsNull(int(row)) {
+		return "null"
+	}
+	return clip(values.ValueStr(int(row)))
 }
 
 func (f *fill) result() stagedColumn {

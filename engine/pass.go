@@ -30,12 +30,17 @@ type pass struct {
 	now      time.Time // zero unless schedules count
 	readOnly bool
 	explains bool
+	verifies bool
 
 	// The version last planned, and its plan.
 	snapshot *lance.Snapshot
 	columns  computed.Columns
 	plan     policy.Plan
 	finished map[uint64]bool // the fragments of its tasks that are settled by now
+
+	// What a pass that only reads has found.
+	inspected    map[state.Key]stagedColumn
+	pendingSince map[int32]time.Time
 
 	blocked    map[int32]error
 	deletions  deletionChecks
@@ -166,7 +171,7 @@ func (p *pass) replan(ctx context.Context) error {
 		p.snapshot, p.columns, p.finished = head, columns, map[uint64]bool{}
 		p.plan = policy.Decide(policy.Facts{
 			Table: p.Table, URL: p.url, Snapshot: head, Columns: columns, Stamps: stamps,
-			Cache: p.cache, Rules: p.Rules, Only: p.Columns, Blocked: p.blocked, Now: p.now,
+			Cache: p.cache, Rules: p.Rules, Only: p.Columns, Blocked: p.blocked, Now: p.now, CheckAll: p.verifies,
 		})
 		return nil
 	})

@@ -8,6 +8,7 @@ import (
 
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/state"
 	"lancekeeper/internal/store"
 	"lancekeeper/policy"
 )
@@ -20,6 +21,8 @@ const (
 	Current    State = "current"
 	Pending    State = "pending"
 	FailedRows State = "failed_rows"
+	// Differs is Verify's finding of a stored value that is not the computed one.
+	Differs State = "differs"
 	// Blocked is a refusal: trying again does not help.
 	Blocked State = "blocked"
 	// Error is a pass that broke off, as on an I/O error.
@@ -35,7 +38,7 @@ func StateOf(err error) State {
 }
 
 func worse(a, b State) State {
-	order := []State{Current, Pending, FailedRows, Blocked, Error}
+	order := []State{Current, Pending, FailedRows, Differs, Blocked, Error}
 	return order[max(slices.Index(order, a), slices.Index(order, b))]
 }
 
@@ -64,8 +67,12 @@ type ColumnReport struct {
 	Reason   string `json:"reason,omitempty"`
 	Contract string `json:"contract,omitempty"`
 	Work
-	// RowsPending is at most how many rows are yet to get or change their value.
+	// RowsPending are yet to get or change their value. If Estimated, it is an
+	// upper bound: the live rows of the fragments that nobody has looked at.
 	RowsPending int64 `json:"rows_pending"`
+	Estimated   bool  `json:"estimated,omitempty"`
+	// LagSeconds is the age of the oldest commit with pending rows. Status finds it.
+	LagSeconds float64 `json:"lag_seconds"`
 	// RowsFailed counts earlier passes' too, and Failures names the first.
 	RowsFailed int64 `json:"rows_failed"`
 	// RowsWaiting are null because a computed input failed.
@@ -73,6 +80,11 @@ type ColumnReport struct {
 	Failures    []Row         `json:"failures,omitempty"`
 	LastFill    time.Time     `json:"last_fill,omitzero"`
 	Plan        []PlannedLook `json:"plan,omitempty"`
+
+	// What Verify found.
+	RowsChecked   int64 `json:"rows_checked,omitempty"`
+	RowsDiffering int64 `json:"rows_differing,omitempty"`
+	Differences   []Row `json:"differences,omitempty"`
 }
 
 // Work is what one pass did for a column.
@@ -89,6 +101,10 @@ type Row struct {
 	Fragment uint64 `json:"fragment"`
 	Offset   uint32 `json:"offset"`
 	Error    string `json:"error,omitempty"`
+}
+
+func rowAt(fragment uint64, offset uint32, problem string) Row {
+	return Row{lance.RowAddress(fragment, offset), fragment, offset, problem}
 }
 
 // PlannedLook says why a fragment needs a look.
@@ -167,12 +183,23 @@ func (p *pass) columnReport(plan policy.ColumnPlan) ColumnReport {
 	if plan.Follows {
 		r.Contract = "recompute"
 	}
+	for _, s := range plan.Settled {
+		r.addFailures(s.Fragment, s.Entry)
+	}
 	for _, u := range plan.Unsettled {
-		if !u.Deferred && p.finished[u.Fragment] {
-			continue
+		seen, inspected := p.inspected[state.Key{Field: field, Fragment: u.Fragment}]
+		switch {
+		case inspected && p.verifies:
+			r.addFailures(u.Fragment, seen.entry)
+			r.RowsChecked += seen.computed + seen.entry.Waiting.Count()
+			r.RowsDiffering += seen.changed
+			r.Differences = append(r.Differences, seen.differences[:min(len(seen.differences), mostRowsNamed-len(r.Differences))]...)
+		case inspected:
+			r.addFailures(u.Fragment, seen.entry)
+			r.RowsPending += seen.changed
+		case !p.verifies && (u.Deferred || !p.finished[u.Fragment]):
+			r.RowsPending, r.Estimated = r.RowsPending+u.Rows, true
 		}
-		r.State = Pending
-		r.RowsPending += u.Rows
 		if u.Deferred {
 			r.Reason = u.Reason
 		}
@@ -180,20 +207,31 @@ func (p *pass) columnReport(plan policy.ColumnPlan) ColumnReport {
 			r.Plan = append(r.Plan, PlannedLook{u.Fragment, u.Rows, u.Reason})
 		}
 	}
-	for _, s := range plan.Settled {
-		r.RowsFailed += s.Failed.Count()
-		r.RowsWaiting += s.Waiting.Count()
-		for _, e := range s.Errors[:min(len(s.Errors), mostRowsNamed-len(r.Failures))] {
-			r.Failures = append(r.Failures, Row{lance.RowAddress(s.Fragment, e.Offset), s.Fragment, e.Offset, e.Message})
+	if since, ok := p.pendingSince[field]; ok {
+		r.LagSeconds = max(time.Since(since), 0).Round(time.Millisecond).Seconds()
+		if p.Rules.Column(r.Name).IsScheduled() {
+			r.Reason = "the daemon fills it on its schedule"
 		}
 	}
 	switch {
 	case plan.Blocked != nil:
 		r.State, r.Reason = Blocked, plan.Blocked.Error()
+	case r.RowsDiffering > 0:
+		r.State = Differs
 	case r.RowsFailed+r.RowsWaiting > 0:
 		r.State = FailedRows
+	case r.RowsPending > 0:
+		r.State = Pending
 	}
 	return r
+}
+
+func (r *ColumnReport) addFailures(fragment uint64, entry state.Entry) {
+	r.RowsFailed += entry.Failed.Count()
+	r.RowsWaiting += entry.Waiting.Count()
+	for _, e := range entry.Errors[:min(len(entry.Errors), mostRowsNamed-len(r.Failures))] {
+		r.Failures = append(r.Failures, rowAt(fragment, e.Offset, e.Message))
+	}
 }
 
 // unknownColumns refuses the requested names that are not computed columns.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +34,7 @@ type stagedColumn struct {
 	field             int32
 	entry             state.Entry
 	computed, changed int64
-	firstChanged      []uint32
+	differences       []Row // the first changed rows, when verifying
 }
 
 // columnError gives up columns for the rest of a pass; the others go on.
@@ -130,7 +131,7 @@ func (p *pass) startTasks(ctx context.Context, tasks []policy.Task) *runningTask
 	if p.Progress != nil {
 		var rows int64
 		for _, task := range tasks {
-			rows += int64(p.snapshot.Fragment(task.Fragment).GetPhysicalRows())
+			rows += cmp.Or(int64(len(task.Sample)), lance.LiveRows(p.snapshot.Fragment(task.Fragment)))
 		}
 		p.Progress(rows, 0)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"lancekeeper/internal/lance"
@@ -25,11 +26,12 @@ type fragmentScan struct {
 	pass     *pass
 	task     policy.Task
 	fragment *pb.Fragment
-	deleted  state.Rows
-	reader   *lance.FragmentReader
-	sources  map[string]*source
-	fills    []*fill
-	file     *lance.DataFileWriter // nil until a value changes
+	// passedOver are the deleted rows, and those outside a sample.
+	passedOver state.Rows
+	reader     *lance.FragmentReader
+	sources    map[string]*source
+	fills      []*fill
+	file       *lance.DataFileWriter // nil until a value changes
 }
 
 // batch is the rows of a fragment being worked on. Row sets count from start.
@@ -59,15 +61,15 @@ func (p *pass) scan(ctx context.Context, task policy.Task) (*staged, error) {
 		return nil, err
 	}
 	total := int64(fragment.GetPhysicalRows())
-	for start := int64(0); start < total; {
+	for start := s.nextStart(batch{}); start < total; {
 		rows := int(min(s.batchRows(start), total-start))
-		b := batch{start, rows, allRows(rows).minus(s.deleted.Within(start, rows))}
+		b := batch{start, rows, allRows(rows).minus(s.passedOver.Within(start, rows))}
 		if err := p.onCore(ctx, func() error { return s.runBatch(ctx, b) }); err != nil {
 			return nil, err
 		}
-		start += int64(rows)
+		start = s.nextStart(b)
 		if p.Progress != nil {
-			p.Progress(0, int64(rows))
+			p.Progress(0, int64(len(b.live)))
 		}
 	}
 	return s.finish()
@@ -82,7 +84,10 @@ func (s *fragmentScan) prepare(ctx context.Context) error {
 		}
 		return blame(err, s.task.Fragment, fields...)
 	}
-	s.deleted = state.RowsOf(deleted)
+	s.passedOver = state.RowsOf(deleted)
+	if s.task.Sample != nil {
+		s.passedOver = outsideSample(s.task.Sample, deleted, s.fragment.GetPhysicalRows())
+	}
 	for _, step := range s.task.Steps {
 		f, err := s.newFill(ctx, step)
 		if err != nil {
@@ -91,6 +96,26 @@ func (s *fragmentScan) prepare(ctx context.Context) error {
 		s.fills = append(s.fills, f)
 	}
 	return nil
+}
+
+func outsideSample(ranks []uint32, deleted *roaring.Bitmap, rows uint64) state.Rows {
+	live, outside := roaring.Flip(deleted, 0, rows), roaring.New()
+	outside.AddRange(0, rows)
+	for _, rank := range ranks {
+		if offset, err := live.Select(rank); err == nil {
+			outside.Remove(offset)
+		}
+	}
+	return state.RowsOf(outside)
+}
+
+// nextStart jumps over rows that nobody wants, unless a file needs every row.
+func (s *fragmentScan) nextStart(done batch) int64 {
+	end := done.start + int64(done.rows)
+	if s.pass.readOnly {
+		return s.passedOver.NextOutside(end)
+	}
+	return end
 }
 
 // source opens a column, which may be a part of a struct.
@@ -127,7 +152,7 @@ func (s *fragmentScan) batchRows(start int64) int64 {
 		rowBytes += f.resultRowBytes
 	}
 	rows := min(max(s.pass.batchBytes/rowBytes, 1), mostBatchRows)
-	if start == 0 {
+	if start == 0 || s.task.Sample != nil {
 		return min(rows, firstBatchRows)
 	}
 	if rows > firstBatchRows {

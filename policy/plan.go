@@ -28,6 +28,8 @@ type Facts struct {
 	// Now decides whether a column's schedule has come round. If it is zero,
 	// schedules hold nothing back.
 	Now time.Time
+	// CheckAll plans to compute every row, whatever is known and whatever the rules.
+	CheckAll bool
 }
 
 // Plan is what to do for one version of a table, and why nothing else is.
@@ -71,6 +73,9 @@ type Task struct {
 	Steps    []Step `json:"steps"` // inputs first
 	// Unusable are the failed rows of computed inputs that have no step.
 	Unusable map[int32]state.Rows `json:"unusable,omitempty"`
+	// Sample, if set, limits a task that stores nothing to some rows, given by
+	// their ascending rank among the live ones.
+	Sample []uint32 `json:"sample,omitempty"`
 }
 
 // Step is one column of a task. Rows without a value are always computed.
@@ -144,6 +149,7 @@ var ErrStopped = errors.New("a row failed, and on_error is stop; mend or delete 
 func (p *planner) planColumn(c *computed.Column) ColumnPlan {
 	rules := p.Rules.Column(c.Name())
 	plan := ColumnPlan{Column: c, Follows: rules.Follows(c), Blocked: c.Blocked}
+	rules.stops = rules.stops && !p.CheckAll
 	for _, upstream := range c.Upstream {
 		if _, planned := p.progress[upstream]; !planned && plan.Blocked == nil {
 			plan.Blocked = computed.InputBlocked(upstream)
@@ -203,6 +209,8 @@ func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 		step.Recomputes = reason != ""
 	}
 	switch {
+	case p.CheckAll:
+		reason, step.Recomputes = "every row is checked", true
 	case !known && !c.HasFile(f):
 		reason = "its rows have no values yet"
 	case !known && reason == "":

@@ -90,7 +90,8 @@ Exit codes: 0 everything is current; 1 failed; 2 wrong usage or config;
 	flags.StringVar(&a.stateDir, "state-dir", "", "`folder` for the cache of what is settled (default $STATE_DIRECTORY, else under $XDG_STATE_HOME)")
 	flags.StringVar(&a.logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&a.logLevel, "log-level", "info", "debug, info, warn or error")
-	root.AddCommand(a.demoCommand(), a.runCommand(), a.onceCommand(), a.declareCommand(), a.checkConfigCommand(), a.versionCommand())
+	root.AddCommand(a.demoCommand(), a.runCommand(), a.onceCommand(), a.statusCommand(), a.verifyCommand(),
+		a.declareCommand(), a.holdCommand(), a.checkConfigCommand(), a.versionCommand())
 	return root
 }
 

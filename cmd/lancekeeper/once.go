@@ -33,25 +33,18 @@ the daemon: once does not wait for them.`,
 			}
 			bar := newProgressBar(a.stderr)
 			reports := t.visit(ctx, func(r engine.Request) engine.Report {
-				r.Columns = columns
-				r.Progress = func(planned, done int64) { bar.advance(r.Table, planned, done) }
+				r.Columns, r.Progress = columns, bar.of(r.Table)
 				return pass(ctx, r)
 			})
 			bar.close()
 
-			var err error
-			if asJSON {
-				err = writeJSON(a.stdout, document{Format: jsonFormat, DryRun: &dryRun, Tables: reports})
-			} else {
-				err = writeText(a.stdout, reports, describePass)
-			}
-			if err != nil {
+			if err := a.writeReports(document{DryRun: &dryRun, Tables: reports}, asJSON, describePass); err != nil {
 				return err
 			}
 			if name, ok := unknownColumn(columns, reports); ok {
 				return usageError(fmt.Errorf("--column: no table has a computed column %q", name))
 			}
-			return exitFor(reports, func(r engine.Report) bool { return r.Unfinished })
+			return exitFor(reports, true)
 		},
 	}
 	t.addFlag(command)

@@ -21,8 +21,12 @@ type document struct {
 	Tables []engine.Report `json:"tables"`
 }
 
-func writeJSON(w io.Writer, doc document) error {
-	encoder := json.NewEncoder(w)
+func (a *app) writeReports(doc document, asJSON bool, describe func(*text, engine.Report)) error {
+	if !asJSON {
+		return writeText(a.stdout, doc.Tables, describe)
+	}
+	doc.Format = jsonFormat
+	encoder := json.NewEncoder(a.stdout)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(doc)

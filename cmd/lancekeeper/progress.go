@@ -32,10 +32,15 @@ func newProgressBar(w io.Writer) *progressBar {
 	return &progressBar{}
 }
 
-func (p *progressBar) advance(table string, planned, done int64) {
+// of returns the progress function for a table's pass.
+func (p *progressBar) of(table string) func(planned, done int64) {
 	if p.terminal == nil {
-		return
+		return nil
 	}
+	return func(planned, done int64) { p.advance(table, planned, done) }
+}
+
+func (p *progressBar) advance(table string, planned, done int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if planned > 0 {

@@ -127,15 +127,15 @@ func (t *targets) visit(ctx context.Context, pass func(engine.Request) engine.Re
 	return kept
 }
 
-// exitFor gives the exit code of reports, where left says that a table which is
-// neither blocked nor has failed rows still counts as unfinished.
-func exitFor(reports []engine.Report, left func(engine.Report) bool) error {
+// exitFor gives the exit code of reports. Pending rows alone are no fault,
+// unless the command was to get through them and writers kept outrunning it.
+func exitFor(reports []engine.Report, mustFinish bool) error {
 	var err error
 	for _, r := range reports {
 		switch {
 		case r.State == engine.Error:
 			return exitError{code: exitFailed}
-		case r.State == engine.Blocked || r.State == engine.FailedRows || left(r):
+		case r.State != engine.Current && r.State != engine.Pending, mustFinish && r.Unfinished:
 			err = exitError{code: exitSomethingLeft}
 		}
 	}

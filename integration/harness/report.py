@@ -1,4 +1,4 @@
-"""The document that `once --json` prints. An unknown or missing key fails the test."""
+"""The document that `--json` prints. An unknown or missing key fails the test."""
 
 import json
 from dataclasses import dataclass, field
@@ -31,7 +31,12 @@ class ColumnReport:
     rows_failed: int
     rows_waiting: int
     rows_pending: int
+    lag_seconds: float = 0
+    estimated: bool = False
     last_fill: str = ""
+    rows_checked: int = 0
+    rows_differing: int = 0
+    differences: list[Failure] = field(default_factory=list)
     contract: str = ""
     reason: str = ""
     failures: list[Failure] = field(default_factory=list)
@@ -59,8 +64,8 @@ class TableReport:
 @dataclass(frozen=True)
 class Report:
     format: int
-    dry_run: bool
     tables: list[TableReport]
+    dry_run: bool = False
 
     def table(self, name: str = "t") -> TableReport:
         (found,) = (table for table in self.tables if Path(table.table).stem == name)
@@ -84,6 +89,7 @@ def _table(raw: dict[str, Any]) -> TableReport:
 
 
 def _column(raw: dict[str, Any]) -> ColumnReport:
-    raw["failures"] = [Failure(**failure) for failure in raw.get("failures", [])]
+    for rows in ("failures", "differences"):
+        raw[rows] = [Failure(**row) for row in raw.get(rows, [])]
     raw["plan"] = [PlannedFragment(**fragment) for fragment in raw.get("plan", [])]
     return ColumnReport(**raw)

@@ -96,6 +96,17 @@ func (t *Table) versions(ctx context.Context) ([]uint64, naming, error) {
 	return versions, scheme, nil
 }
 
+// Versions returns the numbers of the versions that still exist, oldest first.
+func (t *Table) Versions(ctx context.Context) ([]uint64, error) {
+	versions, _, err := t.versions(ctx)
+	return versions, err
+}
+
+// Earlier returns a version from before s.
+func (t *Table) Earlier(ctx context.Context, s *Snapshot, version uint64) (*Snapshot, error) {
+	return t.read(ctx, s.naming, version)
+}
+
 // HeadVersion returns the newest version number, at the cost of one listing.
 func (t *Table) HeadVersion(ctx context.Context) (uint64, error) {
 	versions, _, err := t.versions(ctx)

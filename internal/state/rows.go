@@ -64,6 +64,18 @@ func (r Rows) Within(start int64, n int) []int32 {
 	return rows
 }
 
+// NextOutside returns the first row from start on that is not in the set.
+func (r Rows) NextOutside(start int64) int64 {
+	if r.IsZero() {
+		return start
+	}
+	it := r.bitmap.Iterator()
+	for it.AdvanceIfNeeded(uint32(start)); it.HasNext() && int64(it.Next()) == start; {
+		start++
+	}
+	return start
+}
+
 // MarshalText gives portable Roaring in base64.
 func (r Rows) MarshalText() ([]byte, error) {
 	if r.IsZero() {

@@ -13,46 +13,35 @@ import (
 
 // Exclude implements Store.
 func (l *Local) Exclude(ctx context.Context, waiting func()) (release func(), err error) {
-	lock, err := l.lock(ctx, syscall.LOCK_EX, waiting)
+	release, err = l.lock(ctx, syscall.LOCK_EX, waiting)
 	if errors.Is(err, errNoLocks) {
 		return func() {}, nil // then nobody can be holding it
-	} else if err != nil {
-		return nil, err
 	}
-	return lock.Release, nil
+	return release, err
 }
 
 // Hold waits for a commit in flight and keeps Exclude waiting. Holds do not
 // keep each other out.
-func (l *Local) Hold(ctx context.Context, waiting func()) (Lock, error) {
+func (l *Local) Hold(ctx context.Context, waiting func()) (release func(), err error) {
 	return l.lock(ctx, syscall.LOCK_SH, waiting)
-}
-
-// Lock lasts until Release, or until every process that has File open is gone.
-type Lock struct{ File *os.File }
-
-// Release ends the lock, also for processes that have inherited it.
-func (l Lock) Release() {
-	_ = syscall.Flock(int(l.File.Fd()), syscall.LOCK_UN)
-	_ = l.File.Close()
 }
 
 var errNoLocks = errors.New("its file system cannot lock a folder")
 
 // lock polls, because a blocking flock cannot be cancelled.
-func (l *Local) lock(ctx context.Context, how int, waiting func()) (Lock, error) {
+func (l *Local) lock(ctx context.Context, how int, waiting func()) (release func(), err error) {
 	root, err := os.Open(l.root)
 	if err != nil {
-		return Lock{}, err
+		return nil, err
 	}
 	patience := time.After(time.Second)
 	for pause := time.Millisecond; ; {
 		err := syscall.Flock(int(root.Fd()), how|syscall.LOCK_NB)
 		if err == nil {
-			return Lock{root}, nil
+			return func() { _ = root.Close() }, nil
 		}
 		if !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, syscall.EINTR) {
-			return Lock{}, errors.Join(errNoLocks, err, root.Close())
+			return nil, errors.Join(errNoLocks, err, root.Close())
 		}
 		select {
 		case <-time.After(pause):
@@ -62,7 +51,7 @@ func (l *Local) lock(ctx context.Context, how int, waiting func()) (Lock, error)
 				pause = 50 * time.Millisecond
 			}
 		case <-ctx.Done():
-			return Lock{}, errors.Join(ctx.Err(), root.Close())
+			return nil, errors.Join(ctx.Err(), root.Close())
 		}
 	}
 }

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"lancekeeper/internal/store"
+)
+
+func (a *app) holdCommand() *cobra.Command {
+	var t targets
+	command := &cobra.Command{
+		Use:   "hold PATH... -- COMMAND...",
+		Short: "Run a command while lancekeeper commits nothing to the tables",
+		Long: `Wait for a commit in flight, run COMMAND while every lancekeeper on this machine
+commits nothing to the tables, and exit with COMMAND's exit code. Use it for
+optimize, add_columns and index builds, which any other commit can fail.`,
+		Example: "  lancekeeper hold ./db -- python optimize.py",
+		RunE: func(command *cobra.Command, args []string) error {
+			dash := command.ArgsLenAtDash()
+			if dash < 0 || dash == len(args) {
+				return usageError(errors.New("name the command after --, as in: lancekeeper hold ./db -- python optimize.py"))
+			}
+			if err := t.resolve(args[:dash]); err != nil {
+				return err
+			}
+			for _, table := range t.find(command.Context()) {
+				release, err := a.hold(command.Context(), table)
+				if err != nil {
+					return fmt.Errorf("cannot hold %s: %w", table.location, err)
+				}
+				defer release()
+			}
+			return a.runHeld(args[dash:])
+		},
+	}
+	t.addFlag(command)
+	return command
+}
+
+func (a *app) hold(ctx context.Context, table target) (release func(), err error) {
+	if table.err != nil {
+		return nil, table.err
+	}
+	if !store.IsLocal(table.location) {
+		return nil, errors.New("only local tables can be held")
+	}
+	return store.NewLocal(table.location).Hold(ctx, func() {
+		a.log.Info("waiting for a commit in flight", "table", table.location)
+	})
+}
+
+// runHeld gives the exit codes of a shell: 126 and 127 if the command cannot
+// start, and 128 plus the signal that killed it.
+func (a *app) runHeld(args []string) error {
+	child := exec.Command(args[0], args[1:]...)
+	child.Stdin, child.Stdout, child.Stderr = os.Stdin, a.stdout, a.stderr
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, os.Interrupt, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)
+	defer func() {
+		signal.Stop(signals)
+		close(signals)
+	}()
+	if err := child.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return exitError{127, err}
+	} else if err != nil {
+		return exitError{126, err}
+	}
+	go func() {
+		for s := range signals {
+			// A terminal sends its keys to the command as well.
+			if fromKeys := s == os.Interrupt || s == syscall.SIGQUIT; !fromKeys || !term.IsTerminal(syscall.Stdin) {
+				_ = child.Process.Signal(s)
+			}
+		}
+	}()
+	err := child.Wait()
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	if !ok {
+		return err
+	}
+	if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return exitError{code: 128 + int(status.Signal())}
+	}
+	return exitError{code: exit.ExitCode()}
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"lancekeeper/engine"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var t targets
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "status [PATH...]",
+		Short: "Show what is current, pending, failed or blocked",
+		Long: `Show, for each computed column, what is pending and since when, which rows
+failed, and why anything is blocked. It only reads, with or without a daemon.
+Pending rows alone leave the exit code at 0.`,
+		RunE: func(command *cobra.Command, args []string) error {
+			if err := t.resolve(args); err != nil {
+				return err
+			}
+			ctx, stop := a.untilSignal(command.Context())
+			defer stop()
+			e := a.newEngine(t.config)
+			reports := t.visit(ctx, func(r engine.Request) engine.Report { return e.Status(ctx, r) })
+			if err := a.writeReports(document{Tables: reports}, asJSON, describeStatus); err != nil {
+				return err
+			}
+			return exitFor(reports, false)
+		},
+	}
+	t.addFlag(command)
+	command.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
+	return command
+}
+
+func describeStatus(out *text, r engine.Report) {
+	if out.Len() > 0 {
+		out.linef("")
+	}
+	out.linef("%s: %s", r.Table, tableSummary(r))
+	if len(r.Columns) == 0 {
+		return
+	}
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, "  COLUMN\tSTATE\tCONTRACT\tPENDING\tLAG\tFAILED\tLAST FILL")
+	for _, c := range r.Columns {
+		pending, lag, lastFill := grouped(c.RowsPending), "-", "-"
+		if c.Estimated {
+			pending = "up to " + pending
+		}
+		if c.RowsPending > 0 {
+			lag = roughly(time.Duration(c.LagSeconds * float64(time.Second)))
+		}
+		if !c.LastFill.IsZero() {
+			lastFill = roughly(time.Since(c.LastFill)) + " ago"
+		}
+		if c.State == engine.Blocked {
+			pending = "-"
+		}
+		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%s\t%s\t%s\n", printable(c.Name), c.State, c.Contract, pending, lag, grouped(c.RowsFailed), lastFill)
+	}
+	_ = w.Flush() // into memory
+	for _, c := range r.Columns {
+		if c.Reason != "" {
+			out.linef("  %s is %s: %s", c.Name, c.State, c.Reason)
+		}
+		if c.RowsWaiting > 0 {
+			out.linef("  %s: %s left null by a failed input", c.Name, count(c.RowsWaiting, "row"))
+		}
+		if c.RowsFailed > 0 {
+			out.linef("  %s failed on %s:", c.Name, count(c.RowsFailed, "row"))
+			out.rows(c.Failures, c.RowsFailed)
+		}
+	}
+}
+
+func roughly(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < time.Minute:
+		return max(d, 0).Round(100 * time.Millisecond).String()
+	case d < 2*day:
+		return d.Round(time.Second).String()
+	default:
+		return count(int64(d/day), "day")
+	}
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"lancekeeper/engine"
+)
+
+func (a *app) verifyCommand() *cobra.Command {
+	var t targets
+	var sample int64
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "verify [PATH...]",
+		Short: "Compute every value again and name the rows that differ",
+		Long: `Compute every value again from the plain columns and compare it with the stored
+one, bit for bit. It only reads. A row that is not filled yet differs too.
+The exit code is 3 if any row differs.`,
+		RunE: func(command *cobra.Command, args []string) error {
+			if command.Flags().Changed("sample") && sample < 1 {
+				return usageError(errors.New("--sample takes a number of rows above 0"))
+			}
+			if err := t.resolve(args); err != nil {
+				return err
+			}
+			ctx, stop := a.untilSignal(command.Context())
+			defer stop()
+			e, bar := a.newEngine(t.config), newProgressBar(a.stderr)
+			reports := t.visit(ctx, func(r engine.Request) engine.Report {
+				r.Progress = bar.of(r.Table)
+				return e.Verify(ctx, r, sample)
+			})
+			bar.close()
+			if err := a.writeReports(document{Tables: reports}, asJSON, describeVerification); err != nil {
+				return err
+			}
+			return exitFor(reports, true)
+		},
+	}
+	t.addFlag(command)
+	command.Flags().Int64Var(&sample, "sample", 0, "check only this many `rows` of each table, picked at random")
+	command.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
+	return command
+}
+
+func describeVerification(out *text, r engine.Report) {
+	out.linef("%s: %s", r.Table, tableSummary(r))
+	for _, c := range r.Columns {
+		switch {
+		case c.State == engine.Blocked:
+			out.linef("  %s: blocked: %s", c.Name, c.Reason)
+		case c.RowsDiffering > 0:
+			out.linef("  %s: %s checked, %s different", c.Name, count(c.RowsChecked, "row"), grouped(c.RowsDiffering))
+			out.rows(c.Differences, c.RowsDiffering)
+		default:
+			out.linef("  %s: %s checked, all equal", c.Name, count(c.RowsChecked, "row"))
+		}
+		if c.RowsFailed > 0 {
+			out.linef("  %s fails on %s:", c.Name, count(c.RowsFailed, "row"))
+			out.rows(c.Failures, c.RowsFailed)
+		}
+	}
+}

@@ -1,0 +1,76 @@
+"""`hold`, which keeps our commits away from a maintenance command."""
+
+import fcntl
+import os
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from harness.binary import BINARY, FAILED, PATIENCE_SECONDS, USAGE
+
+
+@contextmanager
+def holding(path):
+    """Yields `hold`, whose command prints its process id and ends with its standard input."""
+    command = [BINARY, "hold", path, "--", "sh", "-c", "echo $$; exec cat"]
+    pipes = {stream: subprocess.PIPE for stream in ("stdin", "stdout", "stderr")}
+    with subprocess.Popen(command, **pipes) as process:
+        yield process
+
+
+@pytest.mark.parametrize("end", ["command ends", "command dies", "hold dies"])
+def test_no_commit_lands_until_the_hold_ends(keeper, db, end):
+    table = db.create({"x": [1]}, {"c": "x * 2"})
+    with keeper.run(db) as daemon:
+        daemon.wait_until(lambda: table.values("c") == [2])
+        with holding(db) as hold:
+            command = int(hold.stdout.readline())
+            table.append({"x": [2]})
+            stale, version = table.open(), table.version
+            daemon.wait_until(lambda: "the table is held" in daemon.log)
+            assert table.version == version
+            stale.optimize()
+
+            if end == "command ends":
+                hold.stdin.close()
+            else:
+                os.kill(command if end == "command dies" else hold.pid, signal.SIGKILL)
+            codes = {"command ends": 0, "command dies": 137, "hold dies": -signal.SIGKILL}
+            assert hold.wait(PATIENCE_SECONDS) == codes[end]
+            daemon.wait_until(lambda: table.values("c") == [2, 4])
+
+
+def test_it_waits_for_a_commit_in_flight(db):
+    table = db.create({"x": [1]}, {})
+    committer = os.open(table, os.O_RDONLY)
+    fcntl.flock(committer, fcntl.LOCK_EX)
+    with holding(table) as hold:
+        assert b"waiting for a commit" in hold.stderr.readline()
+        os.close(committer)
+        assert int(hold.stdout.readline())
+
+
+def test_holds_overlap_and_pass_signals_on(db):
+    db.create({"x": [1]}, {})
+    with holding(db) as first, holding(db) as second:
+        assert int(first.stdout.readline()) != int(second.stdout.readline())
+        first.terminate()
+        assert first.wait(PATIENCE_SECONDS) == 128 + signal.SIGTERM
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["db", "--", "sh", "-c", "exit 42"], 42),
+        (["db", "--", "no-such-program"], 127),
+        (["db", "true"], USAGE),
+        (["db", "--"], USAGE),
+        (["missing", "--", "true"], FAILED),
+    ],
+)
+def test_exit_codes(db, arguments, code):
+    db.create({"x": [1]}, {})
+    done = subprocess.run([BINARY, "hold", *arguments], cwd=db.path.parent, capture_output=True)
+    assert done.returncode == code, done.stderr

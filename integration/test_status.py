@@ -1,0 +1,95 @@
+"""`status` and `verify`, which only read."""
+
+import time
+
+import pytest
+
+from harness.binary import LEFT_OVER, OK, USAGE
+from harness.report import parse_report
+from harness.tamper import set_metadata
+
+
+def ask(keeper, command, table, *flags, expect=OK):
+    with table.untouched():
+        return parse_report(keeper.call(command, table, "--json", *flags, expect=expect).stdout)
+
+
+def test_pending_rows_are_exact_with_or_without_the_state(keeper, db):
+    table = db.create({"x": [1, None, 3]}, {"c": "x * 2"})
+    assert ask(keeper, "status", table).column("c").rows_pending == 2
+    assert not keeper.state_dir.exists()
+
+    keeper.once(table)
+    column = ask(keeper, "status", table).column("c")
+    assert (column.state, column.rows_pending, column.lag_seconds) == ("current", 0, 0)
+    assert column.last_fill
+
+    keeper.forget()
+    assert ask(keeper, "status", table).column("c").state == "current"
+    table.append({"x": [4]})
+    table.compact()
+    column = ask(keeper, "status", table).column("c")
+    assert (column.state, column.rows_pending, column.estimated) == ("pending", 1, False)
+
+
+def test_lag_is_the_age_of_the_oldest_pending_commit(keeper, db):
+    table = db.create({"x": [1]}, {"c": "x * 2"})
+    keeper.once(table)
+    before_oldest = time.time()
+    table.append({"x": [2]})
+    after_oldest = time.time()
+    for _ in range(20):
+        table.append({"x": [3]})
+
+    asked = time.time()
+    lag = ask(keeper, "status", table).column("c").lag_seconds
+    assert asked - after_oldest <= lag <= time.time() - before_oldest
+
+
+@pytest.mark.parametrize("with_state", [True, False])
+def test_failed_rows_and_blocked_columns_are_explained(keeper, db, with_state):
+    table = db.create({"x": [1, 0]}, {"c": "10 / x", "d": "c + 1", "odd": "x + 1"})
+    set_metadata(table, "odd", {"computed_column.kind": "wasm"})
+    keeper.once(table, expect=LEFT_OVER)
+    if not with_state:
+        keeper.forget()
+
+    report = ask(keeper, "status", table, expect=LEFT_OVER)
+    (failure,) = report.column("c").failures
+    assert failure.row_address == table.system_values("_rowaddr")[1]
+    assert report.column("d").rows_waiting == 1
+    text = keeper.call("status", table, expect=LEFT_OVER).stdout
+    for expected in ("PENDING", "LAST FILL", failure.error, "wasm"):
+        assert expected in text
+
+
+def test_verify_names_a_kept_value_whose_input_has_changed(keeper, db):
+    table = db.create({"x": [1, 2, 3]}, {"c": "x * 2", "d": "c + 1"})
+    keeper.configure("defaults: {on_input_change: keep}")
+    keeper.once(table)
+    column = ask(keeper, "verify", table).column("c")
+    assert (column.state, column.rows_checked) == ("current", 3)
+
+    table.update("id = 1", {"x": 50})
+    keeper.once(table)
+    report = ask(keeper, "verify", table, expect=LEFT_OVER)
+    for name, values in {"c": "stored 4, computed 100", "d": "stored 5, computed 101"}.items():
+        (row,) = report.column(name).differences
+        assert (row.row_address, row.error) == (table.system_values("_rowaddr")[1], values)
+    assert "stored 4, computed 100" in keeper.call("verify", table, expect=LEFT_OVER).stdout
+
+
+def test_verify_samples_live_rows_only(keeper, db):
+    table = db.create({"x": range(5000)}, {"c": "x + 1"})
+    table.append({"x": range(5000)})
+    table.delete("x % 3 != 0")
+    live = set(table.system_values("_rowaddr"))
+
+    column = ask(keeper, "verify", table, "--sample", "15", expect=LEFT_OVER).column("c")
+    named = {row.row_address for row in column.differences}
+    assert column.rows_checked == len(named) == 15
+    assert named <= live
+
+    keeper.once(table)
+    assert ask(keeper, "verify", table, "--sample", "99999").column("c").rows_checked == len(live)
+    keeper.call("verify", table, "--sample", "0", expect=USAGE)
