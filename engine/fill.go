@@ -197,7 +197,7 @@ func (f *fill) merge(b batch, due rowSet, results arrow.Array, storedAllNull boo
 		}
 		f.changed = arrays.Differing(stored, f.values)
 	}
-	if !f.column.Field.Nullable && f.values.NullN() > 0 {
+	if !f.column.Field.Nullable && len(nullRows(f.values).intersect(b.live)) > 0 {
 		return fault.Unsupportedf("the column was made non-nullable, but a row has no value; make it nullable again")
 	}
 	f.hasValue = f.hasValue || f.values.NullN() < b.rows

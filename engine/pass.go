@@ -68,10 +68,17 @@ func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error)
 		return run(p)
 	})
 	if err != nil && ctx.Err() != nil {
-		err = ctx.Err()
+		err = interrupted{ctx.Err()}
 	}
 	return p.reportSoFar(err)
 }
+
+type interrupted struct{ error }
+
+func (interrupted) Error() string {
+	return "interrupted; what was committed stays, and the next pass does the rest"
+}
+func (i interrupted) Unwrap() error { return i.error }
 
 // guarded keeps a panic over one table from ending the work on the others.
 func (p *pass) guarded(work func() error) (err error) {
@@ -98,6 +105,10 @@ func (p *pass) openTable() error {
 		if p.cache, err = p.stateDir.Load(p.Table); err != nil {
 			p.log.Warn("checking the table again, as its state is unreadable", "error", err)
 		}
+	}
+	if p.cache.URL != p.url {
+		p.cache.URL = p.url
+		clear(p.cache.Entries)
 	}
 	return nil
 }

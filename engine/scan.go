@@ -72,7 +72,7 @@ func (p *pass) scan(ctx context.Context, task policy.Task) (*staged, error) {
 			p.Progress(0, int64(len(b.live)))
 		}
 	}
-	return s.finish()
+	return s.finish(ctx)
 }
 
 func (s *fragmentScan) prepare(ctx context.Context) error {
@@ -181,7 +181,7 @@ func (s *fragmentScan) store(ctx context.Context, f *fill, b batch) error {
 		return nil
 	}
 	if f.writer == nil {
-		if err := s.startColumn(ctx, f, b); err != nil {
+		if err := s.startColumn(ctx, f, b.start); err != nil {
 			return err
 		}
 	}
@@ -192,20 +192,24 @@ func (s *fragmentScan) store(ctx context.Context, f *fill, b batch) error {
 	return f.writer.Append(values)
 }
 
-func (s *fragmentScan) startColumn(ctx context.Context, f *fill, b batch) error {
+// startColumn adds a column to the file with its first rows as they are stored.
+func (s *fragmentScan) startColumn(ctx context.Context, f *fill, rows int64) error {
 	version, err := s.pass.snapshot.FileVersion()
 	if err == nil && s.file == nil {
 		s.file, err = s.pass.table.CreateDataFile(ctx, version)
 	}
 	if err == nil {
-		f.writer, err = s.file.AddColumn(f.column.Field)
+		// A column that was made non-nullable still has nulls in deleted rows.
+		field := *f.column.Field
+		field.Nullable = true
+		f.writer, err = s.file.AddColumn(&field)
 	}
 	if err != nil {
 		return err
 	}
-	step := s.batchRows(b.start)
-	for start := int64(0); start < b.start; start += step {
-		stored, err := f.stored.cursor.Read(start, int(min(step, b.start-start)))
+	step := s.batchRows(rows)
+	for start := int64(0); start < rows; start += step {
+		stored, err := f.stored.cursor.Read(start, int(min(step, rows-start)))
 		if err != nil {
 			return err
 		}
@@ -216,13 +220,22 @@ func (s *fragmentScan) startColumn(ctx context.Context, f *fill, b batch) error 
 	return nil
 }
 
-func (s *fragmentScan) finish() (*staged, error) {
+func (s *fragmentScan) finish(ctx context.Context) (*staged, error) {
 	result := &staged{fragment: s.task.Fragment}
 	for _, f := range s.fills {
 		result.columns = append(result.columns, f.result())
 	}
 	if s.file == nil {
 		return result, nil
+	}
+	// Files with the same fields share a commit, so a column that stays null
+	// comes along where that takes no place from it in a file or an index.
+	for _, f := range s.fills {
+		if f.writer == nil && !f.column.HasFile(s.fragment) && !s.pass.snapshot.IsIndexed(f.column.Field, s.task.Fragment) {
+			if err := s.startColumn(ctx, f, int64(s.fragment.GetPhysicalRows())); err != nil {
+				return nil, blame(err, s.task.Fragment, f.Field)
+			}
+		}
 	}
 	var err error
 	if result.file, err = s.file.Finish(); err != nil {

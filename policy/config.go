@@ -43,7 +43,7 @@ func (c *Config) Paths() []string {
 
 // Load reads a config file. Its error lists every mistake with file and line.
 func Load(name string) (*Config, error) {
-	folder, err := filepath.Abs(filepath.Dir(name))
+	folder, err := store.Resolve(filepath.Dir(name), "")
 	if err != nil {
 		return nil, err
 	}

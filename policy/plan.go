@@ -8,7 +8,6 @@ import (
 
 	"lancekeeper/internal/computed"
 	"lancekeeper/internal/lance"
-	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/state"
 )
 
@@ -205,7 +204,7 @@ func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 	step := Step{Field: c.Field.ID, Follows: plan.Follows, Stops: stops}
 	var reason string
 	if plan.Follows {
-		reason = p.whyRecompute(c, f, entry, known)
+		reason = p.whyRecompute(c, at, entry, known)
 		step.Recomputes = reason != ""
 	}
 	switch {
@@ -243,8 +242,8 @@ func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 }
 
 // whyRecompute says why the fragment's stored values cannot be trusted, if so.
-func (p *planner) whyRecompute(c *computed.Column, f *pb.Fragment, entry state.Entry, known bool) string {
-	stamp := p.Stamps[c.Field.ID]
+func (p *planner) whyRecompute(c *computed.Column, at int, entry state.Entry, known bool) string {
+	f, stamp := p.Snapshot.Fragments()[at], p.Stamps[c.Field.ID]
 	signature, signed := stamp.Signatures[uint32(f.GetId())]
 	switch {
 	case !signed && known && entry.Empty && len(stamp.Signatures) == 0:
@@ -252,6 +251,11 @@ func (p *planner) whyRecompute(c *computed.Column, f *pb.Fragment, entry state.E
 	case !signed:
 		return "its values are not signed"
 	case signature == c.Signature(p.URL, f):
+		// A signature covers the inputs only. A refresh that read older ones
+		// can still land on top of it, if we had no file to conflict with.
+		if entry.Basis != "" && entry.Basis != p.bases[at].Of(c, f) {
+			return "someone else has changed it since we checked it"
+		}
 		return ""
 	case known && stamp.RecordedAt > entry.Version:
 		// The files that we checked were signed again under another URL.

@@ -100,7 +100,7 @@ t.refresh_column("a"); t.refresh_column("b")`, dir)
 	}{
 		{"settled", "", "", func(*scene) {}},
 		{"state lost", "a@0 b@0 a@1 b@1", "not been checked", func(s *scene) { s.Cache = state.NewCache() }},
-		{"stale entry", "b@1", "", func(s *scene) { s.edit(s.b, 1, func(e *state.Entry) { e.Basis = "old" }) }},
+		{"stale entry", "b@1!", "someone else", func(s *scene) { s.edit(s.b, 1, func(e *state.Entry) { e.Basis = "old" }) }},
 		{"rows restored", "b@1", "", func(s *scene) { s.edit(s.b, 1, func(e *state.Entry) { e.Deletions = "old" }) }},
 		{"a dependant goes along", "a@1 b@1", `input "a" may change`, func(s *scene) { s.forget(s.a, 1) }},
 		{"unsigned", "a@0! b@0", "not signed", func(s *scene) { delete(s.Stamps[s.a.Field.ID].Signatures, 0) }},

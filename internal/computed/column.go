@@ -80,7 +80,7 @@ func Bind(s *lance.Snapshot) Columns {
 	if declared == nil {
 		return nil
 	}
-	scope := newScope(s)
+	scope := scopeOf(s)
 	for _, c := range declared {
 		c.Blocked = c.bind(s, scope)
 		for _, read := range c.Reads {
@@ -92,7 +92,7 @@ func Bind(s *lance.Snapshot) Columns {
 	return inDependencyOrder(declared)
 }
 
-func (c *Column) bind(s *lance.Snapshot, scope scope) error {
+func (c *Column) bind(s *lance.Snapshot, scope *arrow.Schema) error {
 	switch kind := c.Field.Metadata[keyKind]; kind {
 	case "sql":
 	case "function":
@@ -100,7 +100,7 @@ func (c *Column) bind(s *lance.Snapshot, scope scope) error {
 	default:
 		return fault.Unsupportedf("its kind is %q, and only %q is known", kind, "sql")
 	}
-	bound, err := scope.bind(c.Expression)
+	bound, err := expr.Bind(c.Expression, scope)
 	if err != nil {
 		return fmt.Errorf("its expression %q: %w", c.Expression, err)
 	}
@@ -127,37 +127,19 @@ func (c *Column) bind(s *lance.Snapshot, scope scope) error {
 	return s.CheckReplaceable(lance.FieldIDs(c.Field))
 }
 
-// scope is a version's columns as an expression sees them.
-type scope struct {
-	schema   *arrow.Schema
-	unusable map[string]error
-}
-
-func newScope(s *lance.Snapshot) scope {
+// scopeOf returns a version's columns as an expression sees them.
+func scopeOf(s *lance.Snapshot) *arrow.Schema {
 	fields := make([]arrow.Field, len(s.Fields()))
-	unusable := map[string]error{}
 	for i, f := range s.Fields() {
 		var err error
 		if fields[i], err = f.Arrow(); err != nil {
-			// It keeps its name, which must not resolve to another column.
-			fields[i], unusable[f.Name] = arrow.Field{Name: f.Name, Type: arrow.Null, Nullable: true}, err
+			// An opaque extension refuses any use, and keeps the name from
+			// resolving to another column.
+			opaque := arrow.MetadataFrom(map[string]string{"ARROW:extension:name": f.LogicalType})
+			fields[i] = arrow.Field{Name: f.Name, Type: arrow.Null, Nullable: true, Metadata: opaque}
 		}
 	}
-	return scope{arrow.NewSchema(fields, nil), unusable}
-}
-
-func (s scope) bind(expression string) (*expr.Expr, error) {
-	bound, err := expr.Bind(expression, s.schema)
-	if err != nil {
-		return nil, err
-	}
-	for _, input := range bound.Inputs() {
-		root, _, _ := strings.Cut(input, ".")
-		if err := s.unusable[root]; err != nil {
-			return nil, fmt.Errorf("input %q: %w", root, err)
-		}
-	}
-	return bound, nil
+	return arrow.NewSchema(fields, nil)
 }
 
 // inDependencyOrder sorts the columns and blocks those on a cycle.

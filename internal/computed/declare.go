@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"lancekeeper/internal/expr"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/file"
 	"lancekeeper/internal/lance/schema"
@@ -22,7 +23,7 @@ func Declare(head *lance.Snapshot, name, expression string) (lance.AddNullColumn
 	if err := checkName(head, name); err != nil {
 		return none, err
 	}
-	bound, err := newScope(head).bind(expression)
+	bound, err := expr.Bind(expression, scopeOf(head))
 	if err != nil {
 		return none, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/pb"
+	"lancekeeper/internal/lance/schema"
 )
 
 const fragmentReuseIndex = "__lance_frag_reuse"
@@ -31,6 +32,17 @@ func Covered(index *pb.Index) (*roaring.Bitmap, error) {
 func dependsOn(index *pb.Index, fieldIDs []int32) bool {
 	return slices.ContainsFunc(fieldIDs, func(id int32) bool {
 		return slices.Contains(index.GetFields(), id) || slices.Contains(index.GetCoveringFields(), id)
+	})
+}
+
+// IsIndexed reports whether an index on the column may cover the fragment.
+func (s *Snapshot) IsIndexed(column *schema.Field, fragment uint64) bool {
+	return slices.ContainsFunc(s.indices, func(index *pb.Index) bool {
+		if !dependsOn(index, FieldIDs(column)) {
+			return false
+		}
+		covered, err := Covered(index)
+		return err != nil || covered.Contains(uint32(fragment))
 	})
 }
 

@@ -63,7 +63,7 @@ func (s *Snapshot) FileVersion() (file.Version, error) {
 	case format.GetFileFormat() != "lance":
 		return file.Version{}, fault.Unsupportedf("data files of the format %q", format.GetFileFormat())
 	}
-	for _, v := range []file.Version{file.V21, file.V22} {
+	for _, v := range []file.Version{file.V20, file.V21, file.V22} {
 		if v.String() == version {
 			return v, nil
 		}

@@ -17,12 +17,14 @@ type Key struct {
 
 // Cache is what we know of one table.
 type Cache struct {
+	// URL is the one that its entries were signed under.
+	URL     string
 	Entries map[Key]Entry
 	Columns map[int32]History // by field id
 }
 
 // NewCache returns a cache that knows nothing.
-func NewCache() Cache { return Cache{map[Key]Entry{}, map[int32]History{}} }
+func NewCache() Cache { return Cache{Entries: map[Key]Entry{}, Columns: map[int32]History{}} }
 
 // History is when a column was last worked on.
 type History struct {

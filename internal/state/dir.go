@@ -21,6 +21,7 @@ const headerFormat = "lancekeeper-state 1 %08x\n"
 
 type document struct {
 	Table   string            `json:"table"`
+	URL     string            `json:"url,omitempty"`
 	Entries []record          `json:"entries"`
 	Columns map[int32]History `json:"columns,omitempty"`
 }
@@ -70,6 +71,7 @@ func (d Dir) Load(table string) (Cache, error) {
 		return NewCache(), fmt.Errorf("%s is damaged, or of a later format", d.path(table))
 	}
 	cache := NewCache()
+	cache.URL = doc.URL
 	maps.Copy(cache.Columns, doc.Columns)
 	for _, r := range doc.Entries {
 		cache.Entries[Key{r.Field, r.Fragment}] = r.Entry
@@ -84,7 +86,7 @@ func (d Dir) Save(table string, cache Cache) error {
 	if d == "" {
 		return nil
 	}
-	doc := document{Table: table, Entries: make([]record, 0, len(cache.Entries)), Columns: cache.Columns}
+	doc := document{Table: table, URL: cache.URL, Entries: make([]record, 0, len(cache.Entries)), Columns: cache.Columns}
 	for key, entry := range cache.Entries {
 		doc.Entries = append(doc.Entries, record{key.Field, key.Fragment, entry})
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 )
 
 // ErrScheme marks a location that no Store serves.
@@ -62,7 +63,12 @@ func Resolve(location, base string) (string, error) {
 	if !filepath.IsAbs(location) {
 		location = filepath.Join(base, location)
 	}
-	return filepath.Abs(location)
+	if filepath.IsAbs(location) {
+		return filepath.Clean(location), nil
+	}
+	// LanceDB asks the kernel too. os.Getwd prefers $PWD, which may hold links.
+	working, err := syscall.Getwd()
+	return filepath.Join(working, location), err
 }
 
 // IsLocal reports whether a resolved location is a path on this machine.

@@ -41,6 +41,9 @@ var (
 	V22 = Version{2, 2}
 )
 
+// V20 can only be named: a table of it is left alone until a column needs us.
+var V20 = Version{2, 0}
+
 func (v Version) String() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
 
 func (v Version) check() error {
@@ -48,9 +51,9 @@ func (v Version) check() error {
 	case V21, V22:
 		return nil
 	case Version{0, 3}: // as the footer of a 2.0 file has it
-		v = Version{2, 0}
+		v = V20
 	case Version{0, 2}:
 		v = Version{0, 1}
 	}
-	return fault.Unsupportedf("file format %s", v)
+	return fault.Unsupportedf("file format %s; copy the table with data_storage_version 2.1 or 2.2", v)
 }

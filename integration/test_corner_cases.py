@@ -1,0 +1,80 @@
+"""Histories and tables at the edge of what a fill meets."""
+
+import pyarrow as pa
+import pytest
+
+from harness.binary import LEFT_OVER
+
+
+@pytest.mark.lancedb40
+def test_a_late_refresh_of_older_inputs_is_corrected(keeper, db):
+    table = db.create({"x": [1], "y": [1]}, {"c": "nullif(x, 0)"})
+    keeper.once(table)
+    table.append({"x": [7], "y": [1]})
+    table.index("id")
+    late = table.open()
+    table.open().merge_insert("id").when_matched_update_all().execute(
+        pa.table({"id": [1], "x": [0]})
+    )
+    keeper.once(table)
+    late.refresh_column("c")
+    assert table.values("c") == [1, 7]
+
+    keeper.once(table)
+    assert table.values("c") == [1, None]
+
+
+@pytest.mark.lancedb40
+def test_a_working_folder_behind_a_link_signs_as_lancedb_does(keeper, db, tmp_path):
+    table = db.create({"x": [1]}, {"c": "x * 2"})
+    keeper.home = tmp_path / "link"
+    keeper.home.symlink_to(db.path)
+    keeper.environment["PWD"] = str(keeper.home)
+    keeper.once(".")
+    with table.untouched():
+        assert table.refresh("c") == 0
+
+
+def test_a_non_nullable_column_may_have_nulls_in_deleted_rows(keeper, db):
+    table = db.create({"x": [1, 2, 3], "y": [1, 2, 3]}, {"c": "x * 2"})
+    keeper.configure("defaults: {on_input_change: recompute}")
+    table.delete("id = 0")
+    keeper.once(table)
+    table.open().alter_columns({"path": "c", "nullable": False})
+    table.upsert_in_place({"id": [1], "x": [50]})
+    keeper.once(table)
+    assert table.values("c") == [100, 6]
+
+
+def test_columns_that_stay_null_in_some_fragments_share_one_commit(keeper, db):
+    names = ["p", "q", "r"]
+    table = db.create({name: [1] for name in names}, {f"{name}2": f"{name} * 2" for name in names})
+    for nulls in range(7):
+        values = [None if nulls >> bit & 1 else 1 for bit in range(3)]
+        table.append({n: pa.array([v], pa.int64()) for n, v in zip(names, values, strict=True)})
+    before = table.version
+    keeper.once(table)
+    assert len(table.replaced_fragments_after(before)) == 1
+    for name in names:
+        assert table.values(f"{name}2") == [value and 2 for value in table.values(name)]
+
+
+def test_an_unreadable_input_is_named(keeper, db):
+    table = db.create({"cat": pa.array(["a"]).dictionary_encode()}, {"c": "upper(cat)"})
+    with table.untouched():
+        assert '"cat"' in keeper.once(table, expect=LEFT_OVER).column("c").reason
+
+
+def test_an_older_table_without_computed_columns_is_no_fault(keeper, db):
+    db.create_with_pylance({"x": [1]}, data_storage_version="2.0")
+    assert keeper.once(db).table().state == "current"
+
+
+def test_an_index_whose_remapping_was_deferred_stays_right(keeper, db):
+    table = db.create({"x": [1, 2]}, {"c": "x * 2"})
+    table.append({"x": [3, 4]})
+    table.index("c")
+    table.dataset().optimize.compact_files(defer_index_remap=True)
+    keeper.once(table)
+    assert table.dataset().count_rows("c = 6") == 1
+    assert table.dataset().count_rows("c IS NULL") == 0
