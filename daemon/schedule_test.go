@@ -1,0 +1,160 @@
+package daemon
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"lancekeeper/engine"
+	"lancekeeper/policy"
+	"lancekeeper/watcher"
+)
+
+// rig runs the scheduler on synctest's clock, which starts at midnight UTC,
+// between a watcher and an engine that the test plays.
+type rig struct {
+	watcher.Listener
+	pass  func(ctx context.Context, table string) engine.Report
+	start time.Time
+	log   bytes.Buffer
+
+	mu     sync.Mutex
+	passes map[string][]time.Duration
+}
+
+func (r *rig) Tick(ctx context.Context, request engine.Request) engine.Report {
+	r.mu.Lock()
+	r.passes[request.Table] = append(r.passes[request.Table], time.Since(r.start))
+	r.mu.Unlock()
+	report := engine.Report{State: engine.Current}
+	if r.pass != nil {
+		report = r.pass(ctx, request.Table)
+	}
+	report.Table = request.Table
+	return report
+}
+
+func (r *rig) Forget(string) {}
+
+func (r *rig) want(t *testing.T, table string, milliseconds ...time.Duration) {
+	t.Helper()
+	for i := range milliseconds {
+		milliseconds[i] *= time.Millisecond
+	}
+	if got := r.passes[table]; !slices.Equal(got, milliseconds) {
+		t.Errorf("passes over %s at %v, want %v", table, got, milliseconds)
+	}
+}
+
+// play returns once the daemon has stopped.
+func play(t *testing.T, defaults string, script func(r *rig)) (r *rig) {
+	file := filepath.Join(t.TempDir(), "config.yaml")
+	if err := os.WriteFile(file, []byte("defaults: {"+defaults+"}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	config, err := policy.Load(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		r = &rig{start: time.Now(), passes: map[string][]time.Duration{}}
+		d := newDaemon(Options{Config: config, Paths: []string{"/db"}, Log: slog.New(slog.NewTextHandler(&r.log, nil))})
+		d.newEngine = func(engine.Options) passes { return r }
+		d.watch = func(_ context.Context, _ watcher.Options, l watcher.Listener) { r.Listener = l }
+		ctx, cancel := context.WithCancel(t.Context())
+		stopped := make(chan error)
+		go func() { stopped <- d.run(ctx) }()
+		synctest.Wait()
+		script(r)
+		cancel()
+		if err := <-stopped; err != nil {
+			t.Error(err)
+		}
+	})
+	return r
+}
+
+func TestABurstSettlesButNotBeyondMaxDelay(t *testing.T) {
+	play(t, "settle: 100ms, max_delay: 1s", func(r *rig) {
+		for range 50 {
+			r.Changed("/db/a")
+			time.Sleep(30 * time.Millisecond)
+		}
+		time.Sleep(time.Minute)
+	}).want(t, "/db/a", 1000, 1570)
+}
+
+func TestOnePassAtATimeAndNoTableWaitsForAnother(t *testing.T) {
+	r := play(t, "settle: 0", func(r *rig) {
+		r.pass = func(_ context.Context, table string) engine.Report {
+			if table == "/db/slow" {
+				time.Sleep(10 * time.Second)
+			}
+			return engine.Report{State: engine.Current}
+		}
+		for range 3 {
+			r.Changed("/db/slow")
+			r.Changed("/db/quick")
+			time.Sleep(time.Second)
+		}
+		time.Sleep(time.Minute)
+	})
+	r.want(t, "/db/slow", 0, 10000)
+	r.want(t, "/db/quick", 0, 1000, 2000)
+}
+
+func TestErrorsBackOffAndAreLoggedSeldom(t *testing.T) {
+	r := play(t, "settle: 0, catch_up: off", func(r *rig) {
+		r.pass = func(context.Context, string) engine.Report {
+			if time.Since(r.start) > 20*time.Minute {
+				return engine.Report{State: engine.Current}
+			}
+			err := errors.New("disk full at " + time.Now().String())
+			return engine.Report{State: engine.Error, Reason: err.Error(), Err: err}
+		}
+		for range 20 * 60 {
+			r.Changed("/db/a")
+			time.Sleep(time.Second)
+		}
+		time.Sleep(time.Hour)
+	})
+	if n := len(r.passes["/db/a"]); n < 20 || n > 35 {
+		t.Errorf("%d passes in 20 minutes, want about one a minute", n)
+	}
+	if log := r.log.String(); strings.Count(log, "disk full") != 2 || strings.Count(log, "recovered") != 1 {
+		t.Errorf("log:\n%s", log)
+	}
+}
+
+func TestCatchUpNeedsNoEvent(t *testing.T) {
+	play(t, `settle: 0, catch_up: "* * * * *", time_zone: UTC`, func(r *rig) {
+		r.Changed("/db/a")
+		time.Sleep(150 * time.Second)
+	}).want(t, "/db/a", 0, 60000, 120000)
+}
+
+func TestAVanishedTableEndsItsPassAndMayComeBack(t *testing.T) {
+	play(t, `settle: 0, catch_up: "* * * * *"`, func(r *rig) {
+		r.pass = func(ctx context.Context, _ string) engine.Report {
+			<-ctx.Done()
+			time.Sleep(time.Second)
+			return engine.Report{State: engine.Error, Err: ctx.Err()}
+		}
+		r.Changed("/db/a")
+		time.Sleep(time.Second)
+		r.Searched(nil)
+		r.Changed("/db/a")
+		time.Sleep(5 * time.Second)
+		r.Searched(nil)
+		time.Sleep(time.Hour)
+	}).want(t, "/db/a", 0, 2000)
+}
