@@ -32,6 +32,8 @@ const (
 var mayImport = map[string][]string{
 	".":               nil,
 	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", state, computed, expr, worker, lance, store},
+	"configs":         {"policy"},
+	"systemd":         nil,
 	"daemon":          {"watcher", "policy", "engine", lance},
 	"watcher":         {lance, store},
 	"policy":          {state, computed, lance, store},

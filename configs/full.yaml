@@ -1,0 +1,42 @@
+# Every key. Only a table's path is required.
+# Values may use $NAME, ${NAME} or ${NAME:-default}; relative paths start at this file.
+
+workers: 4      # fragments computed at once; by default one a core
+memory: 1GiB    # the budget that all workers share
+listen: 9464    # /metrics, /healthz and /readyz; a port alone means loopback; off by default
+watch: auto     # auto: file events where there are any; poll: never rely on them
+poll: 5s        # how often to look at tables that send no events
+
+# An entry of tables can override each of these, and a column the last two.
+defaults:
+  settle: 100ms             # wait for a burst of commits to pause...
+  max_delay: 2s             # ...but no longer than this
+  commit_gap: 250ms         # the least time between two fills of one table
+  catch_up: "*/15 * * * *"  # look even without an event: cron, @daily, "@every 10m" or off
+  time_zone: UTC            # of catch_up and schedule; by default the machine's
+  # When an input changes, recompute follows it and keep leaves the value.
+  # auto does what the LanceDB that declared the column would.
+  on_input_change: auto
+  on_error: skip            # skip: leave a failing row null; stop: block the column
+
+tables:
+  # A database folder, with the tables that appear in it later.
+  - path: ${LANCEDB_ROOT:-/srv/lancedb}
+    exclude: ["tmp_*"]
+
+  # Every entry that covers a table applies, the more specific over the less.
+  - path: ${LANCEDB_ROOT:-/srv/lancedb}/docs.lance
+    commit_gap: 30s
+    columns:
+      digest:
+        schedule: "0 2 * * *"  # the daemon fills it only then; once does not wait
+      total:
+        on_input_change: recompute
+        on_error: stop
+
+  # A glob, with a * for each level.
+  - /srv/tenants/*/events.lance
+
+  # Writers open this database by another path, and LanceDB's signatures depend on it.
+  - path: /mnt/volumes/shop
+    url: /data/shop

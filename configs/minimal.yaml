@@ -1,0 +1,3 @@
+# Every table of one database. Their own declarations say what to compute.
+tables:
+  - /srv/lancedb
