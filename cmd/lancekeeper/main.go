@@ -91,7 +91,7 @@ Exit codes: 0 everything is current; 1 failed; 2 wrong usage or config;
 	flags.StringVar(&a.logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&a.logLevel, "log-level", "info", "debug, info, warn or error")
 	root.AddCommand(a.demoCommand(), a.runCommand(), a.onceCommand(), a.statusCommand(), a.verifyCommand(),
-		a.declareCommand(), a.holdCommand(), a.checkConfigCommand(), a.versionCommand())
+		a.declareCommand(), a.holdCommand(), a.checkConfigCommand(), a.versionCommand(), a.manualCommand())
 	return root
 }
 
