@@ -3,19 +3,24 @@ GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 LANCEDB40 := .cache/lancedb40/bin/python
 LANCEDB38 := .cache/lancedb38/bin/python
 LINTERS := .cache/linters/bin
+DIST := dist
 
-.PHONY: build test test-go test-integration lint lint-go lint-python bench judges
+.PHONY: build package test test-go test-integration lint lint-go lint-python bench judges system-tools
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/lancekeeper ./cmd/lancekeeper
 
+# For example: make package GOARCH=arm64
+package:
+	packaging/build.sh $(DIST)
+
 test: test-go test-integration
 
-test-go: judges
+test-go: judges system-tools
 	go test ./...
 
 # For example: make test-integration PYTEST_ARGS='-k recompute'
-test-integration: build judges
+test-integration: build judges system-tools
 	$(LANCEDB40) -m pytest $(PYTEST_ARGS)
 	$(LANCEDB38) -m pytest $(PYTEST_ARGS)
 
@@ -38,6 +43,9 @@ bench: build
 
 judges:
 	@python3 scripts/make_venv.py lancedb40 lancedb38 >/dev/null
+
+system-tools:
+	@packaging/system-tools.sh
 
 $(GOLANGCI):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
