@@ -96,9 +96,9 @@ func tablesAt(ctx context.Context, location string) (tables []string, isTable bo
 }
 
 // isInsideTable spots branches and MemWAL generations, which have manifests of
-// their own but are parts of another table.
+// their own but are parts of another table, and the folders that hold them.
 func isInsideTable(path string) bool {
-	for dir := filepath.Dir(path); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+	for dir := path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if name := filepath.Base(dir); name == "tree" || name == "_mem_wal" {
 			if isFolder(filepath.Join(filepath.Dir(dir), lance.VersionsDir)) {
 				return true
