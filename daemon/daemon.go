@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -201,8 +202,12 @@ func (d *daemon) reload(ctx context.Context) {
 		d.startEngine()
 	}
 	for location, t := range d.tables {
-		t.rules, _ = config.Rules(location)
-		t.wake, t.notBefore = t.rules.NextWake(time.Now()), time.Time{}
+		rules, _ := config.Rules(location)
+		// A backlog or a commit gap could keep the old rules at work for hours.
+		if t.cancel != nil && !reflect.DeepEqual(rules, t.rules) {
+			t.cancel()
+		}
+		t.rules, t.wake, t.notBefore = rules, rules.NextWake(time.Now()), time.Time{}
 	}
 	d.Log.Info("reloaded the config")
 	d.startWatching(ctx)

@@ -100,8 +100,12 @@ func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 		d.drop(t)
 		return
 	}
+	// By a reload, or by vanishing and coming back: the watcher queues it again.
+	if errors.Is(report.Err, context.Canceled) {
+		return
+	}
 	// Being made or being dropped: the watcher tells us when that changes.
-	if errors.Is(report.Err, lance.ErrNoTable) || errors.Is(report.Err, context.Canceled) {
+	if errors.Is(report.Err, lance.ErrNoTable) {
 		d.metrics.forget(t.location)
 		return
 	}
