@@ -2,12 +2,14 @@
 
 import os
 import pty
+import re
 import shutil
 import subprocess
 import termios
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 from harness.report import Report, parse_report
@@ -38,6 +40,34 @@ class Daemon:
             assert self.process.poll() is None, f"the daemon exited:\n{self.log}"
             assert time.monotonic() < deadline, f"the condition never held:\n{self.log}"
             time.sleep(0.02)
+
+    def wait_for_log(self, text: str, times: int = 1) -> None:
+        self.wait_until(lambda: self.log.count(text) >= times)
+
+    def get(self, path: str) -> tuple[int, str]:
+        """Returns the status and the body. Needs `--listen 0`, like the metrics."""
+        self.wait_for_log("msg=listening")
+        (port,) = re.findall(r"msg=listening address=127\.0\.0\.1:(\d+)", self.log)
+        with closing(HTTPConnection("127.0.0.1", int(port), timeout=PATIENCE_SECONDS)) as http:
+            http.request("GET", path)
+            response = http.getresponse()
+            return response.status, response.read().decode()
+
+    def metric(self, name: str, **labels: Argument) -> float:
+        """Sums the series that have these labels."""
+        wanted = [f'{key}="{value}"' for key, value in labels.items()]
+        series = re.findall(rf"^lancekeeper_{name}({{.*}})? (\S+)$", self.get("/metrics")[1], re.M)
+        return sum(float(value) for found, value in series if all(w in found for w in wanted))
+
+    def watched(self) -> set[str]:
+        """Returns the names of the tables that have metrics."""
+        found = re.findall(r'table_blocked{table="(.*)"}', self.get("/metrics")[1])
+        return {Path(table).stem for table in found}
+
+    def wait_for_passes(self, count: int, **labels: Argument) -> None:
+        """Waits for this many more passes to end."""
+        goal = self.metric("passes_total", **labels) + count
+        self.wait_until(lambda: self.metric("passes_total", **labels) >= goal)
 
     def stop(self, signal: int) -> int:
         self.process.send_signal(signal)
@@ -105,7 +135,7 @@ class Lancekeeper:
     def run(self, *args: Argument) -> Iterator[Daemon]:
         log = self.home / "daemon.log"
         with (
-            log.open("ab") as sink,
+            log.open("wb") as sink,
             self._start(("run", *args), stdout=sink.fileno(), stderr=sink.fileno()) as process,
         ):
             yield Daemon(process, log)
