@@ -1,14 +1,26 @@
 import argparse
 import os
 import tempfile
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
+from bench.burst import report_burst
+from bench.idle import report_idle
+from bench.latency import report_latency
 from bench.memory import report_memory
 from bench.speed import report_speed
 
 # Not the system's temporary folder, which is often in memory, where fsync is free.
 DEFAULT_DIR = Path(__file__).resolve().parent.parent / ".cache"
+
+BENCHMARKS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
+    "speed": lambda scratch, args: report_speed(scratch, args.fragment_rows, args.runs),
+    "memory": lambda scratch, args: report_memory(scratch, args.fragment_rows, args.runs),
+    "latency": lambda scratch, args: report_latency(scratch, args.fragment_rows, args.runs),
+    "idle": lambda scratch, args: report_idle(scratch, args.idle_tables, args.runs),
+    "burst": lambda scratch, _: report_burst(scratch),
+}
 
 
 def positive(text: str) -> int:
@@ -22,18 +34,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="bench", formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
+    names = ", ".join(BENCHMARKS)
+    parser.add_argument("names", nargs="*", default=list(BENCHMARKS), help=f"any of {names}")
     parser.add_argument("--runs", type=positive, default=5, help="runs behind each median")
     parser.add_argument(
         "--fragment-rows", type=positive, default=1_000_000, help="scales every table"
     )
+    parser.add_argument("--idle-tables", type=positive, default=1000, help="tables left idle")
     parser.add_argument("--dir", type=Path, default=DEFAULT_DIR, help="where tables are made")
     args = parser.parse_args()
+    for name in args.names:
+        if name not in BENCHMARKS:
+            parser.error(f"there is no benchmark {name!r}; use any of {names}")
 
     print(f"LanceDB {version('lancedb')}, {os.cpu_count()} cores")
-    for report in (report_speed, report_memory):
-        print()
+    for name in args.names:
+        print(flush=True)
         with tempfile.TemporaryDirectory(prefix="bench-", dir=args.dir) as scratch:
-            report(Path(scratch), args.fragment_rows, args.runs)
+            BENCHMARKS[name](Path(scratch), args)
 
 
 if __name__ == "__main__":

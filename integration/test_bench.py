@@ -13,10 +13,10 @@ pytestmark = pytest.mark.lancedb40
 
 
 def test_benchmark_reports_every_workload(tmp_path):
-    flags = ["--fragment-rows", "100", "--runs", "1", "--dir", tmp_path]
+    flags = ["--fragment-rows", "100", "--idle-tables", "3", "--runs", "1", "--dir", tmp_path]
     text = subprocess.check_output([sys.executable, "-m", "bench", *flags], cwd=ROOT, text=True)
     assert all(f"\n{name} " in text for name in WORKLOADS)
-    assert "MiB" in text
+    assert all(figure in text for figure in ("MiB", "p99", "share of a core", "our commits"))
 
 
 def test_peak_memory_does_not_follow_the_size_of_a_fragment(tmp_path):

@@ -1,0 +1,66 @@
+"""Runs `lancekeeper run` for a benchmark, and reads what it costs."""
+
+import os
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+
+from bench.fillers import BINARY
+
+# Only a hang reaches this.
+PATIENCE_SECONDS = 300
+
+
+class Daemon:
+    def __init__(self, process: subprocess.Popen[bytes], log: Path) -> None:
+        self._process = process
+        self._log = log
+
+    def wait_until(self, condition: Callable[[], object]) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition():
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"the daemon exited or hangs:\n{self._log.read_text()}")
+            time.sleep(0.05)
+
+    def wait_until_idle(self) -> None:
+        """Waits until every table has had its first pass and none has a commit to look at."""
+        self.wait_until(lambda: "msg=watching" in self._log.read_text())
+        self.wait_until(lambda: self.metric("oldest_pending_commit_age_seconds") == 0)
+
+    def metric(self, name: str) -> float:
+        """Sums a metric over its labels."""
+        (address,) = re.findall(r"msg=listening address=(\S+)", self._log.read_text())
+        with closing(HTTPConnection(address, timeout=PATIENCE_SECONDS)) as http:
+            http.request("GET", "/metrics")
+            text = http.getresponse().read().decode()
+        return sum(map(float, re.findall(rf"^lancekeeper_{name}(?:{{.*}})? (\S+)$", text, re.M)))
+
+    def cpu_seconds(self) -> float:
+        after_name = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2]
+        user, system = after_name.split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def resident_bytes(self) -> int:
+        pages = Path(f"/proc/{self._process.pid}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
+
+@contextmanager
+def running_daemon(scratch: Path, path: Path, yaml: str = "") -> Iterator[Daemon]:
+    """Yields a daemon that has caught up with `path`."""
+    config, log = scratch / "config.yaml", scratch / "daemon.log"
+    config.write_text(f"listen: 127.0.0.1:0\n{yaml}")
+    flags = [f"--config={config}", f"--state-dir={scratch / 'state'}"]
+    command = [str(BINARY), "run", str(path), *flags]
+    with log.open("wb") as sink, subprocess.Popen(command, stderr=sink) as process:
+        try:
+            daemon = Daemon(process, log)
+            daemon.wait_until_idle()
+            yield daemon
+        finally:
+            process.terminate()
