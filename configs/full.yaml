@@ -1,7 +1,7 @@
 # Every key. Only a table's path is required.
 # Values may use $NAME, ${NAME} or ${NAME:-default}; relative paths start at this file.
 
-workers: 4      # fragments computed at once; by default one a core
+workers: 4      # batches computed at once; by default one a core
 memory: 1GiB    # the budget that all workers share
 listen: 9464    # /metrics, /healthz and /readyz; a port alone means loopback; off by default
 watch: auto     # auto: file events where there are any; poll: never rely on them
@@ -12,6 +12,8 @@ defaults:
   settle: 100ms             # wait for a burst of commits to pause...
   max_delay: 2s             # ...but no longer than this
   commit_gap: 250ms         # the least time between two fills of one table
+  index_gap: 10s            # the least time between two updates of its zone maps
+  zone_maps: on             # keep existing zone maps current; off leaves them to optimize
   catch_up: "*/15 * * * *"  # look even without an event: cron, @daily, "@every 10m" or off
   time_zone: UTC            # of catch_up and schedule; by default the machine's
   # When an input changes, recompute follows it and keep leaves the value.
@@ -27,6 +29,7 @@ tables:
   # Every entry that covers a table applies, the more specific over the less.
   - path: ${LANCEDB_ROOT:-/srv/lancedb}/docs.lance
     commit_gap: 30s
+    zone_maps: [created_at]  # also create these if they are absent
     columns:
       digest:
         schedule: "0 2 * * *"  # the daemon fills it only then; once does not wait

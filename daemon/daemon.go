@@ -207,7 +207,7 @@ func (d *daemon) reload(ctx context.Context) {
 		if t.cancel != nil && !reflect.DeepEqual(rules, t.rules) {
 			t.cancel()
 		}
-		t.rules, t.wake, t.notBefore = rules, rules.NextWake(time.Now()), time.Time{}
+		t.rules, t.wake, t.notBefore = rules, rules.NextCatchUp(time.Now()), time.Time{}
 	}
 	d.Log.Info("reloaded the config")
 	d.startWatching(ctx)

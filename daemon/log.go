@@ -11,7 +11,8 @@ import (
 // repeatAfter is how long a problem that has not changed stays out of the log.
 const repeatAfter = 15 * time.Minute
 
-// problemLog throttles one table's problems, by column ("" for the table).
+// problemLog throttles one table's problems, by column, by "index." and an
+// index's name (no column has a dot), or by "" for the table itself.
 type problemLog map[string]*problem
 
 type problem struct {
@@ -62,6 +63,11 @@ func (l *problemLog) log(log *slog.Logger, r engine.Report, now time.Time) {
 				"column", c.Name, "rows", c.RowsFailed, "row_address", first.Address, "error", first.Error)
 		}
 	}
+	for _, i := range r.Indexes {
+		if i.State == engine.Blocked {
+			note("index."+i.Name, i.State, i.Reason, slog.LevelError, "zone map is blocked", "index", i.Name, "reason", i.Reason)
+		}
+	}
 	if len(before) > 0 && len(*l) == 0 {
 		log.Info("recovered")
 	}
@@ -72,6 +78,11 @@ func logWork(log *slog.Logger, r engine.Report, took time.Duration) {
 		if c.RowsWritten > 0 {
 			log.Info("filled", "table", r.Table, "column", c.Name, "rows", c.RowsWritten,
 				"version", r.Version, "took", took.Round(100*time.Microsecond).String())
+		}
+	}
+	for _, i := range r.Indexes {
+		if i.FragmentsHarvested+i.FragmentsScanned > 0 {
+			log.Info("indexed", "table", r.Table, "index", i.Name, "harvested", i.FragmentsHarvested, "scanned", i.FragmentsScanned)
 		}
 	}
 }

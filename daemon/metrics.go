@@ -29,6 +29,12 @@ type tableMetrics struct {
 	blocked                    bool
 	commits, conflicts, wasted int64
 	columns                    map[string]columnMetrics
+	indexes                    map[string]indexMetrics
+}
+
+type indexMetrics struct {
+	unindexed, harvested, scanned int64
+	blocked                       bool
 }
 
 type columnMetrics struct {
@@ -52,6 +58,10 @@ var (
 	failedRows    = describe("failed_rows", "Live rows that stay null because the expression fails on them.", "table", "column")
 	filledRows    = describe("rows_filled_total", "Rows that got a new value.", "table", "column")
 	computedRows  = describe("rows_computed_total", "Rows that reached the expression.", "table", "column")
+	indexBlocked  = describe("index_blocked", "1 if the zone map is refused.", "table", "index")
+	unindexedRows = describe("unindexed_rows", "Live rows that the index does not cover.", "table", "index")
+	harvested     = describe("fragments_harvested_total", "Fragments indexed from their seed.", "table", "index")
+	scanned       = describe("fragments_scanned_total", "Fragments indexed by reading the column.", "table", "index")
 )
 
 func newMetrics() *metrics {
@@ -105,6 +115,12 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		counter(commits, t.commits, table)
 		counter(conflicts, t.conflicts, table)
 		counter(wastedRows, t.wasted, table)
+		for index, i := range t.indexes {
+			gauge(indexBlocked, asNumber(i.blocked), table, index)
+			gauge(unindexedRows, float64(i.unindexed), table, index)
+			counter(harvested, i.harvested, table, index)
+			counter(scanned, i.scanned, table, index)
+		}
 		for column, c := range t.columns {
 			gauge(columnBlocked, asNumber(c.blocked), table, column)
 			gauge(pendingRows, float64(c.pending), table, column)
@@ -175,8 +191,16 @@ func (p passMeter) observe(r engine.Report) {
 		t.commits = p.before.commits + int64(r.Commits)
 		t.conflicts = p.before.conflicts + int64(r.Conflicts)
 		t.wasted = p.before.wasted + r.RowsWasted
-		if r.Err != nil && len(r.Columns) == 0 {
+		if r.Err != nil && len(r.Columns)+len(r.Indexes) == 0 {
 			return // the pass saw no columns, which does not mean that they are gone
+		}
+		t.indexes = make(map[string]indexMetrics, len(r.Indexes))
+		for _, i := range r.Indexes {
+			before := p.before.indexes[i.Name]
+			t.indexes[i.Name] = indexMetrics{
+				unindexed: i.RowsUnindexed, blocked: i.State == engine.Blocked,
+				harvested: before.harvested + int64(i.FragmentsHarvested), scanned: before.scanned + int64(i.FragmentsScanned),
+			}
 		}
 		t.columns = make(map[string]columnMetrics, len(r.Columns))
 		for _, c := range r.Columns {

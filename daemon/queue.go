@@ -19,7 +19,7 @@ type table struct {
 
 	// The first and the latest event that no pass has started on; zero if none.
 	first, latest time.Time
-	wake          time.Time // the next catch-up or column schedule
+	wake          time.Time // the next catch-up, column schedule or index commit
 	notBefore     time.Time // after an error
 	retry         *backoff.ExponentialBackOff
 
@@ -32,7 +32,7 @@ func (d *daemon) changed(location string, now time.Time) {
 	t := d.tables[location]
 	if t == nil {
 		rules, _ := d.Config.Rules(location)
-		t = &table{location: location, rules: rules, wake: rules.NextWake(now), retry: &backoff.ExponentialBackOff{
+		t = &table{location: location, rules: rules, wake: rules.NextCatchUp(now), retry: &backoff.ExponentialBackOff{
 			InitialInterval: time.Second, MaxInterval: time.Minute, Multiplier: 2, RandomizationFactor: 0.2,
 		}}
 		d.tables[location] = t
@@ -81,7 +81,7 @@ func (d *daemon) startDue(ctx context.Context, now time.Time) (next time.Time) {
 
 func (d *daemon) start(ctx context.Context, t *table, now time.Time) {
 	passCtx, cancel := context.WithCancel(ctx)
-	t.cancel, t.first, t.latest, t.wake = cancel, time.Time{}, time.Time{}, t.rules.NextWake(now)
+	t.cancel, t.first, t.latest, t.wake = cancel, time.Time{}, time.Time{}, t.rules.NextCatchUp(now)
 	passes := d.engine
 	meter := d.metrics.startPass(t.location)
 	request := engine.Request{Table: t.location, Rules: t.rules, Interim: meter.observe}
@@ -116,6 +116,7 @@ func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 		d.Passed(report)
 	}
 
+	t.wake = earlier(t.wake, report.Wake)
 	if report.State == engine.Error {
 		t.notBefore = now.Add(t.retry.NextBackOff())
 	} else {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -53,9 +54,9 @@ type Engine struct {
 
 // memory is what an Engine keeps of a table between passes.
 type memory struct {
-	sync.Mutex  // held for a pass
-	cache       state.Cache
-	lastPublish time.Time
+	sync.Mutex                   // held for a pass
+	cache                        state.Cache
+	lastPublish, lastIndexCommit time.Time
 }
 
 // New returns an Engine.
@@ -99,7 +100,8 @@ func (e *Engine) CatchUp(ctx context.Context, r Request) Report {
 				return err
 			}
 			// What arrives during a later round is not ours to wait for.
-			if len(p.plan.Tasks) == 0 || round > 1 && !p.report.Unfinished || round == mostRounds {
+			behind := len(p.plan.Tasks) > 0 || slices.ContainsFunc(p.plan.Indexes, func(i policy.IndexPlan) bool { return i.Due })
+			if p.report.Unfinished = p.report.Unfinished && behind; !behind || round > 1 && !p.report.Unfinished || round == mostRounds {
 				return nil
 			}
 		}
@@ -115,6 +117,7 @@ func (e *Engine) Tick(ctx context.Context, r Request) Report {
 			return err
 		}
 		p.recordScheduledRuns()
+		p.report.Wake = p.nextWake()
 		return nil
 	})
 }

@@ -34,12 +34,15 @@ func (e *Engine) Status(ctx context.Context, r Request) Report {
 }
 
 // Verify computes every column anew and names the rows whose stored value
-// differs, whatever the contract. It changes nothing. If sample is above 0, it
+// differs, whatever the contract, or that a zone map gets wrong. It changes nothing. If sample is above 0, it
 // looks at that many rows, picked at random.
 func (e *Engine) Verify(ctx context.Context, r Request, sample int64) Report {
 	return e.withPass(ctx, r, func(p *pass) error {
 		p.readOnly, p.verifies = true, true
-		return p.inspect(ctx, ctx, sample)
+		if err := p.inspect(ctx, ctx, sample); err != nil {
+			return err
+		}
+		return p.verifyZoneMaps(ctx, sample)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"lancekeeper/internal/computed"
@@ -42,21 +43,25 @@ type pass struct {
 	inspected    map[state.Key]stagedColumn
 	pendingSince map[int32]time.Time
 
-	blocked    map[int32]error
-	deletions  deletionChecks
-	cacheDirty bool
-	work       map[int32]*Work
-	report     Report
+	blocked        map[int32]error
+	blockedIndexes map[string]error
+	indexWork      map[string]*IndexWork
+	deletions      deletionChecks
+	cacheDirty     bool
+	work           map[int32]*Work
+	report         Report
 }
 
 func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error) Report {
 	known, _ := e.tables.LoadOrStore(r.Table, &memory{})
 	p := &pass{
 		Engine: e, Request: r, memory: known.(*memory),
-		log:     e.log.With("table", r.Table, "pass", rand.Text()[:8]),
-		blocked: map[int32]error{},
-		work:    map[int32]*Work{},
-		report:  Report{Table: r.Table},
+		log:            e.log.With("table", r.Table, "pass", rand.Text()[:8]),
+		blocked:        map[int32]error{},
+		blockedIndexes: map[string]error{},
+		indexWork:      map[string]*IndexWork{},
+		work:           map[int32]*Work{},
+		report:         Report{Table: r.Table},
 	}
 	p.Lock()
 	defer p.Unlock()
@@ -131,6 +136,13 @@ func (p *pass) round(ctx context.Context) error {
 		}
 	}
 	p.report.Unfinished = false
+	if err := p.fillColumns(ctx); err != nil {
+		return err
+	}
+	return p.keepZoneMaps(ctx)
+}
+
+func (p *pass) fillColumns(ctx context.Context) error {
 	for len(p.plan.Tasks) > 0 {
 		err := p.runPlan(ctx)
 		// Staged files may hold a column that has just been given up, so the
@@ -183,6 +195,7 @@ func (p *pass) replan(ctx context.Context) error {
 		p.plan = policy.Decide(policy.Facts{
 			Table: p.Table, URL: p.url, Snapshot: head, Columns: columns, Stamps: stamps,
 			Cache: p.cache, Rules: p.Rules, Only: p.Columns, Blocked: p.blocked, Now: p.now, CheckAll: p.verifies,
+			BlockedIndexes: p.blockedIndexes, LastIndexCommit: p.lastIndexCommit,
 		})
 		return nil
 	})
@@ -192,6 +205,10 @@ func (p *pass) replan(ctx context.Context) error {
 // change no value and so should cost no scan.
 func (p *pass) refreshCache(ctx context.Context, head *lance.Snapshot, columns computed.Columns) {
 	maps.DeleteFunc(p.cache.Columns, func(field int32, _ state.History) bool { return columns.ByID(field) == nil })
+	indexes := head.Indexes()
+	maps.DeleteFunc(p.cache.Indexes, func(name string, _ state.CheckedIndex) bool {
+		return !slices.ContainsFunc(indexes, func(index lance.Index) bool { return index.Name == name })
+	})
 	for key, entry := range p.cache.Entries {
 		fragment := head.Fragment(key.Fragment)
 		keep := fragment != nil && columns.ByID(key.Field) != nil
@@ -214,10 +231,27 @@ func (p *pass) refreshCache(ctx context.Context, head *lance.Snapshot, columns c
 // recordScheduledRuns ends the turn of the scheduled columns that had one.
 func (p *pass) recordScheduledRuns() {
 	for _, c := range p.plan.Columns {
-		if c.NextRun.IsZero() && !p.report.Unfinished && p.Rules.Column(c.Column.Name()).IsScheduled() {
+		if c.NextRun.IsZero() && !p.report.Unfinished && !p.Rules.Column(c.Column.Name()).NextRun(p.now).IsZero() {
 			history := p.cache.Columns[c.Column.Field.ID]
 			history.LastRun = p.now
 			p.cache.Columns[c.Column.Field.ID], p.cacheDirty = history, true
 		}
 	}
+}
+
+// nextWake is when a schedule, or the gap between index commits, next calls for a pass.
+func (p *pass) nextWake() (wake time.Time) {
+	var times []time.Time
+	for _, c := range p.plan.Columns {
+		times = append(times, p.Rules.Column(c.Column.Name()).NextRun(p.cache.Columns[c.Column.Field.ID].LastRun))
+	}
+	for _, index := range p.plan.Indexes {
+		times = append(times, index.NextRun)
+	}
+	for _, t := range times {
+		if t.After(p.now) && (wake.IsZero() || t.Before(wake)) {
+			wake = t
+		}
+	}
+	return wake
 }

@@ -96,23 +96,16 @@ func (t *commitTurn) end() {
 // commitFiles publishes, in one commit, the files whose preconditions hold in
 // the newest version, and removes the others.
 func (p *pass) commitFiles(ctx context.Context, files []*staged) ([]*staged, error) {
-	var valid []*staged
-	outcome, err := p.table.Update(ctx, func(head *lance.Snapshot) (lance.Change, error) {
-		valid = nil
-		columns, change := computed.Bind(head), lance.ReplaceData{}
-		for _, s := range files {
-			if ok, err := p.fileHolds(ctx, head, columns, s); err != nil {
-				return nil, err
-			} else if ok {
-				valid, change[s.fragment] = append(valid, s), s.file
-			}
+	outcome, valid, err := p.replaceData(ctx, files)
+	// Lance's optimize may cover the fragments again before we are back.
+	const mostEvictions = 8
+	for evictions := 0; errors.Is(err, errNullsListed) && evictions < mostEvictions; evictions++ {
+		if err = p.evict(ctx, valid); err != nil {
+			valid = nil
+			break
 		}
-		if len(change) == 0 {
-			return nil, nil
-		}
-		return change, nil
-	})
-	p.countCommit(outcome)
+		outcome, valid, err = p.replaceData(ctx, files)
+	}
 	if err != nil && !errors.Is(err, lance.ErrUnknownOutcome) {
 		valid = nil
 	}
@@ -137,6 +130,30 @@ func (p *pass) commitFiles(ctx context.Context, files []*staged) ([]*staged, err
 	}
 	p.log.Debug("committed", "version", outcome.Head.Version(), "fragments", len(valid), "conflicts", outcome.Conflicts)
 	return valid, nil
+}
+
+func (p *pass) replaceData(ctx context.Context, files []*staged) (outcome lance.Outcome, valid []*staged, err error) {
+	outcome, err = p.table.Update(ctx, func(head *lance.Snapshot) (lance.Change, error) {
+		valid = nil
+		columns, change := computed.Bind(head), lance.ReplaceData{}
+		for _, s := range files {
+			if ok, err := p.fileHolds(ctx, head, columns, s); err != nil {
+				return nil, err
+			} else if ok {
+				valid, change[s.fragment] = append(valid, s), s.file
+			}
+		}
+		if len(change) == 0 {
+			return nil, nil
+		}
+		listing, err := p.zoneMapsListingNulls(ctx, head, valid)
+		if listing != nil {
+			err = errNullsListed
+		}
+		return change, err
+	})
+	p.countCommit(outcome)
+	return outcome, valid, err
 }
 
 func (p *pass) fileHolds(ctx context.Context, head *lance.Snapshot, columns computed.Columns, s *staged) (bool, error) {

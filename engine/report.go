@@ -56,6 +56,9 @@ type Report struct {
 	// Unfinished means that writers outran some of the planned work.
 	Unfinished bool           `json:"unfinished,omitempty"`
 	Columns    []ColumnReport `json:"columns"`
+	Indexes    []IndexReport  `json:"indexes"`
+	// Wake is when Tick wants to run again, even if nothing is committed.
+	Wake time.Time `json:"-"`
 	// Err is the cause of Reason.
 	Err error `json:"-"`
 }
@@ -80,11 +83,20 @@ type ColumnReport struct {
 	Failures    []Row         `json:"failures,omitempty"`
 	LastFill    time.Time     `json:"last_fill,omitzero"`
 	Plan        []PlannedLook `json:"plan,omitempty"`
+	Verification
+}
 
-	// What Verify found.
+// Verification is what Verify found.
+type Verification struct {
 	RowsChecked   int64 `json:"rows_checked,omitempty"`
 	RowsDiffering int64 `json:"rows_differing,omitempty"`
 	Differences   []Row `json:"differences,omitempty"`
+}
+
+func (v *Verification) add(more Verification) {
+	v.RowsChecked += more.RowsChecked
+	v.RowsDiffering += more.RowsDiffering
+	v.Differences = append(v.Differences, more.Differences[:min(len(more.Differences), mostRowsNamed-len(v.Differences))]...)
 }
 
 // Work is what one pass did for a column.
@@ -157,13 +169,19 @@ func (p *pass) tellInterim() {
 
 func (p *pass) reportSoFar(err error) Report {
 	r := p.report
-	r.State, r.Columns = Current, []ColumnReport{}
+	r.State, r.Columns, r.Indexes = Current, []ColumnReport{}, []IndexReport{}
 	if p.snapshot != nil {
 		r.Version = max(r.Version, p.snapshot.Version())
 		for _, plan := range p.plan.Columns {
 			r.Columns = append(r.Columns, p.columnReport(plan))
 		}
 		r.Columns = append(r.Columns, p.unknownColumns()...)
+		for _, plan := range p.plan.Indexes {
+			index := p.indexReport(plan)
+			if r.Indexes = append(r.Indexes, index); index.Kept || index.State != Pending {
+				r.State = worse(r.State, index.State)
+			}
+		}
 	}
 	for _, c := range r.Columns {
 		r.State = worse(r.State, c.State)
@@ -191,9 +209,7 @@ func (p *pass) columnReport(plan policy.ColumnPlan) ColumnReport {
 		switch {
 		case inspected && p.verifies:
 			r.addFailures(u.Fragment, seen.entry)
-			r.RowsChecked += seen.computed + seen.entry.Waiting.Count()
-			r.RowsDiffering += seen.changed
-			r.Differences = append(r.Differences, seen.differences[:min(len(seen.differences), mostRowsNamed-len(r.Differences))]...)
+			r.add(Verification{seen.computed + seen.entry.Waiting.Count(), seen.changed, seen.differences})
 		case inspected:
 			r.addFailures(u.Fragment, seen.entry)
 			r.RowsPending += seen.changed
@@ -209,7 +225,7 @@ func (p *pass) columnReport(plan policy.ColumnPlan) ColumnReport {
 	}
 	if since, ok := p.pendingSince[field]; ok {
 		r.LagSeconds = max(time.Since(since), 0).Round(time.Millisecond).Seconds()
-		if p.Rules.Column(r.Name).IsScheduled() {
+		if !p.Rules.Column(r.Name).NextRun(since).IsZero() {
 			r.Reason = "the daemon fills it on its schedule"
 		}
 	}

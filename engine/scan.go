@@ -13,6 +13,7 @@ import (
 	"lancekeeper/internal/lance/schema"
 	"lancekeeper/internal/state"
 	"lancekeeper/policy"
+	"lancekeeper/seed"
 )
 
 // Batches start small, until we have seen how large the results are.
@@ -86,7 +87,8 @@ func (s *fragmentScan) prepare(ctx context.Context) error {
 	}
 	s.passedOver = state.RowsOf(deleted)
 	if s.task.Sample != nil {
-		s.passedOver = outsideSample(s.task.Sample, deleted, s.fragment.GetPhysicalRows())
+		rows := s.fragment.GetPhysicalRows()
+		s.passedOver = state.RowsOf(roaring.Flip(withRanks(roaring.Flip(deleted, 0, rows), s.task.Sample), 0, rows))
 	}
 	for _, step := range s.task.Steps {
 		f, err := s.newFill(ctx, step)
@@ -96,17 +98,6 @@ func (s *fragmentScan) prepare(ctx context.Context) error {
 		s.fills = append(s.fills, f)
 	}
 	return nil
-}
-
-func outsideSample(ranks []uint32, deleted *roaring.Bitmap, rows uint64) state.Rows {
-	live, outside := roaring.Flip(deleted, 0, rows), roaring.New()
-	outside.AddRange(0, rows)
-	for _, rank := range ranks {
-		if offset, err := live.Select(rank); err == nil {
-			outside.Remove(offset)
-		}
-	}
-	return state.RowsOf(outside)
 }
 
 // nextStart jumps over rows that nobody wants, unless a file needs every row.
@@ -206,6 +197,13 @@ func (s *fragmentScan) startColumn(ctx context.Context, f *fill, rows int64) err
 	}
 	if err != nil {
 		return err
+	}
+	// A file has one key for a column's seed, so only one zone map can get it.
+	for _, index := range s.pass.plan.Indexes {
+		if index.UsesSeeds && index.Column() == f.column.Field {
+			s.file.AddSeed(seed.NewWriter(index.ZoneMap))
+			break
+		}
 	}
 	step := s.batchRows(rows)
 	for start := int64(0); start < rows; start += step {

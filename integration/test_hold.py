@@ -15,7 +15,7 @@ from harness.binary import BINARY, FAILED, PATIENCE_SECONDS, USAGE
 def holding(path):
     """Yields `hold`, whose command prints its process id and ends with its standard input."""
     command = [BINARY, "hold", path, "--", "sh", "-c", "echo $$; exec cat"]
-    pipes = {stream: subprocess.PIPE for stream in ("stdin", "stdout", "stderr")}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, **pipes) as process:
         yield process
 

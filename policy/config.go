@@ -90,6 +90,8 @@ func (d *decoder) tableKeys(s *tableSettings) keys {
 		"settle":     optional(d, &s.settle, parseDuration),
 		"max_delay":  optional(d, &s.maxDelay, parseDuration),
 		"commit_gap": optional(d, &s.commitGap, parseDuration),
+		"index_gap":  optional(d, &s.indexGap, parseDuration),
+		"zone_maps":  func(n ast.Node) { s.zoneMaps = d.zoneMaps(n) },
 		"catch_up":   value(d, &s.catchUp, parseSchedule),
 		"time_zone":  value(d, &s.zone, parseZone),
 	})
@@ -138,6 +140,27 @@ func (d *decoder) excludes(n ast.Node) (patterns []string) {
 		d.sequence(n, read)
 	}
 	return patterns
+}
+
+// zoneMaps reads on, off, or a list of columns.
+func (d *decoder) zoneMaps(n ast.Node) *zoneMapSettings {
+	s := &zoneMapSettings{}
+	if d.isScalar(n) {
+		value(d, &s.off, func(text string) (bool, error) {
+			off, err := oneOf(map[string]bool{"on": false, "true": false, "off": true, "false": true})(text)
+			if err != nil {
+				err = fmt.Errorf("%q is neither on nor off; write a list of columns as [%s]", text, text)
+			}
+			return off, err
+		})(n)
+		return s
+	}
+	d.sequence(n, func(item ast.Node) {
+		var name string
+		value(d, &name, func(text string) (string, error) { return text, nil })(item)
+		s.columns = append(s.columns, name)
+	})
+	return s
 }
 
 func (d *decoder) columns(n ast.Node) map[string]columnSettings {

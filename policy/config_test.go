@@ -153,18 +153,18 @@ func TestMistakesNameTheirLine(t *testing.T) {
 	}
 }
 
-func TestNextWake(t *testing.T) {
+func TestNextCatchUp(t *testing.T) {
 	friday := time.Date(2026, 7, 3, 12, 1, 0, 0, time.UTC)
 	for settings, want := range map[string]string{
 		`settle: 1s`:    "2026-07-03T12:15:00Z",
 		`catch_up: off`: "0001-01-01T00:00:00Z",
-		`catch_up: "0 2 * * *", time_zone: Europe/Berlin`:                               "2026-07-04T00:00:00Z",
-		`catch_up: "CRON_TZ=Asia/Tokyo 0 2 * * *", time_zone: Europe/Berlin`:            "2026-07-03T17:00:00Z",
-		`catch_up: "0 0 * * 7", time_zone: UTC`:                                         "2026-07-05T00:00:00Z",
-		`catch_up: "@daily", time_zone: UTC, columns: {c: {schedule: "30 13 * * 5-7"}}`: "2026-07-03T13:30:00Z",
+		`catch_up: "0 2 * * *", time_zone: Europe/Berlin`:                    "2026-07-04T00:00:00Z",
+		`catch_up: "CRON_TZ=Asia/Tokyo 0 2 * * *", time_zone: Europe/Berlin`: "2026-07-03T17:00:00Z",
+		`catch_up: "0 0 * * 7", time_zone: UTC`:                              "2026-07-05T00:00:00Z",
+		`catch_up: "30 13 * * 5-7", time_zone: UTC`:                          "2026-07-03T13:30:00Z",
 	} {
 		rules, _ := mustParse(t, "tables: [{path: /db, "+settings+"}]").Rules("/db/t.lance")
-		if got := rules.NextWake(friday).UTC().Format(time.RFC3339); got != want {
+		if got := rules.NextCatchUp(friday).UTC().Format(time.RFC3339); got != want {
 			t.Errorf("%s: %s, want %s", settings, got, want)
 		}
 	}
@@ -177,7 +177,7 @@ func FuzzConfig(f *testing.F) {
 		c, err := parseText(text)
 		if err == nil {
 			rules, _ := c.Rules("/srv/db/t.lance")
-			rules.NextWake(time.Now())
+			rules.NextCatchUp(time.Now())
 		} else if !strings.HasPrefix(err.Error(), "c.yaml") {
 			t.Errorf("the error does not name the file: %v", err)
 		}

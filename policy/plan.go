@@ -24,8 +24,11 @@ type Facts struct {
 	Only []string
 	// Blocked are the columns, by field id, that this pass has given up on.
 	Blocked map[int32]error
-	// Now decides whether a column's schedule has come round. If it is zero,
-	// schedules hold nothing back.
+	// BlockedIndexes are the zone maps, by name, that it has given up on.
+	BlockedIndexes  map[string]error
+	LastIndexCommit time.Time
+	// Now decides whether a column's schedule, or the next index commit, has
+	// come round. If it is zero, neither holds anything back.
 	Now time.Time
 	// CheckAll plans to compute every row, whatever is known and whatever the rules.
 	CheckAll bool
@@ -35,6 +38,7 @@ type Facts struct {
 type Plan struct {
 	Columns []ColumnPlan // inputs first
 	Tasks   []Task
+	Indexes []IndexPlan
 }
 
 // ColumnPlan accounts for every fragment of a column that is not blocked.
@@ -116,6 +120,7 @@ func Decide(facts Facts) Plan {
 	for _, c := range selected(facts.Columns, facts.Only) {
 		plan.Columns = append(plan.Columns, p.planColumn(c))
 	}
+	plan.Indexes = p.planIndexes(plan.Columns)
 	plan.Tasks = slices.DeleteFunc(p.tasks, func(t Task) bool { return t.Steps == nil })
 	return plan
 }
@@ -165,10 +170,8 @@ func (p *planner) planColumn(c *computed.Column) ColumnPlan {
 			return plan
 		}
 	}
-	if last := p.Cache.Columns[c.Field.ID].LastRun; rules.schedule != nil && !p.Now.IsZero() && !last.IsZero() {
-		if next := rules.schedule.Next(last); next.After(p.Now) {
-			plan.NextRun = next
-		}
+	if next := rules.NextRun(p.Cache.Columns[c.Field.ID].LastRun); !p.Now.IsZero() && next.After(p.Now) {
+		plan.NextRun = next
 	}
 	p.progress[c] = make([]progress, len(p.tasks))
 	for at := range p.tasks {
@@ -257,7 +260,7 @@ func (p *planner) whyRecompute(c *computed.Column, at int, entry state.Entry, kn
 			return "someone else has changed it since we checked it"
 		}
 		return ""
-	case known && stamp.RecordedAt > entry.Version:
+	case known && stamp.RecordedAt >= entry.Version:
 		// The files that we checked were signed again under another URL.
 		// Signing them back could go on for ever.
 		return ""

@@ -24,6 +24,13 @@ type Rules struct {
 	// URL is where writers open the table, if that is not where we do.
 	URL string
 
+	indexGap    time.Duration
+	zoneMaps    []string // to create if absent
+	zoneMapsOff bool
+	// zoneMapsNamed means that the list is for this very table, so that a name
+	// which is none of its columns is a mistake.
+	zoneMapsNamed bool
+
 	catchUp *schedule
 	zone    *time.Location
 	// layers hold the column settings, the least specific first.
@@ -81,28 +88,22 @@ func (r ColumnRules) Follows(c *computed.Column) bool {
 	return r.contract == recompute || r.contract != keep && c.IsStamped()
 }
 
-// IsScheduled reports whether the daemon fills the column only at set times.
-func (r ColumnRules) IsScheduled() bool { return r.schedule != nil }
+// NextRun returns the column's first turn after a time, or zero if it has no
+// schedule or the time is zero.
+func (r ColumnRules) NextRun(after time.Time) time.Time {
+	if r.schedule == nil || after.IsZero() {
+		return time.Time{}
+	}
+	return r.schedule.Next(after)
+}
 
-// NextWake returns the first time after now at which the table is due a pass
-// without any commit, or zero if there is none.
-func (r Rules) NextWake(now time.Time) time.Time {
-	schedules := []cron.Schedule{r.catchUp.in(r.zone)}
-	for _, l := range r.layers {
-		for name := range l.named {
-			schedules = append(schedules, r.Column(name).schedule)
-		}
+// NextCatchUp returns the first time after now at which the table is due a
+// pass without any commit, or zero if there is none.
+func (r Rules) NextCatchUp(now time.Time) time.Time {
+	if s := r.catchUp.in(r.zone); s != nil {
+		return s.Next(now)
 	}
-	var first time.Time
-	for _, s := range schedules {
-		if s == nil {
-			continue
-		}
-		if next := s.Next(now); first.IsZero() || next.Before(first) {
-			first = next
-		}
-	}
-	return first
+	return time.Time{}
 }
 
 func override[T any](value, with *T) {
@@ -113,13 +114,23 @@ func override[T any](value, with *T) {
 
 // tableSettings are the keys that `defaults` and a `tables` entry share.
 type tableSettings struct {
-	settle, maxDelay, commitGap *time.Duration
-	catchUp                     *schedule
-	zone                        *time.Location
+	zoneMaps                              *zoneMapSettings
+	settle, maxDelay, commitGap, indexGap *time.Duration
+	catchUp                               *schedule
+	zone                                  *time.Location
 	layer
 }
 
-func (r *Rules) apply(s tableSettings) {
+type zoneMapSettings struct {
+	off     bool
+	columns []string
+}
+
+func (r *Rules) apply(s tableSettings, named bool) {
+	if s.zoneMaps != nil {
+		r.zoneMaps, r.zoneMapsOff, r.zoneMapsNamed = s.zoneMaps.columns, s.zoneMaps.off, named
+	}
+	override(&r.indexGap, s.indexGap)
 	override(&r.Settle, s.settle)
 	override(&r.MaxDelay, s.maxDelay)
 	override(&r.CommitGap, s.commitGap)
@@ -148,9 +159,10 @@ func (c *Config) Rules(table string) (Rules, bool) {
 		Settle:    100 * time.Millisecond,
 		MaxDelay:  2 * time.Second,
 		CommitGap: 250 * time.Millisecond,
+		indexGap:  10 * time.Second,
 		catchUp:   everyQuarterHour,
 	}
-	rules.apply(c.defaults)
+	rules.apply(c.defaults, false)
 	covering := slices.DeleteFunc(slices.Clone(c.entries), func(e entry) bool { return e.specificity(table) < 0 })
 	slices.SortStableFunc(covering, func(a, b entry) int { return a.specificity(table) - b.specificity(table) })
 	included := true
@@ -161,7 +173,7 @@ func (c *Config) Rules(table string) (Rules, bool) {
 		}
 		// Only naming the table itself brings it back.
 		included = included || e.path == table
-		rules.apply(e.tableSettings)
+		rules.apply(e.tableSettings, e.path == table)
 		if e.url != "" {
 			rules.URL = e.url + strings.TrimPrefix(table, e.path)
 		}

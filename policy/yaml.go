@@ -77,6 +77,8 @@ func (d *decoder) plainText(data []byte) ([]byte, error) {
 			return nil, fmt.Errorf("%s:%d: this line is not UTF-8; save the file as UTF-8", d.file, i+1)
 		case len(bytes.Trim(indent, " ")) > 0:
 			return nil, fmt.Errorf("%s:%d: this line is indented with a tab or a no-break space; use spaces", d.file, i+1)
+		case bytes.Contains(content, []byte(":\u00a0")):
+			return nil, fmt.Errorf("%s:%d: a no-break space follows the colon; type a plain one", d.file, i+1)
 		case nesting > maxNesting:
 			return nil, fmt.Errorf("%s:%d: brackets nest more than %d deep", d.file, i+1, maxNesting)
 		}

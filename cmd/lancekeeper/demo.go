@@ -186,7 +186,7 @@ func (d *demo) show(ctx context.Context) error {
 	for _, fragment := range head.Fragments() {
 		rows := make([]string, fragment.GetPhysicalRows())
 		reader := d.table.ReadFragment(fragment)
-		defer reader.Close()
+		defer func() { _ = reader.Close() }()
 		for _, field := range head.Fields() {
 			cursor, err := reader.Cursor(ctx, field)
 			if err != nil {

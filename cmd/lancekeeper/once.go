@@ -17,8 +17,8 @@ func (a *app) onceCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "once [PATH...]",
 		Short: "Catch up and exit",
-		Long: `Fill every computed column that is behind, and exit. Column schedules are for
-the daemon: once does not wait for them.`,
+		Long: `Fill every computed column that is behind, bring zone maps up to date, and exit.
+Column schedules and index_gap are for the daemon: once waits for neither.`,
 		Example: "  lancekeeper once ./db\n  lancekeeper once ./db/docs.lance --column digest --dry-run",
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := t.resolve(args); err != nil {
@@ -95,6 +95,22 @@ func describePass(out *text, r engine.Report) {
 		describePlan(out, c.Plan)
 		out.rows(c.Failures, c.RowsFailed)
 	}
+	for _, index := range r.Indexes {
+		if index.Kept {
+			out.linef("  zone map %s: %s", index.Name, zoneMapSummary(index))
+		}
+	}
+}
+
+func zoneMapSummary(index engine.IndexReport) string {
+	summary := string(index.State)
+	if index.Reason != "" {
+		summary += ": " + index.Reason
+	}
+	if index.FragmentsHarvested+index.FragmentsScanned > 0 {
+		summary += fmt.Sprintf("; %s harvested, %d scanned", count(index.FragmentsHarvested, "fragment"), index.FragmentsScanned)
+	}
+	return summary
 }
 
 // describePlan gives a line to each reason.

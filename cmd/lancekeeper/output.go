@@ -67,7 +67,7 @@ func tableSummary(r engine.Report) string {
 	switch {
 	case r.Reason != "":
 		return fmt.Sprintf("%s: %s", r.State, r.Reason)
-	case len(r.Columns) == 0:
+	case len(r.Columns)+len(r.Indexes) == 0:
 		return fmt.Sprintf("version %d, no computed columns", r.Version)
 	case r.Commits > 0:
 		return fmt.Sprintf("version %d, after %s", r.Version, count(r.Commits, "commit"))

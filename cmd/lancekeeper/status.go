@@ -17,8 +17,8 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status [PATH...]",
 		Short: "Show what is current, pending, failed or blocked",
 		Long: `Show, for each computed column, what is pending and since when, which rows
-failed, and why anything is blocked. It only reads, with or without a daemon.
-Pending rows alone leave the exit code at 0.`,
+failed, and why anything is blocked; and how many rows each index lacks.
+It only reads, with or without a daemon. Pending rows alone leave the exit code at 0.`,
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := t.resolve(args); err != nil {
 				return err
@@ -43,12 +43,37 @@ func describeStatus(out *text, r engine.Report) {
 		out.linef("")
 	}
 	out.linef("%s: %s", r.Table, tableSummary(r))
-	if len(r.Columns) == 0 {
-		return
+	if len(r.Columns) > 0 {
+		describeColumns(out, r.Columns)
 	}
+	if len(r.Indexes) > 0 {
+		describeIndexes(out, r.Indexes)
+	}
+}
+
+func describeIndexes(out *text, indexes []engine.IndexReport) {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, "  INDEX\tSTATE\tKIND\tCOLUMN\tINDEXED\tUNINDEXED\tKEPT BY")
+	for _, i := range indexes {
+		keeper := "optimize"
+		if i.Kept {
+			keeper = "lancekeeper"
+		}
+		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%s\t%s\t%s\n", printable(i.Name), i.State, printable(i.Kind), printable(i.Column),
+			grouped(i.RowsIndexed), grouped(i.RowsUnindexed), keeper)
+	}
+	_ = w.Flush() // into memory
+	for _, i := range indexes {
+		if i.State == engine.Blocked {
+			out.linef("  %s is blocked: %s", i.Name, i.Reason)
+		}
+	}
+}
+
+func describeColumns(out *text, columns []engine.ColumnReport) {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "  COLUMN\tSTATE\tCONTRACT\tPENDING\tLAG\tFAILED\tLAST FILL")
-	for _, c := range r.Columns {
+	for _, c := range columns {
 		pending, lag, lastFill := grouped(c.RowsPending), "-", "-"
 		if c.Estimated {
 			pending = "up to " + pending
@@ -65,7 +90,7 @@ func describeStatus(out *text, r engine.Report) {
 		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%s\t%s\t%s\n", printable(c.Name), c.State, c.Contract, pending, lag, grouped(c.RowsFailed), lastFill)
 	}
 	_ = w.Flush() // into memory
-	for _, c := range r.Columns {
+	for _, c := range columns {
 		if c.Reason != "" {
 			out.linef("  %s is %s: %s", c.Name, c.State, c.Reason)
 		}

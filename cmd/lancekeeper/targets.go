@@ -107,7 +107,10 @@ func (t *targets) visit(ctx context.Context, pass func(engine.Request) engine.Re
 	var passes sync.WaitGroup
 	for i, table := range all {
 		if table.err != nil {
-			reports[i] = engine.Report{Table: table.location, State: engine.Error, Reason: table.err.Error(), Columns: []engine.ColumnReport{}}
+			reports[i] = engine.Report{
+				Table: table.location, State: engine.Error, Reason: table.err.Error(),
+				Columns: []engine.ColumnReport{}, Indexes: []engine.IndexReport{},
+			}
 			continue
 		}
 		places <- struct{}{}

@@ -16,8 +16,8 @@ func (a *app) verifyCommand() *cobra.Command {
 		Use:   "verify [PATH...]",
 		Short: "Compute every value again and name the rows that differ",
 		Long: `Compute every value again from the plain columns and compare it with the stored
-one, bit for bit. It only reads. A row that is not filled yet differs too.
-The exit code is 3 if any row differs.`,
+one, bit for bit, and check zone maps against the data. It only reads.
+A row that is not filled yet differs too. The exit code is 3 if any row differs.`,
 		RunE: func(command *cobra.Command, args []string) error {
 			if command.Flags().Changed("sample") && sample < 1 {
 				return usageError(errors.New("--sample takes a number of rows above 0"))
@@ -48,18 +48,27 @@ The exit code is 3 if any row differs.`,
 func describeVerification(out *text, r engine.Report) {
 	out.linef("%s: %s", r.Table, tableSummary(r))
 	for _, c := range r.Columns {
-		switch {
-		case c.State == engine.Blocked:
-			out.linef("  %s: blocked: %s", c.Name, c.Reason)
-		case c.RowsDiffering > 0:
-			out.linef("  %s: %s checked, %s different", c.Name, count(c.RowsChecked, "row"), grouped(c.RowsDiffering))
-			out.rows(c.Differences, c.RowsDiffering)
-		default:
-			out.linef("  %s: %s checked, all equal", c.Name, count(c.RowsChecked, "row"))
-		}
+		describeChecks(out, c.Name, c.State, c.Reason, c.Verification)
 		if c.RowsFailed > 0 {
 			out.linef("  %s fails on %s:", c.Name, count(c.RowsFailed, "row"))
 			out.rows(c.Failures, c.RowsFailed)
 		}
+	}
+	for _, i := range r.Indexes {
+		if i.Kept || i.RowsChecked > 0 || i.State == engine.Blocked {
+			describeChecks(out, "zone map "+i.Name, i.State, i.Reason, i.Verification)
+		}
+	}
+}
+
+func describeChecks(out *text, name string, state engine.State, reason string, v engine.Verification) {
+	switch {
+	case state == engine.Blocked:
+		out.linef("  %s: blocked: %s", name, reason)
+	case v.RowsDiffering > 0:
+		out.linef("  %s: %s checked, %s different", name, count(v.RowsChecked, "row"), grouped(v.RowsDiffering))
+		out.rows(v.Differences, v.RowsDiffering)
+	default:
+		out.linef("  %s: %s checked, none different", name, count(v.RowsChecked, "row"))
 	}
 }

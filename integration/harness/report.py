@@ -44,6 +44,23 @@ class ColumnReport:
 
 
 @dataclass(frozen=True)
+class IndexReport:
+    name: str
+    column: str
+    kind: str
+    kept: bool
+    state: str
+    rows_indexed: int
+    rows_unindexed: int
+    fragments_harvested: int
+    fragments_scanned: int
+    reason: str = ""
+    rows_checked: int = 0
+    rows_differing: int = 0
+    differences: list[Failure] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class TableReport:
     table: str
     state: str
@@ -52,6 +69,7 @@ class TableReport:
     conflicts: int
     rows_wasted: int
     columns: dict[str, ColumnReport]
+    indexes: dict[str, IndexReport] = field(default_factory=dict)
     unfinished: bool = False
     reason: str = ""
 
@@ -85,7 +103,13 @@ def parse_report(text: str) -> Report:
 
 def _table(raw: dict[str, Any]) -> TableReport:
     raw["columns"] = {column["name"]: _column(column) for column in raw.get("columns", [])}
+    raw["indexes"] = {index["name"]: _index(index) for index in raw["indexes"]}
     return TableReport(**raw)
+
+
+def _index(raw: dict[str, Any]) -> IndexReport:
+    raw["differences"] = [Failure(**row) for row in raw.get("differences", [])]
+    return IndexReport(**raw)
 
 
 def _column(raw: dict[str, Any]) -> ColumnReport:

@@ -1,14 +1,14 @@
 package lance
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 
 	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/pb"
@@ -57,7 +57,7 @@ func (t *Table) ReadDeletions(ctx context.Context, name string) (*roaring.Bitmap
 	if err != nil {
 		return nil, err
 	}
-	decode := decodeBitmap
+	decode := DecodeBitmap
 	if path.Ext(name) == ".arrow" {
 		decode = decodeRowList
 	}
@@ -68,57 +68,21 @@ func (t *Table) ReadDeletions(ctx context.Context, name string) (*roaring.Bitmap
 	return deleted, nil
 }
 
-func decodeBitmap(data []byte) (b *roaring.Bitmap, err error) {
-	defer recoverAsError(&err)
-	b = roaring.New()
-	if _, err := b.ReadFrom(bytes.NewReader(data)); err != nil {
-		return nil, err
-	}
-	return b, b.Validate()
-}
-
 // decodeRowList reads an Arrow IPC file with one unsorted uint32 column.
-func decodeRowList(data []byte) (b *roaring.Bitmap, err error) {
-	defer recoverAsError(&err)
-	r, err := ipc.NewFileReader(bytes.NewReader(data), ipc.WithAllocator(boundedAllocator{limit: 1<<20 + 64*len(data)}))
+func decodeRowList(data []byte) (*roaring.Bitmap, error) {
+	schema, batches, err := DecodeArrowFile(data)
 	if err != nil {
 		return nil, err
 	}
-	defer r.Close()
-	b = roaring.New()
-	for i := range r.NumRecords() {
-		batch, err := r.RecordBatch(i)
-		if err != nil {
-			return nil, err
+	if schema.NumFields() != 1 || schema.Field(0).Type.ID() != arrow.UINT32 {
+		return nil, errors.New("it is not one column of uint32")
+	}
+	b := roaring.New()
+	for _, batch := range batches {
+		if batch.Column(0).NullN() > 0 {
+			return nil, errors.New("it lists a null row")
 		}
-		rows, ok := batch.Column(0).(*array.Uint32)
-		if !ok || rows.NullN() > 0 {
-			return nil, fmt.Errorf("its column is not a non-null uint32 but %s", batch.Column(0).DataType())
-		}
-		b.AddMany(rows.Uint32Values())
+		b.AddMany(batch.Column(0).(*array.Uint32).Uint32Values())
 	}
 	return b, nil
 }
-
-// recoverAsError covers libraries that answer damaged input with a panic.
-func recoverAsError(err *error) {
-	if r := recover(); r != nil {
-		*err = fmt.Errorf("%v", r)
-	}
-}
-
-// boundedAllocator stops a damaged length from exhausting memory.
-type boundedAllocator struct{ limit int }
-
-func (a boundedAllocator) Allocate(size int) []byte { return a.Reallocate(size, nil) }
-
-func (a boundedAllocator) Reallocate(size int, old []byte) []byte {
-	if size > a.limit {
-		panic(fmt.Sprintf("a buffer claims %d bytes", size))
-	}
-	b := make([]byte, size)
-	copy(b, old)
-	return b
-}
-
-func (boundedAllocator) Free([]byte) {}

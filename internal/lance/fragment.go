@@ -87,6 +87,68 @@ func (c *Cursor) Read(start int64, n int) (arrow.Array, error) {
 	return values, nil
 }
 
+// Rows counts the fragment's rows, deleted ones too.
+func (r *FragmentReader) Rows() int64 { return int64(r.fragment.GetPhysicalRows()) }
+
+// Holder returns the one file that serves a whole column, and the name that
+// the column had when that was written. It returns nil if there is no such
+// file, or if the file's own schema does not bear the manifest out.
+func (r *FragmentReader) Holder(ctx context.Context, column *schema.Field) (holder *file.Reader, storedName string, err error) {
+	var serving *pb.DataFile
+	for _, id := range leafIDs(column) {
+		f, index, err := r.locate(id)
+		if f == nil || serving != nil && f != serving {
+			return nil, "", err
+		}
+		if holder, err = r.reader(ctx, f); err != nil {
+			return nil, "", fmt.Errorf("data file %s: %w", f.GetPath(), err)
+		}
+		if stored, ok := holder.Locate(id); !ok || stored.Index != index {
+			return nil, "", nil
+		}
+		serving = f
+	}
+	for _, stored := range holder.Fields() {
+		if stored.ID == column.ID && stored.LogicalType == column.LogicalType {
+			return holder, stored.Name, nil
+		}
+	}
+	return nil, "", nil
+}
+
+func leafIDs(f *schema.Field) (ids []int32) {
+	if len(f.Children) == 0 {
+		return []int32{f.ID}
+	}
+	for _, child := range f.Children {
+		ids = append(ids, leafIDs(child)...)
+	}
+	return ids
+}
+
+// FirstFileWithout returns the fragment's first file, or nil if that serves the column.
+func (r *FragmentReader) FirstFileWithout(ctx context.Context, column *schema.Field) (*file.Reader, error) {
+	files := r.fragment.GetFiles()
+	if len(files) == 0 || overlaps(files[0].GetFields(), FieldIDs(column)) {
+		return nil, nil
+	}
+	return r.reader(ctx, files[0])
+}
+
+// Source identifies the stored values of a field in a fragment: it changes
+// whenever they may have.
+func Source(f *pb.Fragment, field *schema.Field) string {
+	source, ids := fmt.Sprint(f.GetPhysicalRows(), field.LogicalType), FieldIDs(field)
+	for _, df := range f.GetFiles() {
+		for at, id := range df.GetFields() {
+			if slices.Contains(ids, id) {
+				source += fmt.Sprintf(" %d:%d:%s", id, at, df.GetPath())
+			}
+		}
+	}
+	return source
+}
+
 // locate finds the file and column that serve a field, if any does.
 func (r *FragmentReader) locate(id int32) (found *pb.DataFile, column int, err error) {
 	for _, f := range r.fragment.GetFiles() {

@@ -1,7 +1,11 @@
 package lance
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"slices"
+	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"google.golang.org/protobuf/proto"
@@ -13,6 +17,68 @@ import (
 
 const fragmentReuseIndex = "__lance_frag_reuse"
 
+// Index is all the segments of one name.
+type Index struct {
+	Name string
+	// Kind is in lower case: zonemap, btree, inverted, vector and so on.
+	Kind string
+	// Path leads from a column to the indexed field. It is empty if that is gone.
+	Path     []*schema.Field
+	Segments []*pb.Index
+	Covered  *roaring.Bitmap
+}
+
+// Column is the top-level field that the index is on, or in.
+func (i Index) Column() *schema.Field { return i.Path[0] }
+
+// Indexes returns the table's indexes, without those of Lance's own bookkeeping.
+func (s *Snapshot) Indexes() (indexes []Index) {
+	for _, segment := range s.indices {
+		if len(segment.GetFields()) == 0 {
+			continue
+		}
+		at := slices.IndexFunc(indexes, func(i Index) bool { return i.Name == segment.GetName() })
+		if at < 0 {
+			at, indexes = len(indexes), append(indexes, Index{
+				Name: segment.GetName(), Kind: kindOf(segment), Path: pathTo(s.fields, segment.GetFields()[0]), Covered: roaring.New(),
+			})
+		}
+		indexes[at].Segments = append(indexes[at].Segments, segment)
+		if covered, err := Covered(segment); err == nil {
+			indexes[at].Covered.Or(covered)
+		}
+	}
+	return indexes
+}
+
+func kindOf(segment *pb.Index) string {
+	url := strings.ToLower(segment.GetDetails().GetTypeUrl())
+	return cmp.Or(strings.TrimSuffix(url[strings.LastIndexByte(url, '.')+1:], "indexdetails"), "unknown")
+}
+
+func pathTo(fields []*schema.Field, id int32) []*schema.Field {
+	for _, f := range fields {
+		if below := pathTo(f.Children, id); f.ID == id || below != nil {
+			return append([]*schema.Field{f}, below...)
+		}
+	}
+	return nil
+}
+
+// Fingerprint changes whenever the index's files or its coverage do.
+func (i Index) Fingerprint() string {
+	h := sha256.New()
+	for _, segment := range i.Segments {
+		h.Write(segment.GetUuid().GetUuid())
+		h.Write(segment.GetFragmentBitmap())
+	}
+	return hex.EncodeToString(h.Sum(nil)[:16])
+}
+
+// DefersRemapping reports whether indexes may still address rows by the
+// fragments that a compaction has replaced.
+func (s *Snapshot) DefersRemapping() bool { return s.hasIndex(fragmentReuseIndex) }
+
 func (s *Snapshot) hasIndex(name string) bool {
 	return slices.ContainsFunc(s.indices, func(index *pb.Index) bool { return index.GetName() == name })
 }
@@ -22,7 +88,7 @@ func Covered(index *pb.Index) (*roaring.Bitmap, error) {
 	if len(index.GetFragmentBitmap()) == 0 {
 		return nil, fault.Unsupportedf("index %q does not record which fragments it covers; build it again", index.GetName())
 	}
-	covered, err := decodeBitmap(index.GetFragmentBitmap())
+	covered, err := DecodeBitmap(index.GetFragmentBitmap())
 	if err != nil {
 		return nil, fault.Corruptf("the fragment list of index %q: %w", index.GetName(), err)
 	}
@@ -49,6 +115,9 @@ func (s *Snapshot) IsIndexed(column *schema.Field, fragment uint64) bool {
 // CheckReplaceable refuses fields with an index that ReplaceData could not
 // take a fragment out of.
 func (s *Snapshot) CheckReplaceable(fieldIDs []int32) error {
+	if _, err := s.ZoneMapsOn(fieldIDs); err != nil {
+		return err
+	}
 	_, err := s.indicesWithout(fieldIDs, roaring.New())
 	return err
 }
@@ -68,7 +137,7 @@ func (s *Snapshot) indicesWithout(fieldIDs []int32, fragments *roaring.Bitmap) (
 		covered.AndNot(fragments)
 		// After a compaction that deferred its remapping, Lance reads a dead
 		// id as the fragment made from it, which may be one of ours.
-		if s.hasIndex(fragmentReuseIndex) {
+		if s.DefersRemapping() {
 			for _, id := range covered.ToArray() {
 				if s.Fragment(uint64(id)) == nil {
 					covered.Remove(id)

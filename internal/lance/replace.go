@@ -42,15 +42,14 @@ func (r ReplaceData) apply(head *Snapshot, d *draft) error {
 		DataReplacement: &pb.Transaction_DataReplacement{Replacements: replacements},
 	}
 
-	// Files list leaves only, but an index may name their parents.
-	var replaced []int32
-	for _, column := range head.Fields() {
-		if family := FieldIDs(column); overlaps(family, replacements[0].GetNewFile().GetFields()) {
-			replaced = append(replaced, family...)
-		}
-	}
+	replaced := head.WholeColumns(replacements[0].GetNewFile().GetFields())
 	var err error
 	if d.indices, err = head.indicesWithout(replaced, ids); err != nil {
+		return err
+	}
+
+	zoneMaps, err := head.ZoneMapsOn(replaced)
+	if err != nil {
 		return err
 	}
 
@@ -63,6 +62,9 @@ func (r ReplaceData) apply(head *Snapshot, d *draft) error {
 		}
 		fragment = shallowClone(fragment)
 		fragment.Files = filesWith(fragment.GetFiles(), f, replaced, live)
+		if len(zoneMaps) > 0 {
+			fragment.Files = withoutStaleSeedsFirst(fragment.GetFiles(), f, live)
+		}
 		if head.HasStableRowIDs() {
 			// Consumers of changed rows would otherwise never see these.
 			if fragment.LastUpdatedVersions, err = allRowsAt(fragment, d.manifest.GetVersion()); err != nil {
@@ -99,6 +101,17 @@ func filesWith(files []*pb.DataFile, added *pb.DataFile, replaced, live []int32)
 		kept = append(kept, added)
 	}
 	return kept
+}
+
+// withoutStaleSeedsFirst moves added to the front if the first file holds a
+// column that it no longer serves. Lance before 14 takes zone map seeds from
+// the first file alone, and would index the old values.
+func withoutStaleSeedsFirst(files []*pb.DataFile, added *pb.DataFile, live []int32) []*pb.DataFile {
+	if !slices.ContainsFunc(files[0].GetFields(), func(id int32) bool { return !slices.Contains(live, id) }) {
+		return files
+	}
+	others := slices.DeleteFunc(files, func(f *pb.DataFile) bool { return f == added })
+	return append([]*pb.DataFile{added}, others...)
 }
 
 func overlaps(a, b []int32) bool {

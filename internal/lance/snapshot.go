@@ -78,6 +78,25 @@ func (s *Snapshot) Field(name string) *schema.Field {
 	return nil
 }
 
+// FieldByID returns a field at any depth, or nil.
+func (s *Snapshot) FieldByID(id int32) *schema.Field {
+	if path := pathTo(s.fields, id); path != nil {
+		return path[len(path)-1]
+	}
+	return nil
+}
+
+// WholeColumns returns all the field ids of the columns that hold any of these.
+// Files list leaves only, but an index may name their parents.
+func (s *Snapshot) WholeColumns(fieldIDs []int32) (ids []int32) {
+	for _, column := range s.fields {
+		if family := FieldIDs(column); overlaps(family, fieldIDs) {
+			ids = append(ids, family...)
+		}
+	}
+	return ids
+}
+
 // NextFieldID is the lowest id that is safe for a new field. Data files count
 // too: a file that still lists a dropped field would serve the new one.
 func (s *Snapshot) NextFieldID() int32 {
@@ -100,9 +119,6 @@ func (s *Snapshot) Fragments() []*pb.Fragment { return s.manifest.GetFragments()
 
 // Fragment returns the fragment with this id, or nil.
 func (s *Snapshot) Fragment(id uint64) *pb.Fragment { return s.fragments[id] }
-
-// Indices are the segments of the table's indexes.
-func (s *Snapshot) Indices() []*pb.Index { return s.indices }
 
 // HasStableRowIDs reports whether rows keep their ids when they move.
 func (s *Snapshot) HasStableRowIDs() bool {

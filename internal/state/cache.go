@@ -20,11 +20,20 @@ type Cache struct {
 	// URL is the one that its entries were signed under.
 	URL     string
 	Entries map[Key]Entry
-	Columns map[int32]History // by field id
+	Columns map[int32]History       // by field id
+	Indexes map[string]CheckedIndex // by name
+}
+
+// CheckedIndex is a zone map as it was when we found it sound, or made it so.
+type CheckedIndex struct {
+	Fingerprint string `json:"fingerprint"`
+	Segment     string `json:"segment"`
 }
 
 // NewCache returns a cache that knows nothing.
-func NewCache() Cache { return Cache{Entries: map[Key]Entry{}, Columns: map[int32]History{}} }
+func NewCache() Cache {
+	return Cache{Entries: map[Key]Entry{}, Columns: map[int32]History{}, Indexes: map[string]CheckedIndex{}}
+}
 
 // History is when a column was last worked on.
 type History struct {

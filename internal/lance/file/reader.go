@@ -104,6 +104,30 @@ func (r *Reader) Fields() []*schema.Field { return r.fields }
 // Metadata returns the metadata of the file's schema, which the caller must not change.
 func (r *Reader) Metadata() map[string]string { return r.metadata }
 
+// Locate returns the column of a field by the file's own schema, in which each
+// leaf, blob and packed struct takes one.
+func (r *Reader) Locate(id int32) (Column, bool) {
+	index := 0
+	var search func(fields []*schema.Field) bool
+	search = func(fields []*schema.Field) bool {
+		for _, f := range fields {
+			switch {
+			case len(f.Children) > 0 && specialForm(f) == "":
+				if search(f.Children) {
+					return true
+				}
+			case f.ID == id:
+				return true
+			default:
+				index++
+			}
+		}
+		return false
+	}
+	found := search(r.fields)
+	return Column{r, index}, found
+}
+
 // GlobalBuffer reads a buffer that belongs to no column.
 func (r *Reader) GlobalBuffer(index int) ([]byte, error) {
 	return r.readEntry(r.globalTable, "global buffer", index)

@@ -39,6 +39,7 @@ type Writer struct {
 	columns  []*ColumnWriter
 	globals  []byte // the table entries of the buffers after the descriptor
 	metadata map[string][]byte
+	seeds    []SeedWriter
 	err      error
 }
 
@@ -139,6 +140,7 @@ func (c *ColumnWriter) append(a arrow.Array) error {
 		from = to
 	}
 	c.rows += int64(a.Len())
+	c.file.observe(c.root.field.Name, a)
 	return nil
 }
 
@@ -205,6 +207,9 @@ func (w *Writer) finish() (Summary, error) {
 		}
 		summary.FieldIDs = append(summary.FieldIDs, leaf.nodes[0].field.ID)
 		summary.ColumnIndices = append(summary.ColumnIndices, int32(i))
+	}
+	if err := w.writeSeeds(); err != nil {
+		return Summary{}, err
 	}
 	descriptor := w.marshal(&pb.FileDescriptor{
 		Schema: &pb.Schema{Fields: schema.ToProto(fields), Metadata: w.metadata}, Length: uint64(summary.Rows),

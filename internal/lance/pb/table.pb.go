@@ -880,6 +880,66 @@ func (x *Index) GetCoveringFields() []int32 {
 	return nil
 }
 
+type ZoneMapDetails struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RowsPerZone   *uint64                `protobuf:"varint,1,opt,name=rows_per_zone,json=rowsPerZone,proto3,oneof" json:"rows_per_zone,omitempty"`
+	UseSeeds      *bool                  `protobuf:"varint,2,opt,name=use_seeds,json=useSeeds,proto3,oneof" json:"use_seeds,omitempty"`
+	HasNullBitmap *bool                  `protobuf:"varint,3,opt,name=has_null_bitmap,json=hasNullBitmap,proto3,oneof" json:"has_null_bitmap,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ZoneMapDetails) Reset() {
+	*x = ZoneMapDetails{}
+	mi := &file_table_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ZoneMapDetails) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ZoneMapDetails) ProtoMessage() {}
+
+func (x *ZoneMapDetails) ProtoReflect() protoreflect.Message {
+	mi := &file_table_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ZoneMapDetails.ProtoReflect.Descriptor instead.
+func (*ZoneMapDetails) Descriptor() ([]byte, []int) {
+	return file_table_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ZoneMapDetails) GetRowsPerZone() uint64 {
+	if x != nil && x.RowsPerZone != nil {
+		return *x.RowsPerZone
+	}
+	return 0
+}
+
+func (x *ZoneMapDetails) GetUseSeeds() bool {
+	if x != nil && x.UseSeeds != nil {
+		return *x.UseSeeds
+	}
+	return false
+}
+
+func (x *ZoneMapDetails) GetHasNullBitmap() bool {
+	if x != nil && x.HasNullBitmap != nil {
+		return *x.HasNullBitmap
+	}
+	return false
+}
+
 // Transaction is what other writers check their own commits against.
 type Transaction struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -889,6 +949,7 @@ type Transaction struct {
 	//
 	//	*Transaction_Append_
 	//	*Transaction_Overwrite_
+	//	*Transaction_CreateIndex_
 	//	*Transaction_Merge_
 	//	*Transaction_UpdateConfig_
 	//	*Transaction_DataReplacement_
@@ -899,7 +960,7 @@ type Transaction struct {
 
 func (x *Transaction) Reset() {
 	*x = Transaction{}
-	mi := &file_table_proto_msgTypes[10]
+	mi := &file_table_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +972,7 @@ func (x *Transaction) String() string {
 func (*Transaction) ProtoMessage() {}
 
 func (x *Transaction) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[10]
+	mi := &file_table_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +985,7 @@ func (x *Transaction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
 func (*Transaction) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{10}
+	return file_table_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Transaction) GetReadVersion() uint64 {
@@ -961,6 +1022,15 @@ func (x *Transaction) GetOverwrite() *Transaction_Overwrite {
 	if x != nil {
 		if x, ok := x.Operation.(*Transaction_Overwrite_); ok {
 			return x.Overwrite
+		}
+	}
+	return nil
+}
+
+func (x *Transaction) GetCreateIndex() *Transaction_CreateIndex {
+	if x != nil {
+		if x, ok := x.Operation.(*Transaction_CreateIndex_); ok {
+			return x.CreateIndex
 		}
 	}
 	return nil
@@ -1005,6 +1075,10 @@ type Transaction_Overwrite_ struct {
 	Overwrite *Transaction_Overwrite `protobuf:"bytes,102,opt,name=overwrite,proto3,oneof"`
 }
 
+type Transaction_CreateIndex_ struct {
+	CreateIndex *Transaction_CreateIndex `protobuf:"bytes,103,opt,name=create_index,json=createIndex,proto3,oneof"`
+}
+
 type Transaction_Merge_ struct {
 	Merge *Transaction_Merge `protobuf:"bytes,105,opt,name=merge,proto3,oneof"`
 }
@@ -1020,6 +1094,8 @@ type Transaction_DataReplacement_ struct {
 func (*Transaction_Append_) isTransaction_Operation() {}
 
 func (*Transaction_Overwrite_) isTransaction_Operation() {}
+
+func (*Transaction_CreateIndex_) isTransaction_Operation() {}
 
 func (*Transaction_Merge_) isTransaction_Operation() {}
 
@@ -1037,7 +1113,7 @@ type Manifest_Writer struct {
 
 func (x *Manifest_Writer) Reset() {
 	*x = Manifest_Writer{}
-	mi := &file_table_proto_msgTypes[11]
+	mi := &file_table_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1125,7 @@ func (x *Manifest_Writer) String() string {
 func (*Manifest_Writer) ProtoMessage() {}
 
 func (x *Manifest_Writer) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[11]
+	mi := &file_table_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1165,7 @@ type Manifest_Timestamp struct {
 
 func (x *Manifest_Timestamp) Reset() {
 	*x = Manifest_Timestamp{}
-	mi := &file_table_proto_msgTypes[12]
+	mi := &file_table_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1177,7 @@ func (x *Manifest_Timestamp) String() string {
 func (*Manifest_Timestamp) ProtoMessage() {}
 
 func (x *Manifest_Timestamp) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[12]
+	mi := &file_table_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1217,7 @@ type Manifest_DataFormat struct {
 
 func (x *Manifest_DataFormat) Reset() {
 	*x = Manifest_DataFormat{}
-	mi := &file_table_proto_msgTypes[13]
+	mi := &file_table_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1229,7 @@ func (x *Manifest_DataFormat) String() string {
 func (*Manifest_DataFormat) ProtoMessage() {}
 
 func (x *Manifest_DataFormat) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[13]
+	mi := &file_table_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1269,7 @@ type RowSegment_Range struct {
 
 func (x *RowSegment_Range) Reset() {
 	*x = RowSegment_Range{}
-	mi := &file_table_proto_msgTypes[15]
+	mi := &file_table_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1281,7 @@ func (x *RowSegment_Range) String() string {
 func (*RowSegment_Range) ProtoMessage() {}
 
 func (x *RowSegment_Range) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[15]
+	mi := &file_table_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1321,7 @@ type RowVersions_Run struct {
 
 func (x *RowVersions_Run) Reset() {
 	*x = RowVersions_Run{}
-	mi := &file_table_proto_msgTypes[16]
+	mi := &file_table_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1333,7 @@ func (x *RowVersions_Run) String() string {
 func (*RowVersions_Run) ProtoMessage() {}
 
 func (x *RowVersions_Run) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[16]
+	mi := &file_table_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1372,7 @@ type Index_UUID struct {
 
 func (x *Index_UUID) Reset() {
 	*x = Index_UUID{}
-	mi := &file_table_proto_msgTypes[17]
+	mi := &file_table_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1308,7 +1384,7 @@ func (x *Index_UUID) String() string {
 func (*Index_UUID) ProtoMessage() {}
 
 func (x *Index_UUID) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[17]
+	mi := &file_table_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1341,7 +1417,7 @@ type Index_File struct {
 
 func (x *Index_File) Reset() {
 	*x = Index_File{}
-	mi := &file_table_proto_msgTypes[18]
+	mi := &file_table_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1429,7 @@ func (x *Index_File) String() string {
 func (*Index_File) ProtoMessage() {}
 
 func (x *Index_File) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[18]
+	mi := &file_table_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1468,7 @@ type Transaction_Append struct {
 
 func (x *Transaction_Append) Reset() {
 	*x = Transaction_Append{}
-	mi := &file_table_proto_msgTypes[19]
+	mi := &file_table_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1404,7 +1480,7 @@ func (x *Transaction_Append) String() string {
 func (*Transaction_Append) ProtoMessage() {}
 
 func (x *Transaction_Append) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[19]
+	mi := &file_table_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1417,7 +1493,7 @@ func (x *Transaction_Append) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Append.ProtoReflect.Descriptor instead.
 func (*Transaction_Append) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{10, 0}
+	return file_table_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *Transaction_Append) GetFragments() []*Fragment {
@@ -1437,7 +1513,7 @@ type Transaction_Overwrite struct {
 
 func (x *Transaction_Overwrite) Reset() {
 	*x = Transaction_Overwrite{}
-	mi := &file_table_proto_msgTypes[20]
+	mi := &file_table_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1449,7 +1525,7 @@ func (x *Transaction_Overwrite) String() string {
 func (*Transaction_Overwrite) ProtoMessage() {}
 
 func (x *Transaction_Overwrite) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[20]
+	mi := &file_table_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1462,7 +1538,7 @@ func (x *Transaction_Overwrite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Overwrite.ProtoReflect.Descriptor instead.
 func (*Transaction_Overwrite) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{10, 1}
+	return file_table_proto_rawDescGZIP(), []int{11, 1}
 }
 
 func (x *Transaction_Overwrite) GetFragments() []*Fragment {
@@ -1479,6 +1555,58 @@ func (x *Transaction_Overwrite) GetSchema() []*Field {
 	return nil
 }
 
+type Transaction_CreateIndex struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	NewIndices     []*Index               `protobuf:"bytes,1,rep,name=new_indices,json=newIndices,proto3" json:"new_indices,omitempty"`
+	RemovedIndices []*Index               `protobuf:"bytes,2,rep,name=removed_indices,json=removedIndices,proto3" json:"removed_indices,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Transaction_CreateIndex) Reset() {
+	*x = Transaction_CreateIndex{}
+	mi := &file_table_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transaction_CreateIndex) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transaction_CreateIndex) ProtoMessage() {}
+
+func (x *Transaction_CreateIndex) ProtoReflect() protoreflect.Message {
+	mi := &file_table_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transaction_CreateIndex.ProtoReflect.Descriptor instead.
+func (*Transaction_CreateIndex) Descriptor() ([]byte, []int) {
+	return file_table_proto_rawDescGZIP(), []int{11, 2}
+}
+
+func (x *Transaction_CreateIndex) GetNewIndices() []*Index {
+	if x != nil {
+		return x.NewIndices
+	}
+	return nil
+}
+
+func (x *Transaction_CreateIndex) GetRemovedIndices() []*Index {
+	if x != nil {
+		return x.RemovedIndices
+	}
+	return nil
+}
+
 type Transaction_Merge struct {
 	state                protoimpl.MessageState `protogen:"open.v1"`
 	Fragments            []*Fragment            `protobuf:"bytes,1,rep,name=fragments,proto3" json:"fragments,omitempty"`
@@ -1491,7 +1619,7 @@ type Transaction_Merge struct {
 
 func (x *Transaction_Merge) Reset() {
 	*x = Transaction_Merge{}
-	mi := &file_table_proto_msgTypes[21]
+	mi := &file_table_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1503,7 +1631,7 @@ func (x *Transaction_Merge) String() string {
 func (*Transaction_Merge) ProtoMessage() {}
 
 func (x *Transaction_Merge) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[21]
+	mi := &file_table_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1516,7 +1644,7 @@ func (x *Transaction_Merge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Merge.ProtoReflect.Descriptor instead.
 func (*Transaction_Merge) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{10, 2}
+	return file_table_proto_rawDescGZIP(), []int{11, 3}
 }
 
 func (x *Transaction_Merge) GetFragments() []*Fragment {
@@ -1557,7 +1685,7 @@ type Transaction_MapEntry struct {
 
 func (x *Transaction_MapEntry) Reset() {
 	*x = Transaction_MapEntry{}
-	mi := &file_table_proto_msgTypes[22]
+	mi := &file_table_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1569,7 +1697,7 @@ func (x *Transaction_MapEntry) String() string {
 func (*Transaction_MapEntry) ProtoMessage() {}
 
 func (x *Transaction_MapEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[22]
+	mi := &file_table_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1582,7 +1710,7 @@ func (x *Transaction_MapEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_MapEntry.ProtoReflect.Descriptor instead.
 func (*Transaction_MapEntry) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{10, 3}
+	return file_table_proto_rawDescGZIP(), []int{11, 4}
 }
 
 func (x *Transaction_MapEntry) GetKey() string {
@@ -1608,7 +1736,7 @@ type Transaction_MapUpdate struct {
 
 func (x *Transaction_MapUpdate) Reset() {
 	*x = Transaction_MapUpdate{}
-	mi := &file_table_proto_msgTypes[23]
+	mi := &file_table_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1620,7 +1748,7 @@ func (x *Transaction_MapUpdate) String() string {
 func (*Transaction_MapUpdate) ProtoMessage() {}
 
 func (x *Transaction_MapUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[23]
+	mi := &file_table_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1633,7 +1761,7 @@ func (x *Transaction_MapUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_MapUpdate.ProtoReflect.Descriptor instead.
 func (*Transaction_MapUpdate) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{10, 4}
+	return file_table_proto_rawDescGZIP(), []int{11, 5}
 }
 
 func (x *Transaction_MapUpdate) GetEntries() []*Transaction_MapEntry {
@@ -1652,7 +1780,7 @@ type Transaction_UpdateConfig struct {
 
 func (x *Transaction_UpdateConfig) Reset() {
 	*x = Transaction_UpdateConfig{}
-	mi := &file_table_proto_msgTypes[24]
+	mi := &file_table_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1664,7 +1792,7 @@ func (x *Transaction_UpdateConfig) String() string {
 func (*Transaction_UpdateConfig) ProtoMessage() {}
 
 func (x *Transaction_UpdateConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[24]
+	mi := &file_table_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1677,7 +1805,7 @@ func (x *Transaction_UpdateConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_UpdateConfig.ProtoReflect.Descriptor instead.
 func (*Transaction_UpdateConfig) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{10, 5}
+	return file_table_proto_rawDescGZIP(), []int{11, 6}
 }
 
 func (x *Transaction_UpdateConfig) GetFieldMetadata() map[int32]*Transaction_MapUpdate {
@@ -1697,7 +1825,7 @@ type Transaction_Replacement struct {
 
 func (x *Transaction_Replacement) Reset() {
 	*x = Transaction_Replacement{}
-	mi := &file_table_proto_msgTypes[25]
+	mi := &file_table_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1709,7 +1837,7 @@ func (x *Transaction_Replacement) String() string {
 func (*Transaction_Replacement) ProtoMessage() {}
 
 func (x *Transaction_Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[25]
+	mi := &file_table_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1722,7 +1850,7 @@ func (x *Transaction_Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Replacement.ProtoReflect.Descriptor instead.
 func (*Transaction_Replacement) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{10, 6}
+	return file_table_proto_rawDescGZIP(), []int{11, 7}
 }
 
 func (x *Transaction_Replacement) GetFragmentId() uint64 {
@@ -1748,7 +1876,7 @@ type Transaction_DataReplacement struct {
 
 func (x *Transaction_DataReplacement) Reset() {
 	*x = Transaction_DataReplacement{}
-	mi := &file_table_proto_msgTypes[26]
+	mi := &file_table_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1760,7 +1888,7 @@ func (x *Transaction_DataReplacement) String() string {
 func (*Transaction_DataReplacement) ProtoMessage() {}
 
 func (x *Transaction_DataReplacement) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[26]
+	mi := &file_table_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1773,7 +1901,7 @@ func (x *Transaction_DataReplacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_DataReplacement.ProtoReflect.Descriptor instead.
 func (*Transaction_DataReplacement) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{10, 7}
+	return file_table_proto_rawDescGZIP(), []int{11, 8}
 }
 
 func (x *Transaction_DataReplacement) GetReplacements() []*Transaction_Replacement {
@@ -1907,12 +2035,21 @@ const file_table_proto_rawDesc = "" +
 	"\x0e_index_versionB\r\n" +
 	"\v_created_atB\n" +
 	"\n" +
-	"\b_base_id\"\x9e\f\n" +
+	"\b_base_id\"\xbc\x01\n" +
+	"\x0eZoneMapDetails\x12'\n" +
+	"\rrows_per_zone\x18\x01 \x01(\x04H\x00R\vrowsPerZone\x88\x01\x01\x12 \n" +
+	"\tuse_seeds\x18\x02 \x01(\bH\x01R\buseSeeds\x88\x01\x01\x12+\n" +
+	"\x0fhas_null_bitmap\x18\x03 \x01(\bH\x02R\rhasNullBitmap\x88\x01\x01B\x10\n" +
+	"\x0e_rows_per_zoneB\f\n" +
+	"\n" +
+	"_use_seedsB\x12\n" +
+	"\x10_has_null_bitmap\"\xfd\r\n" +
 	"\vTransaction\x12!\n" +
 	"\fread_version\x18\x01 \x01(\x04R\vreadVersion\x12\x12\n" +
 	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12?\n" +
 	"\x06append\x18d \x01(\v2%.lancekeeper.lance.Transaction.AppendH\x00R\x06append\x12H\n" +
-	"\toverwrite\x18f \x01(\v2(.lancekeeper.lance.Transaction.OverwriteH\x00R\toverwrite\x12<\n" +
+	"\toverwrite\x18f \x01(\v2(.lancekeeper.lance.Transaction.OverwriteH\x00R\toverwrite\x12O\n" +
+	"\fcreate_index\x18g \x01(\v2*.lancekeeper.lance.Transaction.CreateIndexH\x00R\vcreateIndex\x12<\n" +
 	"\x05merge\x18i \x01(\v2$.lancekeeper.lance.Transaction.MergeH\x00R\x05merge\x12R\n" +
 	"\rupdate_config\x18n \x01(\v2+.lancekeeper.lance.Transaction.UpdateConfigH\x00R\fupdateConfig\x12[\n" +
 	"\x10data_replacement\x18o \x01(\v2..lancekeeper.lance.Transaction.DataReplacementH\x00R\x0fdataReplacement\x1aC\n" +
@@ -1920,7 +2057,11 @@ const file_table_proto_rawDesc = "" +
 	"\tfragments\x18\x01 \x03(\v2\x1b.lancekeeper.lance.FragmentR\tfragments\x1ax\n" +
 	"\tOverwrite\x129\n" +
 	"\tfragments\x18\x01 \x03(\v2\x1b.lancekeeper.lance.FragmentR\tfragments\x120\n" +
-	"\x06schema\x18\x02 \x03(\v2\x18.lancekeeper.lance.FieldR\x06schema\x1a\xcf\x02\n" +
+	"\x06schema\x18\x02 \x03(\v2\x18.lancekeeper.lance.FieldR\x06schema\x1a\x8b\x01\n" +
+	"\vCreateIndex\x129\n" +
+	"\vnew_indices\x18\x01 \x03(\v2\x18.lancekeeper.lance.IndexR\n" +
+	"newIndices\x12A\n" +
+	"\x0fremoved_indices\x18\x02 \x03(\v2\x18.lancekeeper.lance.IndexR\x0eremovedIndices\x1a\xcf\x02\n" +
 	"\x05Merge\x129\n" +
 	"\tfragments\x18\x01 \x03(\v2\x1b.lancekeeper.lance.FragmentR\tfragments\x120\n" +
 	"\x06schema\x18\x02 \x03(\v2\x18.lancekeeper.lance.FieldR\x06schema\x12a\n" +
@@ -1961,7 +2102,7 @@ func file_table_proto_rawDescGZIP() []byte {
 }
 
 var file_table_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_table_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_table_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_table_proto_goTypes = []any{
 	(DeletionFile_Kind)(0),              // 0: lancekeeper.lance.DeletionFile.Kind
 	(*Manifest)(nil),                    // 1: lancekeeper.lance.Manifest
@@ -1974,68 +2115,73 @@ var file_table_proto_goTypes = []any{
 	(*RowVersions)(nil),                 // 8: lancekeeper.lance.RowVersions
 	(*IndexSection)(nil),                // 9: lancekeeper.lance.IndexSection
 	(*Index)(nil),                       // 10: lancekeeper.lance.Index
-	(*Transaction)(nil),                 // 11: lancekeeper.lance.Transaction
-	(*Manifest_Writer)(nil),             // 12: lancekeeper.lance.Manifest.Writer
-	(*Manifest_Timestamp)(nil),          // 13: lancekeeper.lance.Manifest.Timestamp
-	(*Manifest_DataFormat)(nil),         // 14: lancekeeper.lance.Manifest.DataFormat
-	nil,                                 // 15: lancekeeper.lance.Manifest.SchemaMetadataEntry
-	(*RowSegment_Range)(nil),            // 16: lancekeeper.lance.RowSegment.Range
-	(*RowVersions_Run)(nil),             // 17: lancekeeper.lance.RowVersions.Run
-	(*Index_UUID)(nil),                  // 18: lancekeeper.lance.Index.UUID
-	(*Index_File)(nil),                  // 19: lancekeeper.lance.Index.File
-	(*Transaction_Append)(nil),          // 20: lancekeeper.lance.Transaction.Append
-	(*Transaction_Overwrite)(nil),       // 21: lancekeeper.lance.Transaction.Overwrite
-	(*Transaction_Merge)(nil),           // 22: lancekeeper.lance.Transaction.Merge
-	(*Transaction_MapEntry)(nil),        // 23: lancekeeper.lance.Transaction.MapEntry
-	(*Transaction_MapUpdate)(nil),       // 24: lancekeeper.lance.Transaction.MapUpdate
-	(*Transaction_UpdateConfig)(nil),    // 25: lancekeeper.lance.Transaction.UpdateConfig
-	(*Transaction_Replacement)(nil),     // 26: lancekeeper.lance.Transaction.Replacement
-	(*Transaction_DataReplacement)(nil), // 27: lancekeeper.lance.Transaction.DataReplacement
-	nil,                                 // 28: lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
-	nil,                                 // 29: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
-	(*Field)(nil),                       // 30: lancekeeper.lance.Field
-	(*Any)(nil),                         // 31: lancekeeper.lance.Any
+	(*ZoneMapDetails)(nil),              // 11: lancekeeper.lance.ZoneMapDetails
+	(*Transaction)(nil),                 // 12: lancekeeper.lance.Transaction
+	(*Manifest_Writer)(nil),             // 13: lancekeeper.lance.Manifest.Writer
+	(*Manifest_Timestamp)(nil),          // 14: lancekeeper.lance.Manifest.Timestamp
+	(*Manifest_DataFormat)(nil),         // 15: lancekeeper.lance.Manifest.DataFormat
+	nil,                                 // 16: lancekeeper.lance.Manifest.SchemaMetadataEntry
+	(*RowSegment_Range)(nil),            // 17: lancekeeper.lance.RowSegment.Range
+	(*RowVersions_Run)(nil),             // 18: lancekeeper.lance.RowVersions.Run
+	(*Index_UUID)(nil),                  // 19: lancekeeper.lance.Index.UUID
+	(*Index_File)(nil),                  // 20: lancekeeper.lance.Index.File
+	(*Transaction_Append)(nil),          // 21: lancekeeper.lance.Transaction.Append
+	(*Transaction_Overwrite)(nil),       // 22: lancekeeper.lance.Transaction.Overwrite
+	(*Transaction_CreateIndex)(nil),     // 23: lancekeeper.lance.Transaction.CreateIndex
+	(*Transaction_Merge)(nil),           // 24: lancekeeper.lance.Transaction.Merge
+	(*Transaction_MapEntry)(nil),        // 25: lancekeeper.lance.Transaction.MapEntry
+	(*Transaction_MapUpdate)(nil),       // 26: lancekeeper.lance.Transaction.MapUpdate
+	(*Transaction_UpdateConfig)(nil),    // 27: lancekeeper.lance.Transaction.UpdateConfig
+	(*Transaction_Replacement)(nil),     // 28: lancekeeper.lance.Transaction.Replacement
+	(*Transaction_DataReplacement)(nil), // 29: lancekeeper.lance.Transaction.DataReplacement
+	nil,                                 // 30: lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
+	nil,                                 // 31: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
+	(*Field)(nil),                       // 32: lancekeeper.lance.Field
+	(*Any)(nil),                         // 33: lancekeeper.lance.Any
 }
 var file_table_proto_depIdxs = []int32{
-	30, // 0: lancekeeper.lance.Manifest.fields:type_name -> lancekeeper.lance.Field
+	32, // 0: lancekeeper.lance.Manifest.fields:type_name -> lancekeeper.lance.Field
 	3,  // 1: lancekeeper.lance.Manifest.fragments:type_name -> lancekeeper.lance.Fragment
-	15, // 2: lancekeeper.lance.Manifest.schema_metadata:type_name -> lancekeeper.lance.Manifest.SchemaMetadataEntry
-	13, // 3: lancekeeper.lance.Manifest.timestamp:type_name -> lancekeeper.lance.Manifest.Timestamp
-	12, // 4: lancekeeper.lance.Manifest.writer:type_name -> lancekeeper.lance.Manifest.Writer
-	14, // 5: lancekeeper.lance.Manifest.data_format:type_name -> lancekeeper.lance.Manifest.DataFormat
+	16, // 2: lancekeeper.lance.Manifest.schema_metadata:type_name -> lancekeeper.lance.Manifest.SchemaMetadataEntry
+	14, // 3: lancekeeper.lance.Manifest.timestamp:type_name -> lancekeeper.lance.Manifest.Timestamp
+	13, // 4: lancekeeper.lance.Manifest.writer:type_name -> lancekeeper.lance.Manifest.Writer
+	15, // 5: lancekeeper.lance.Manifest.data_format:type_name -> lancekeeper.lance.Manifest.DataFormat
 	2,  // 6: lancekeeper.lance.Manifest.base_paths:type_name -> lancekeeper.lance.BasePath
 	4,  // 7: lancekeeper.lance.Fragment.files:type_name -> lancekeeper.lance.DataFile
 	5,  // 8: lancekeeper.lance.Fragment.deletion_file:type_name -> lancekeeper.lance.DeletionFile
 	0,  // 9: lancekeeper.lance.DeletionFile.kind:type_name -> lancekeeper.lance.DeletionFile.Kind
-	16, // 10: lancekeeper.lance.RowSegment.range:type_name -> lancekeeper.lance.RowSegment.Range
+	17, // 10: lancekeeper.lance.RowSegment.range:type_name -> lancekeeper.lance.RowSegment.Range
 	6,  // 11: lancekeeper.lance.RowIDs.segments:type_name -> lancekeeper.lance.RowSegment
-	17, // 12: lancekeeper.lance.RowVersions.runs:type_name -> lancekeeper.lance.RowVersions.Run
+	18, // 12: lancekeeper.lance.RowVersions.runs:type_name -> lancekeeper.lance.RowVersions.Run
 	10, // 13: lancekeeper.lance.IndexSection.indices:type_name -> lancekeeper.lance.Index
-	18, // 14: lancekeeper.lance.Index.uuid:type_name -> lancekeeper.lance.Index.UUID
-	31, // 15: lancekeeper.lance.Index.details:type_name -> lancekeeper.lance.Any
-	19, // 16: lancekeeper.lance.Index.files:type_name -> lancekeeper.lance.Index.File
-	20, // 17: lancekeeper.lance.Transaction.append:type_name -> lancekeeper.lance.Transaction.Append
-	21, // 18: lancekeeper.lance.Transaction.overwrite:type_name -> lancekeeper.lance.Transaction.Overwrite
-	22, // 19: lancekeeper.lance.Transaction.merge:type_name -> lancekeeper.lance.Transaction.Merge
-	25, // 20: lancekeeper.lance.Transaction.update_config:type_name -> lancekeeper.lance.Transaction.UpdateConfig
-	27, // 21: lancekeeper.lance.Transaction.data_replacement:type_name -> lancekeeper.lance.Transaction.DataReplacement
-	6,  // 22: lancekeeper.lance.RowVersions.Run.span:type_name -> lancekeeper.lance.RowSegment
-	3,  // 23: lancekeeper.lance.Transaction.Append.fragments:type_name -> lancekeeper.lance.Fragment
-	3,  // 24: lancekeeper.lance.Transaction.Overwrite.fragments:type_name -> lancekeeper.lance.Fragment
-	30, // 25: lancekeeper.lance.Transaction.Overwrite.schema:type_name -> lancekeeper.lance.Field
-	3,  // 26: lancekeeper.lance.Transaction.Merge.fragments:type_name -> lancekeeper.lance.Fragment
-	30, // 27: lancekeeper.lance.Transaction.Merge.schema:type_name -> lancekeeper.lance.Field
-	28, // 28: lancekeeper.lance.Transaction.Merge.schema_metadata:type_name -> lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
-	23, // 29: lancekeeper.lance.Transaction.MapUpdate.entries:type_name -> lancekeeper.lance.Transaction.MapEntry
-	29, // 30: lancekeeper.lance.Transaction.UpdateConfig.field_metadata:type_name -> lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
-	4,  // 31: lancekeeper.lance.Transaction.Replacement.new_file:type_name -> lancekeeper.lance.DataFile
-	26, // 32: lancekeeper.lance.Transaction.DataReplacement.replacements:type_name -> lancekeeper.lance.Transaction.Replacement
-	24, // 33: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry.value:type_name -> lancekeeper.lance.Transaction.MapUpdate
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	19, // 14: lancekeeper.lance.Index.uuid:type_name -> lancekeeper.lance.Index.UUID
+	33, // 15: lancekeeper.lance.Index.details:type_name -> lancekeeper.lance.Any
+	20, // 16: lancekeeper.lance.Index.files:type_name -> lancekeeper.lance.Index.File
+	21, // 17: lancekeeper.lance.Transaction.append:type_name -> lancekeeper.lance.Transaction.Append
+	22, // 18: lancekeeper.lance.Transaction.overwrite:type_name -> lancekeeper.lance.Transaction.Overwrite
+	23, // 19: lancekeeper.lance.Transaction.create_index:type_name -> lancekeeper.lance.Transaction.CreateIndex
+	24, // 20: lancekeeper.lance.Transaction.merge:type_name -> lancekeeper.lance.Transaction.Merge
+	27, // 21: lancekeeper.lance.Transaction.update_config:type_name -> lancekeeper.lance.Transaction.UpdateConfig
+	29, // 22: lancekeeper.lance.Transaction.data_replacement:type_name -> lancekeeper.lance.Transaction.DataReplacement
+	6,  // 23: lancekeeper.lance.RowVersions.Run.span:type_name -> lancekeeper.lance.RowSegment
+	3,  // 24: lancekeeper.lance.Transaction.Append.fragments:type_name -> lancekeeper.lance.Fragment
+	3,  // 25: lancekeeper.lance.Transaction.Overwrite.fragments:type_name -> lancekeeper.lance.Fragment
+	32, // 26: lancekeeper.lance.Transaction.Overwrite.schema:type_name -> lancekeeper.lance.Field
+	10, // 27: lancekeeper.lance.Transaction.CreateIndex.new_indices:type_name -> lancekeeper.lance.Index
+	10, // 28: lancekeeper.lance.Transaction.CreateIndex.removed_indices:type_name -> lancekeeper.lance.Index
+	3,  // 29: lancekeeper.lance.Transaction.Merge.fragments:type_name -> lancekeeper.lance.Fragment
+	32, // 30: lancekeeper.lance.Transaction.Merge.schema:type_name -> lancekeeper.lance.Field
+	30, // 31: lancekeeper.lance.Transaction.Merge.schema_metadata:type_name -> lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
+	25, // 32: lancekeeper.lance.Transaction.MapUpdate.entries:type_name -> lancekeeper.lance.Transaction.MapEntry
+	31, // 33: lancekeeper.lance.Transaction.UpdateConfig.field_metadata:type_name -> lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
+	4,  // 34: lancekeeper.lance.Transaction.Replacement.new_file:type_name -> lancekeeper.lance.DataFile
+	28, // 35: lancekeeper.lance.Transaction.DataReplacement.replacements:type_name -> lancekeeper.lance.Transaction.Replacement
+	26, // 36: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry.value:type_name -> lancekeeper.lance.Transaction.MapUpdate
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_table_proto_init() }
@@ -2049,21 +2195,23 @@ func file_table_proto_init() {
 	file_table_proto_msgTypes[3].OneofWrappers = []any{}
 	file_table_proto_msgTypes[4].OneofWrappers = []any{}
 	file_table_proto_msgTypes[9].OneofWrappers = []any{}
-	file_table_proto_msgTypes[10].OneofWrappers = []any{
+	file_table_proto_msgTypes[10].OneofWrappers = []any{}
+	file_table_proto_msgTypes[11].OneofWrappers = []any{
 		(*Transaction_Append_)(nil),
 		(*Transaction_Overwrite_)(nil),
+		(*Transaction_CreateIndex_)(nil),
 		(*Transaction_Merge_)(nil),
 		(*Transaction_UpdateConfig_)(nil),
 		(*Transaction_DataReplacement_)(nil),
 	}
-	file_table_proto_msgTypes[22].OneofWrappers = []any{}
+	file_table_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_table_proto_rawDesc), len(file_table_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   29,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,87 @@
+package seed
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"lancekeeper/internal/arrays"
+)
+
+// Seeds and index files store zones as a table. A seed leaves out where each
+// zone lies, since that follows from its position.
+var (
+	seedColumns  = []string{"min", "max", "null_count", "nan_count", "zone_length"}
+	indexColumns = []string{"min", "max", "null_count", "nan_count", "fragment_id", "zone_start", "zone_length"}
+)
+
+func fieldsOf(names []string, values arrow.DataType) []arrow.Field {
+	fields := make([]arrow.Field, len(names))
+	for i, name := range names {
+		switch fields[i] = (arrow.Field{Name: name, Type: arrow.PrimitiveTypes.Uint64}); name {
+		case "min", "max":
+			fields[i].Type, fields[i].Nullable = values, true
+		case "null_count", "nan_count":
+			fields[i].Type = arrow.PrimitiveTypes.Uint32
+		}
+	}
+	return fields
+}
+
+func columnsOf(names []string, values arrow.DataType, fragment uint64, zones []zone) []arrow.Array {
+	uint32s, uint64s := arrow.PrimitiveTypes.Uint32, arrow.PrimitiveTypes.Uint64
+	all := map[string]arrow.Array{
+		"min":         arrayOf(values, each(zones, func(z zone) bound { return z.min })),
+		"max":         arrayOf(values, each(zones, func(z zone) bound { return z.max })),
+		"null_count":  numbers(uint32s, each(zones, func(z zone) uint32 { return z.nulls })),
+		"nan_count":   numbers(uint32s, each(zones, func(z zone) uint32 { return z.nans })),
+		"fragment_id": numbers(uint64s, slices.Repeat([]uint64{fragment}, len(zones))),
+		"zone_start":  numbers(uint64s, each(zones, func(z zone) uint64 { return z.start })),
+		"zone_length": numbers(uint64s, each(zones, func(z zone) uint64 { return z.length })),
+	}
+	return each(names, func(name string) arrow.Array { return all[name] })
+}
+
+func each[T, U any](items []T, f func(T) U) []U {
+	results := make([]U, len(items))
+	for i, item := range items {
+		results[i] = f(item)
+	}
+	return results
+}
+
+func numbers[T uint32 | uint64](t arrow.DataType, values []T) arrow.Array {
+	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}
+	return array.MakeFromData(array.NewData(t, len(values), buffers, nil, 0, 0))
+}
+
+// zonesOf reverses columnsOf. Columns that names leaves out give zeros.
+func zonesOf(names []string, values arrow.DataType, columns map[string]arrow.Array) (zones []zone, fragments []uint64, err error) {
+	for _, want := range fieldsOf(names, values) {
+		got := columns[want.Name]
+		switch {
+		case got == nil:
+			return nil, nil, fmt.Errorf("it has no column %s", want.Name)
+		case !arrays.SameType(got.DataType(), want.Type):
+			return nil, nil, fmt.Errorf("its column %s is %s, not %s", want.Name, got.DataType(), want.Type)
+		case !want.Nullable && got.NullN() > 0 || got.Len() != columns["min"].Len():
+			return nil, nil, fmt.Errorf("its column %s lacks values", want.Name)
+		}
+	}
+	least, greatest := boundsOf(columns["min"]), boundsOf(columns["max"])
+	nulls, nans := columns["null_count"].(*array.Uint32), columns["nan_count"].(*array.Uint32)
+	uint64s := func(name string) []uint64 {
+		if !slices.Contains(names, name) {
+			return make([]uint64, len(least))
+		}
+		return columns[name].(*array.Uint64).Uint64Values()
+	}
+	starts, lengths := uint64s("zone_start"), uint64s("zone_length")
+	for i := range least {
+		zones = append(zones, zone{starts[i], lengths[i], nulls.Value(i), nans.Value(i), least[i], greatest[i]})
+	}
+	return zones, uint64s("fragment_id"), nil
+}

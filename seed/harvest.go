@@ -1,0 +1,114 @@
+package seed
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/fault"
+)
+
+// ErrNoSeed marks a seed that is missing, made for another zone size, or
+// damaged. A scan gives the same summary.
+var ErrNoSeed = errors.New("no usable seed")
+
+// Harvest returns a fragment's summary from the seed in the file that now serves
+// the column, reading none of the column's data. A seed in any other file is
+// stale.
+func Harvest(ctx context.Context, r *lance.FragmentReader, z lance.ZoneMap) (Summary, error) {
+	if len(z.Path) > 1 {
+		return Summary{}, fmt.Errorf("%w: the members of a struct get none", ErrNoSeed)
+	}
+	holder, storedName, err := r.Holder(ctx, z.Column())
+	if err != nil {
+		return Summary{}, err
+	}
+	if holder == nil {
+		return Summary{}, fmt.Errorf("%w: no one file holds the column", ErrNoSeed)
+	}
+	pointer := holder.Metadata()[keyPrefix+storedName]
+	digits, rowsPerZone, _ := strings.Cut(pointer, ":")
+	buffer, err := strconv.Atoi(digits)
+	if err != nil || rowsPerZone != strconv.FormatUint(z.RowsPerZone, 10) {
+		return Summary{}, fmt.Errorf("%w for %d rows a zone: the file says %q", ErrNoSeed, z.RowsPerZone, pointer)
+	}
+	data, err := holder.GlobalBuffer(buffer)
+	if err != nil && !fault.IsRefusal(err) {
+		return Summary{}, err
+	}
+	var summary Summary
+	if err == nil {
+		summary, err = decodeSeed(data, z.Type, z.RowsPerZone, uint64(holder.Rows()))
+	}
+	if err != nil && !errors.Is(err, fault.ErrUnsupported) {
+		return Summary{}, fmt.Errorf("%w: %s", ErrNoSeed, err.Error()) // no refusal, so not wrapped
+	}
+	return summary, err
+}
+
+func decodeSeed(data []byte, values arrow.DataType, rowsPerZone, rows uint64) (Summary, error) {
+	schema, batches, err := lance.DecodeArrowFile(data)
+	if err != nil {
+		return Summary{}, err
+	}
+	if version, ok := schema.Metadata().GetValue(keyVersion); ok {
+		return Summary{}, fault.Unsupportedf("a seed of version %q", version)
+	}
+	if len(batches) != 1 {
+		return Summary{}, fmt.Errorf("it has %d batches", len(batches))
+	}
+	columns := map[string]arrow.Array{}
+	for i, column := range batches[0].Columns() {
+		columns[batches[0].ColumnName(i)] = column
+	}
+	// Before any zone is made: the batch's length is only a claim.
+	if want := (rows + rowsPerZone - 1) / rowsPerZone; uint64(batches[0].NumRows()) != want {
+		return Summary{}, fmt.Errorf("it has %d zones, not %d", batches[0].NumRows(), want)
+	}
+	var summary Summary
+	if summary.zones, _, err = zonesOf(seedColumns, values, columns); err != nil {
+		return Summary{}, err
+	}
+	for i := range summary.zones {
+		z := &summary.zones[i]
+		if z.start = uint64(i) * rowsPerZone; z.length != min(rowsPerZone, rows-z.start) {
+			return Summary{}, fmt.Errorf("the zone at row %d has %d rows", z.start, z.length)
+		}
+	}
+	if digits, known := schema.Metadata().GetValue(keyNullRows); known {
+		if summary.nulls, err = decodeNullRows(digits); err != nil {
+			return Summary{}, err
+		}
+	}
+	err = summary.validate(values, rows)
+	return summary, err
+}
+
+func decodeNullRows(digits string) (*roaring.Bitmap, error) {
+	if digits == "" {
+		return roaring.New(), nil
+	}
+	data, err := hex.DecodeString(digits)
+	if err != nil {
+		return nil, err
+	}
+	return lance.DecodeBitmap(data)
+}
+
+// HasDecoy reports whether Lance before 14, which takes a seed from a
+// fragment's first file, would find a stale one there.
+func HasDecoy(ctx context.Context, r *lance.FragmentReader, z lance.ZoneMap) (bool, error) {
+	first, err := r.FirstFileWithout(ctx, z.Column())
+	if first == nil {
+		return false, err
+	}
+	_, found := first.Metadata()[keyPrefix+z.Column().Name]
+	return found, nil
+}
