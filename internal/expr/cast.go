@@ -74,6 +74,11 @@ func (b *binder) convert(op string, n *node, to arrow.DataType) *node {
 	if same(n.typ, to) {
 		return n
 	}
+	for _, rule := range castRules {
+		if cast := rule(b, op, n, to); cast != nil {
+			return cast
+		}
+	}
 	f := kernel.Cast(stored(n.typ), stored(to))
 	switch {
 	case f == nil:

@@ -125,19 +125,3 @@ func (b *binder) column(in input) *node {
 	b.inputs[name] = in
 	return b.newNode("column "+name, in.field.Type, nil, func(f *frame) arrow.Array { return f.column(name) })
 }
-
-// field reads a field of a computed struct.
-func (b *binder) field(parent *node, name string) *node {
-	return b.apply("field "+name, b.structField(parent.typ, name).Type, func(c *kernel.Call) arrow.Array {
-		return kernel.Child(kernel.Spread(c.Args[0], c.Rows), name)
-	}, parent)
-}
-
-func (b *binder) element(list, index *node) *node {
-	if is(list.typ, arrow.LIST, arrow.LARGE_LIST, arrow.FIXED_SIZE_LIST) && is(index.typ, arrow.INT64) {
-		if i, ok := constantOf[int64](index); ok {
-			return b.apply("element", list.typ.(arrow.ListLikeType).Elem(), kernel.Element(i), list, index)
-		}
-	}
-	return b.unsupported("a subscript other than a constant integer on a list")
-}

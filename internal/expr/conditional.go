@@ -9,6 +9,8 @@ import (
 	"lancekeeper/internal/expr/kernel"
 )
 
+func init() { register(conditionalFunctions) }
+
 var conditionalFunctions = []function{
 	{"coalesce", 1, many, func(b *binder, args []*node) *node { return b.coalesce(b.unify(coalesceType, args)) }},
 	{"nvl ifnull", 2, 2, func(b *binder, args []*node) *node { return b.coalesce(b.uniform(args, nvlTypes...)) }},

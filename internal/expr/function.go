@@ -22,16 +22,6 @@ type bindFunc func(b *binder, args []*node) *node
 
 const many = math.MaxInt
 
-var functions = func() map[string]function {
-	byName := map[string]function{}
-	for _, f := range slices.Concat(conditionalFunctions, mathFunctions, stringFunctions, hashFunctions) {
-		for name := range strings.FieldsSeq(f.names) {
-			byName[name] = f
-		}
-	}
-	return byName
-}()
-
 var volatileFunctions = strings.Fields("now today random rand uuid")
 
 func (b *binder) call(s *syntax.Node) *node {

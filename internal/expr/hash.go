@@ -11,6 +11,8 @@ import (
 	"lancekeeper/internal/expr/kernel"
 )
 
+func init() { register(hashFunctions) }
+
 var hashFunctions = []function{
 	digest("md5", typeView, func(dst, data []byte) []byte {
 		sum := md5.Sum(data) //nolint:gosec // as above

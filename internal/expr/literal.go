@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"math"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -101,27 +100,4 @@ func (b *binder) retype(n *node, t arrow.DataType) *node {
 		return b.invalid("LanceDB gives this %s literal the type %s of what it faces, and cannot; wrap the expression in coalesce(...)", from, t)
 	}
 	return b.unsupported("a %s literal facing %s", n.typ, t)
-}
-
-// list binds [a, b, ...] of literals.
-func (b *binder) list(s *syntax.Node, items []*node) *node {
-	if len(items) == 0 {
-		b.unsupported("an empty list")
-	}
-	var values []arrow.Array
-	for i, item := range items {
-		if !isLiteral(s.Args[i]) || item.isNull() {
-			b.needInner("a list of anything but literals")
-			b.unsupported("a list of anything but literals")
-		}
-		if !same(item.typ, items[0].typ) && (b.inner || !is(item.typ, arrow.INT64)) {
-			b.unsupported("a list of mixed types")
-		}
-		if v, ok := floatOf(item); ok && v == math.MinInt64 {
-			b.unsupported("the least integer in a list, where Lance types it differently")
-		}
-		values = append(values, b.retype(item, items[0].typ).constant)
-	}
-	t := arrow.ListOf(items[0].typ)
-	return b.retype(constant(t, kernel.ListOf(t, values)), b.literalTypes[s])
 }

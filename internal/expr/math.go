@@ -8,6 +8,8 @@ import (
 	"lancekeeper/internal/expr/kernel"
 )
 
+func init() { register(mathFunctions) }
+
 var mathFunctions = []function{
 	{"abs", 1, 1, func(b *binder, args []*node) *node {
 		t := args[0].typ

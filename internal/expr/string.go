@@ -12,6 +12,8 @@ import (
 	"lancekeeper/internal/expr/kernel"
 )
 
+func init() { register(stringFunctions) }
+
 var stringFunctions = []function{
 	{"lower", 1, 1, func(b *binder, a []*node) *node { return b.apply("lower", a[0].typ, kernel.Lower, b.text(a[0])) }},
 	{"upper", 1, 1, func(b *binder, a []*node) *node { return b.apply("upper", a[0].typ, kernel.Upper, b.text(a[0])) }},

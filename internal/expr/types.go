@@ -94,6 +94,11 @@ func caseType(a, b arrow.DataType) arrow.DataType {
 
 // commonType joins two types of one family.
 func commonType(a, b arrow.DataType) arrow.DataType {
+	for _, rule := range commonTypeRules {
+		if t := rule(a, b); t != nil {
+			return t
+		}
+	}
 	switch {
 	case is(a, arrow.NULL):
 		return b
