@@ -43,7 +43,7 @@ type Column struct {
 	// below may not be.
 	Blocked error
 
-	Type     arrow.DataType
+	Type     arrow.DataType // of its arrays, in which dictionaries are decoded
 	Function Function
 	// Reads are the columns that Function needs, structs cut down to the
 	// fields that it names.
@@ -111,7 +111,10 @@ func (c *Column) bind(s *lance.Snapshot, scope *arrow.Schema) error {
 	if !arrays.SameType(bound.Type(), declared.Type) {
 		return fault.Unsupportedf("its expression %q gives %s, but it is declared as %s", c.Expression, bound.Type(), declared.Type)
 	}
-	c.Type, c.Function = declared.Type, bound
+	if c.Type, err = c.Field.ValueType(); err != nil {
+		return err
+	}
+	c.Function = bound
 	if c.Reads, c.inputs, err = resolveInputs(s, bound.Inputs()); err != nil {
 		return err
 	}

@@ -71,6 +71,9 @@ func (s *Snapshot) indexableType(path []*schema.Field) (arrow.DataType, error) {
 	if err := file.CanWrite(path[len(path)-1], version); err != nil {
 		return nil, err
 	}
+	if !path[len(path)-1].IsPlain() {
+		return nil, fault.Unsupportedf("a zone map on a map, a dictionary or JSON")
+	}
 	field, err := path[len(path)-1].Arrow()
 	if err == nil && field.Type.ID() == arrow.NULL {
 		err = fault.Unsupportedf("a zone map on the null type, whose nulls Lance does not count")

@@ -32,6 +32,9 @@ type Shape struct {
 	ItemBytes int
 	// OffsetBytes is 4 or 8, for Variable.
 	OffsetBytes int
+	// KeyBytes is set for a column of dictionary type, whose pages Lance reads
+	// only if they have a dictionary with indices of this size.
+	KeyBytes int
 	// Dims are the lengths of a vector of items, outermost first; none for a scalar.
 	Dims []int
 	// Layers are the leaf itself, then each enclosing struct or list.
@@ -130,6 +133,14 @@ func (v *Values) start(i int) int64 {
 }
 
 func (v *Values) bytesAt(i int) []byte { return v.Data[v.start(i):v.Ends[i]] }
+
+// At returns the bytes of value i.
+func (v *Values) At(s *Shape, i int) []byte {
+	if s.Kind == Variable {
+		return v.bytesAt(i)
+	}
+	return v.Data[i*s.ValueBytes():][:s.ValueBytes()]
+}
 
 // endValue closes a Variable value whose bytes are already in Data.
 func (v *Values) endValue() {

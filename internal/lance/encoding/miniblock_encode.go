@@ -99,7 +99,12 @@ func (l levelStream) codec() *pb.Codec {
 }
 
 func (e *Encoder) encodeMiniBlock(s *Shape, b *Batch, levels pageLevels) (EncodedPage, error) {
-	values, sizeBytes := chooseChunkEncoder(s, &b.Values), chunkSizeBytes(e.LargeChunks)
+	stored, storedShape, items := &b.Values, s, (*Values)(nil)
+	if s.KeyBytes > 0 {
+		storedShape = wordShape(s.KeyBytes)
+		items, stored = splitDictionary(s, &b.Values)
+	}
+	values, sizeBytes := chooseChunkEncoder(storedShape, stored), chunkSizeBytes(e.LargeChunks)
 	d := &pb.MiniBlockLayout{
 		Values: values.codec, ValueBuffers: uint64(values.buffers), Layers: levels.layers,
 		Items: uint64(b.Len), HasLargeChunk: e.LargeChunks,
@@ -137,6 +142,11 @@ func (e *Encoder) encodeMiniBlock(s *Shape, b *Batch, levels pageLevels) (Encode
 	page := EncodedPage{
 		Layout:  &pb.PageLayout{Layout: &pb.PageLayout_MiniBlock{MiniBlock: d}},
 		Buffers: [][]byte{words, e.data},
+	}
+	if items != nil {
+		var block []byte
+		d.Dictionary, block = encodeBlock(s, items)
+		d.DictionaryItems, page.Buffers = uint64(items.Len), append(page.Buffers, block)
 	}
 	if rowIndex != nil {
 		page.Buffers = append(page.Buffers, rowIndex)

@@ -178,7 +178,7 @@ func (e *Encoder) encodePage(s *Shape, b *Batch) (EncodedPage, error) {
 	if len(b.Def) == b.Entries && !slices.Contains(b.Def, Valid) {
 		return encodeValueless(s, b, levels), nil
 	}
-	zippable := s.Kind != Bool && !levels.misreadWhenZipped(s)
+	zippable := s.Kind != Bool && s.KeyBytes == 0 && !levels.misreadWhenZipped(s)
 	if !zippable || longestValue(s, &b.Values) < minZippedBytes {
 		page, err := e.encodeMiniBlock(s, b, levels)
 		if err == nil || !zippable {

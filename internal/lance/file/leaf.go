@@ -49,7 +49,13 @@ func planWrite(field *schema.Field, v Version) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if v != V22 && root.holdsMap() {
+		return nil, fault.Unsupportedf("field %q holds a map, which needs file format 2.2", field.Name)
+	}
 	for _, leaf := range root.leaves() {
+		if leaf.shape.KeyBytes > 0 && leaf.shape.Kind != encoding.Variable && leaf.shape.Kind != encoding.Fixed {
+			return nil, fault.Unsupportedf("field %q is a dictionary of %s", leaf.field.Name, leaf.dataType)
+		}
 		if leaf.shape.Kind == encoding.Bool && leaf.shape.ValueBytes() > maxBoolVector {
 			return nil, fault.Unsupportedf("field %q is a vector of over %d booleans", leaf.field.Name, maxBoolVector)
 		}
@@ -58,11 +64,11 @@ func planWrite(field *schema.Field, v Version) (*node, error) {
 }
 
 func plan(field *schema.Field) (*node, error) {
-	arrowField, err := field.Arrow()
+	dataType, err := field.ValueType()
 	if err != nil {
 		return nil, err
 	}
-	return planNode(field, arrowField.Type, nil)
+	return planNode(field, dataType, nil)
 }
 
 func planNode(field *schema.Field, dataType arrow.DataType, outer []encoding.Layer) (_ *node, err error) {
@@ -94,8 +100,6 @@ func specialForm(field *schema.Field) string {
 	switch {
 	case field.LogicalType == "blob", isSet("lance-encoding:blob"), field.Metadata["ARROW:extension:name"] == "lance.blob.v2":
 		return "a blob"
-	case field.LogicalType == "json":
-		return "JSON"
 	case field.IsStruct() && (isSet("packed") || isSet("lance-encoding:packed")):
 		return "a packed struct"
 	case field.IsStruct() && len(field.Children) == 0:
@@ -123,10 +127,17 @@ func leafShape(field *schema.Field, dataType arrow.DataType, layers []encoding.L
 	default:
 		s.Kind, s.ItemBytes = encoding.Fixed, dataType.(arrow.FixedWidthDataType).BitWidth()/8
 	}
+	if dictionary := field.Dictionary(); dictionary != nil {
+		s.KeyBytes = dictionary.IndexType.(arrow.FixedWidthDataType).BitWidth() / 8
+	}
 	if (len(s.Dims) > 0 && s.ItemBytes == 0) || items*s.ItemBytes > maxValueBytes {
 		return nil, fault.Unsupportedf("type %q of field %q", field.LogicalType, field.Name)
 	}
 	return s, nil
+}
+
+func (n *node) holdsMap() bool {
+	return n.field.IsMap() || slices.ContainsFunc(n.children, (*node).holdsMap)
 }
 
 // leaves returns the leaves at and under n, depth first.

@@ -171,29 +171,3 @@ func isText(data []byte, start int, ends []int64) bool {
 	return utf8.Valid(data[start:])
 }
 
-// sameStorage reports whether two types differ in nothing but metadata,
-// nullability and the names of list items.
-func sameStorage(a, b arrow.DataType) bool {
-	if a.ID() != b.ID() {
-		return false
-	}
-	switch a := a.(type) {
-	case *arrow.StructType:
-		b := b.(*arrow.StructType)
-		if a.NumFields() != b.NumFields() {
-			return false
-		}
-		for i := range a.NumFields() {
-			if a.Field(i).Name != b.Field(i).Name || !sameStorage(a.Field(i).Type, b.Field(i).Type) {
-				return false
-			}
-		}
-		return true
-	case *arrow.FixedSizeListType:
-		b := b.(*arrow.FixedSizeListType)
-		return a.Len() == b.Len() && sameStorage(a.Elem(), b.Elem())
-	case arrow.ListLikeType:
-		return sameStorage(a.Elem(), b.(arrow.ListLikeType).Elem())
-	}
-	return arrow.TypeEqual(a, b)
-}

@@ -10,7 +10,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"google.golang.org/protobuf/proto"
 
+	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/lance/encoding"
+	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/lance/schema"
 )
@@ -56,6 +58,8 @@ type leafWriter struct {
 	shredder
 	pages []*pb.Page
 	rows  uint64 // in pages
+	// distinct are the values so far, of a dictionary with narrow keys.
+	distinct map[string]struct{}
 }
 
 // Summary is what a manifest records about a data file.
@@ -115,7 +119,7 @@ func (c *ColumnWriter) Append(a arrow.Array) error {
 }
 
 func (c *ColumnWriter) append(a arrow.Array) error {
-	if !sameStorage(c.root.dataType, a.DataType()) {
+	if !arrays.SameType(c.root.dataType, a.DataType()) {
 		return fmt.Errorf("values of type %s for field %q of type %s", a.DataType(), c.root.field.Name, c.root.dataType)
 	}
 	for _, leaf := range c.leaves {
@@ -149,6 +153,9 @@ func (w *Writer) flush(leaf *leafWriter) error {
 		return nil
 	}
 	defer leaf.batch.Reset()
+	if err := leaf.checkKeysSuffice(); err != nil {
+		return err
+	}
 	return w.encoder.Encode(leaf.shape, leaf.batch, func(encoded encoding.EncodedPage) error {
 		page := &pb.Page{
 			Length: uint64(encoded.Rows), Priority: leaf.rows,
@@ -161,6 +168,28 @@ func (w *Writer) flush(leaf *leafWriter) error {
 		leaf.pages, leaf.rows = append(leaf.pages, page), leaf.rows+page.GetLength()
 		return w.err
 	})
+}
+
+// checkKeysSuffice counts over all pages, as Lance merges the dictionaries of
+// those that one batch spans, and fails if its keys cannot number the result.
+func (leaf *leafWriter) checkKeysSuffice() error {
+	if leaf.shape.KeyBytes == 0 || leaf.shape.KeyBytes > 2 {
+		return nil
+	}
+	if leaf.distinct == nil {
+		leaf.distinct = map[string]struct{}{}
+	}
+	for i := range leaf.batch.Len {
+		leaf.distinct[string(leaf.batch.At(leaf.shape, i))] = struct{}{}
+	}
+	field, bits := leaf.nodes[0].field, 8*leaf.shape.KeyBytes
+	if arrow.IsSignedInteger(field.Dictionary().IndexType.ID()) {
+		bits--
+	}
+	if len(leaf.distinct) > 1<<bits {
+		return fault.Unsupportedf("field %q has more distinct values than its %s keys can number", field.Name, field.Dictionary().IndexType)
+	}
+	return nil
 }
 
 // AddGlobalBuffer writes a buffer that belongs to no column. The first gets index 1.

@@ -54,8 +54,14 @@ var timeUnits = map[string]arrow.TimeUnit{
 
 // Arrow returns f with its metadata. Blobs and JSON get their storage types;
 // the extension name in the metadata tells them apart.
-func (f *Field) Arrow() (arrow.Field, error) {
-	dataType, err := f.dataType()
+func (f *Field) Arrow() (arrow.Field, error) { return f.toArrow(false) }
+
+// ValueType is the type of the arrays that hold f's values: its Arrow type,
+// with every dictionary decoded.
+func (f *Field) ValueType() (arrow.DataType, error) { return f.dataType(true) }
+
+func (f *Field) toArrow(decoded bool) (arrow.Field, error) {
+	dataType, err := f.dataType(decoded)
 	if err != nil {
 		return arrow.Field{}, err
 	}
@@ -72,7 +78,12 @@ func (f *Field) Arrow() (arrow.Field, error) {
 	return field, nil
 }
 
-func (f *Field) dataType() (arrow.DataType, error) {
+func (f *Field) dataType(decoded bool) (arrow.DataType, error) {
+	if dictionary := f.Dictionary(); dictionary != nil && decoded {
+		return dictionary.ValueType, nil
+	} else if dictionary != nil {
+		return dictionary, nil
+	}
 	if !f.IsStruct() && !f.IsList() {
 		if t := parseLeafType(f.LogicalType); t != nil {
 			return t, nil
@@ -82,7 +93,7 @@ func (f *Field) dataType() (arrow.DataType, error) {
 	children := make([]arrow.Field, len(f.Children))
 	for i, child := range f.Children {
 		var err error
-		if children[i], err = child.Arrow(); err != nil {
+		if children[i], err = child.toArrow(decoded); err != nil {
 			return nil, err
 		}
 	}
@@ -91,10 +102,29 @@ func (f *Field) dataType() (arrow.DataType, error) {
 		return arrow.StructOf(children...), nil
 	case len(children) != 1:
 		return nil, fault.Corruptf("list %q has %d item fields", f.Name, len(children))
+	case f.IsMap():
+		entry, ok := children[0].Type.(*arrow.StructType)
+		if !ok || entry.NumFields() != 2 || entry.Field(0).Nullable {
+			return nil, fault.Corruptf("the entries of map %q are not a non-null key and a value", f.Name)
+		}
+		return arrow.MapOfFields(entry.Field(0), entry.Field(1)), nil
 	case strings.HasPrefix(f.LogicalType, "large_"):
 		return arrow.LargeListOfField(children[0]), nil
 	}
 	return arrow.ListOfField(children[0]), nil
+}
+
+// Dictionary returns f's type if it is a dictionary of a type that we know.
+func (f *Field) Dictionary() *arrow.DictionaryType {
+	parts := strings.Split(f.LogicalType, ":")
+	if len(parts) != 4 || parts[0] != "dict" {
+		return nil
+	}
+	values, keys := plainTypes[parts[1]], plainTypes[parts[2]]
+	if values == nil || keys == nil || !arrow.IsInteger(keys.ID()) {
+		return nil
+	}
+	return &arrow.DictionaryType{IndexType: keys, ValueType: values}
 }
 
 // parseLeafType returns nil for a type that it does not know.
@@ -168,6 +198,13 @@ func FromArrow(f arrow.Field, nextID *int32) (*Field, error) {
 		field.LogicalType, children = listType("list", t.Elem()), t.Fields()
 	case *arrow.LargeListType:
 		field.LogicalType, children = listType("large_list", t.Elem()), t.Fields()
+	case *arrow.MapType:
+		field.LogicalType, children = "map", t.Fields()
+	case *arrow.DictionaryType:
+		field.LogicalType = fmt.Sprintf("dict:%s:%s:false", leafTypeName(t.ValueType), leafTypeName(t.IndexType))
+		if field.Dictionary() == nil {
+			return nil, fault.Unsupportedf("type %s of field %q", t, f.Name)
+		}
 	default:
 		if field.LogicalType = leafTypeName(t); field.LogicalType == "" {
 			return nil, fault.Unsupportedf("type %s of field %q", t, f.Name)

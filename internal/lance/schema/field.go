@@ -3,6 +3,7 @@
 package schema
 
 import (
+	"slices"
 	"strings"
 
 	"lancekeeper/internal/lance/fault"
@@ -29,10 +30,21 @@ type Field struct {
 // IsStruct reports whether f is a struct.
 func (f *Field) IsStruct() bool { return f.LogicalType == "struct" }
 
-// IsList reports whether f is a list of either offset width.
+// IsList reports whether f is a list of either offset width, or a map, which
+// is stored as a list of its entries.
 func (f *Field) IsList() bool {
 	kind := strings.TrimSuffix(f.LogicalType, ".struct")
-	return kind == "list" || kind == "large_list"
+	return kind == "list" || kind == "large_list" || f.IsMap()
+}
+
+// IsMap reports whether f is a map.
+func (f *Field) IsMap() bool { return f.LogicalType == "map" }
+
+// IsPlain reports whether f holds no map, dictionary or JSON at any depth, so
+// that Lance and we see its values as the same Arrow type.
+func (f *Field) IsPlain() bool {
+	return !f.IsMap() && f.Dictionary() == nil && f.LogicalType != "json" &&
+		!slices.ContainsFunc(f.Children, func(child *Field) bool { return !child.IsPlain() })
 }
 
 // FromProto builds the tree from fields in which parents precede their
