@@ -110,6 +110,11 @@ func (b *binder) combine(s *syntax.Node, args []*node) *node {
 			return b.field(args[0], s.Args[1].Text)
 		}
 		return b.element(args[0], args[1])
+	case syntax.Tuple:
+		b.needInner("a tuple")
+		return b.invoke("struct", args...)
+	case syntax.Quantified:
+		return b.unsupported("%s ANY or ALL", s.Text)
 	case syntax.Case:
 		b.needInner("CASE")
 		return b.caseOf(args[0], args[1:len(args)-1], args[len(args)-1])

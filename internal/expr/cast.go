@@ -12,50 +12,10 @@ const (
 	opTryCast = "TRY_CAST"
 )
 
-var (
-	castTypes = map[string]arrow.DataType{
-		"TINYINT": signedTypes[0], "SMALLINT": signedTypes[1], "INT": typeInt32, "INTEGER": typeInt32, "BIGINT": typeInt64,
-		"TINYINT UNSIGNED": unsignedTypes[0], "SMALLINT UNSIGNED": unsignedTypes[1], "INT UNSIGNED": unsignedTypes[2],
-		"INTEGER UNSIGNED": unsignedTypes[2], "BIGINT UNSIGNED": typeUint64, "FLOAT": typeFloat32, "DOUBLE": typeFloat64,
-		"STRING": typeText, "BOOLEAN": typeBool, "DATE": arrow.FixedWidthTypes.Date32,
-	}
-	innerCastTypes = map[string]arrow.DataType{
-		"VARCHAR": typeText, "TEXT": typeText, "REAL": typeFloat32, "DOUBLE PRECISION": typeFloat64, "BOOL": typeBool,
-		"BYTEA": typeBinary, "DECIMAL": &arrow.Decimal128Type{Precision: 38, Scale: 10},
-	}
-	timeUnits = map[int]arrow.TimeUnit{0: arrow.Second, 3: arrow.Millisecond, 6: arrow.Microsecond, 9: arrow.Nanosecond}
-)
-
-func (b *binder) typeNamed(t syntax.TypeName) arrow.DataType {
-	switch params := len(t.Params); {
-	case params == 0 && castTypes[t.Name] != nil, params == 1 && t.Name == "FLOAT":
-		return castTypes[t.Name]
-	case params == 0 && innerCastTypes[t.Name] != nil:
-		b.needInner("the type " + t.Name)
-		return innerCastTypes[t.Name]
-	case params == 0 && t.Name == "BINARY" && !b.inner:
-		return typeBinary
-	case params == 2 && t.Name == "DECIMAL" && 1 <= t.Params[0] && t.Params[0] <= kernel.MaxDigits && t.Params[1] <= t.Params[0]:
-		return &arrow.Decimal128Type{Precision: int32(t.Params[0]), Scale: int32(t.Params[1])}
-	case t.Name == "TIMESTAMP", t.Name == "DATETIME" && !b.inner:
-		digits := 6
-		if params > 0 {
-			digits = t.Params[0]
-		} else if b.inner {
-			digits = 9
-		}
-		if unit, ok := timeUnits[digits]; ok && params <= 1 {
-			return &arrow.TimestampType{Unit: unit}
-		}
-	}
-	b.unsupported("the type %s as written here", t.Name)
-	return nil
-}
-
 func (b *binder) writtenCast(s *syntax.Node, n *node) *node {
 	to := b.typeNamed(s.Type)
-	if b.inner && is(to, arrow.TIMESTAMP) && isNumeric(n.typ) {
-		b.unsupported("a cast from a number to a timestamp inside a call")
+	if at, ok := to.(*arrow.TimestampType); ok && b.inner && s.Text == opCast && at.Unit == arrow.Nanosecond && is(n.typ, arrow.INT64) {
+		n = b.cast(n, &arrow.TimestampType{Unit: arrow.Second}) // DataFusion reads a BIGINT, and no other number, as seconds
 	}
 	return b.convert(s.Text, n, to)
 }

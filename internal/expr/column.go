@@ -101,9 +101,17 @@ func (b *binder) structField(t arrow.DataType, name string) arrow.Field {
 	return field
 }
 
+const extensionKey = "ARROW:extension:name"
+
+// holdsJSON reports whether f is a JSON column, whose values are JSONB.
+func holdsJSON(f arrow.Field) bool {
+	name, _ := f.Metadata.GetValue(extensionKey)
+	return is(f.Type, arrow.LARGE_BINARY) && (name == "lance.json" || name == "arrow.json")
+}
+
 func (b *binder) checkReadable(f arrow.Field) {
-	if f.Metadata.FindKey("ARROW:extension:name") >= 0 || f.Metadata.FindKey("lance-encoding:blob") >= 0 || !isPlain(f.Type) {
-		b.unsupported("reading %q, which is a blob, JSON or otherwise specially encoded", f.Name)
+	if f.Metadata.FindKey(extensionKey) >= 0 && !holdsJSON(f) || f.Metadata.FindKey("lance-encoding:blob") >= 0 || !isPlain(f.Type) {
+		b.unsupported("reading %q, which is a blob or otherwise specially encoded", f.Name)
 	}
 }
 
@@ -123,5 +131,7 @@ func (b *binder) column(in input) *node {
 	}
 	name := strings.Join(in.path, ".")
 	b.inputs[name] = in
-	return b.newNode("column "+name, in.field.Type, nil, func(f *frame) arrow.Array { return f.column(name) })
+	n := b.newNode("column "+name, in.field.Type, nil, func(f *frame) arrow.Array { return f.column(name) })
+	n.field = &in.field
+	return n
 }

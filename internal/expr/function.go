@@ -32,18 +32,32 @@ func (b *binder) call(s *syntax.Node) *node {
 	if s.Text == "is_valid" && !b.inner && len(s.Args) == 1 { // Lance's own, so its argument stays in the outer grammar
 		return b.notNull(b.bind(s.Args[0]))
 	}
-	f, ok := functions[name]
-	switch {
-	case slices.Contains(volatileFunctions, name):
+	if slices.Contains(volatileFunctions, name) {
 		b.invalid("%s() is not deterministic", name)
-	case !ok:
-		b.unsupported("the function %s()", name)
-	case len(s.Args) < f.minArgs || len(s.Args) > f.maxArgs:
-		b.unsupported("%s() with %d arguments", name, len(s.Args))
+	}
+	f := b.function(name, len(s.Args))
+	if name == syntax.JSONBLiteral && b.inner {
+		b.invalid("LanceDB allows a JSONB literal only outside a call")
 	}
 	defer func(inner bool) { b.inner = inner }(b.inner)
 	b.inner = true
 	return f.bind(b, b.bindAll(s.Args))
+}
+
+func (b *binder) function(name string, args int) function {
+	f, ok := functions[name]
+	switch {
+	case !ok:
+		b.unsupported("the function %s()", name)
+	case args < f.minArgs || args > f.maxArgs:
+		b.unsupported("%s() with %d arguments", name, args)
+	}
+	return f
+}
+
+// invoke binds a call of a registered function.
+func (b *binder) invoke(name string, args ...*node) *node {
+	return b.function(name, len(args)).bind(b, args)
 }
 
 // uniform casts all arguments to the type that they share, if that is a

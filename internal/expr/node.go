@@ -20,6 +20,8 @@ type node struct {
 	op   string
 	typ  arrow.DataType
 	args []*node
+	// field is set if the node reads an input.
+	field *arrow.Field
 	// constant is the single value of a node that was computed while binding.
 	constant arrow.Array
 	// eval returns a value for each row of the frame, or one value for all.

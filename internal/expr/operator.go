@@ -50,6 +50,9 @@ func (b *binder) binary(op string, l, r *node) *node {
 		return b.regexOperator(op, l, r)
 	case syntax.Distinct, syntax.NotDistinct:
 		b.needInner(op)
+	case "~~", "~~*", "!~~", "!~~*", "@>", "<@", syntax.AtTimeZone:
+		b.needInner(op)
+		return b.unsupported("%s %s %s", l.typ, op, r.typ)
 	}
 	args := b.unify(comparisonType, []*node{l, r})
 	return b.compare(op, args[0], args[1])

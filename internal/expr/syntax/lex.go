@@ -29,7 +29,7 @@ type token struct {
 }
 
 // symbols lists longer spellings before their prefixes.
-var symbols = strings.Fields("<=> !~* ~~ !~ ~* <= >= <> != == << >> || :: + - * / % = < > ~ & | ^ ( ) [ ] , .")
+var symbols = strings.Fields("!~~* <=> !~~ !~* ~~* ~~ !~ ~* <= >= <> != == << >> || :: @> <@ + - * / % = < > ~ & | ^ ( ) [ ] , . :")
 
 var (
 	numberPattern = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?`)

@@ -1,15 +1,17 @@
 package syntax
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
 
 // ambiguousWords may mean something other than a column to LanceDB's parser:
 // `all - 1` is SELECT ALL -1. A column of such a name needs back quotes.
-var ambiguousWords = setOf(`ALL AND ANY ARRAY AS CASE CONNECT_BY_ROOT CURRENT_CATALOG CURRENT_DATE CURRENT_TIME
-	CURRENT_TIMESTAMP CURRENT_USER DISTINCT ELSE EXISTS FALSE FROM INTERVAL LAMBDA LOCALTIME LOCALTIMESTAMP NOT NULL OR
-	PRIOR SELECT SESSION_USER SOME STRUCT THEN TOP TRUE USER WHEN WITH`)
+var ambiguousWords = setOf(`ALL AND ANY ARRAY AS CASE CONNECT_BY_ROOT CURRENT_CATALOG CURRENT_USER DISTINCT ELSE EXISTS
+	FALSE FROM INTERVAL LAMBDA NOT NULL OR PRIOR SELECT SESSION_USER SOME STRUCT THEN TOP TRUE USER WHEN WITH`)
+
+var clockWords = setOf("CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP LOCALTIME LOCALTIMESTAMP")
 
 var literalKinds = map[tokenKind]Kind{tokenNumber: Number, tokenString: String, tokenBytes: Bytes}
 
@@ -28,10 +30,17 @@ func (p *parser) operand() *Node {
 	}
 	switch {
 	case p.accept("("):
-		n := newNode(Paren, t.pos, "", p.expression(0))
+		items := p.expressions()
 		p.expect(")")
-		return n
-	case p.accept("["):
+		if len(items) > 1 {
+			return newNode(Tuple, t.pos, "", items...)
+		}
+		return newNode(Paren, t.pos, "", items...)
+	case p.comesNext("ARRAY", "["):
+		p.next()
+		fallthrough
+	case t.key == "[":
+		p.next()
 		return newNode(List, t.pos, "", p.listUntil("]")...)
 	case p.accept("-"), p.accept("+"):
 		return newNode(Unary, t.pos, t.key, p.expression(bindsProduct))
@@ -45,24 +54,45 @@ func (p *parser) operand() *Node {
 		return newNode(Null, t.pos, t.key)
 	case p.accept("CASE"):
 		return p.caseBody(t.pos)
+	case p.accept("INTERVAL"):
+		return p.interval(t.pos)
+	case p.comesNext("STRUCT", "("):
+		p.expect("STRUCT", "(")
+		return p.structBody(t.pos)
+	case clockWords[t.key]:
+		panic(&Error{Pos: t.pos, Message: strings.ToLower(t.key) + " is not deterministic", Certain: true})
 	case t.kind != tokenWord && t.kind != tokenQuotedWord, ambiguousWords[t.key]:
 		p.unexpected()
 	}
 	return p.word()
 }
 
-var typesWithParams = setOf("DECIMAL NUMERIC TIMESTAMP DATETIME")
+var intervalUnits = setOf(`YEAR YEARS MONTH MONTHS WEEK WEEKS DAY DAYS HOUR HOURS MINUTE MINUTES SECOND SECONDS CENTURY DECADE DOW
+	DOY EPOCH ISODOW ISOYEAR JULIAN MICROSECOND MICROSECONDS MILLENIUM MILLENNIUM MILLISECOND MILLISECONDS NANOSECOND
+	NANOSECONDS QUARTER TIMEZONE TIMEZONE_HOUR TIMEZONE_MINUTE`)
+
+// otherDateParts are those that EXTRACT takes beside intervalUnits.
+var otherDateParts = setOf("DAYOFWEEK DAYOFYEAR DATE DATETIME ISOWEEK TIME TIMEZONE_ABBR TIMEZONE_REGION")
+
+func (p *parser) interval(pos int) *Node {
+	defer p.descend()()
+	args := []*Node{p.operand()}
+	if unit := p.peek(); intervalUnits[unit.key] {
+		args = append(args, newNode(String, unit.pos, p.next().key))
+	}
+	return newNode(Special, pos, "interval", args...)
+}
 
 // word reads a column, a call or a typed string such as DATE '2024-01-01'.
 func (p *parser) word() *Node {
-	t, second := p.peek(), p.peekSecond()
-	if t.kind == tokenWord && (second.kind == tokenString || second.key == "(" && typesWithParams[t.key]) {
+	t := p.peek()
+	if p.startsTypedString() {
 		name := p.typeName()
 		if p.peek().kind != tokenString {
 			p.unexpected()
 		}
-		n := newNode(Cast, t.pos, "CAST", newNode(String, t.pos, p.next().text))
-		n.Type = name
+		n := castNode(t.pos, "CAST", newNode(String, p.peek().pos, p.next().text), name)
+		n.Typed = true
 		return n
 	}
 	p.next()
@@ -92,22 +122,43 @@ func (p *parser) listUntil(closer string) []*Node {
 func (p *parser) specialCall(name token) *Node {
 	switch name.key {
 	case "CAST", "TRY_CAST", "SAFE_CAST":
-		n := newNode(Cast, name.pos, strings.Replace(name.key, "SAFE", "TRY", 1), p.expression(0))
+		value := p.expression(0)
 		p.expect("AS")
-		n.Type = p.typeName()
-		return n
+		return p.cast(name.pos, strings.Replace(name.key, "SAFE", "TRY", 1), value)
+	case "EXTRACT":
+		part := p.peek()
+		if !intervalUnits[part.key] && !otherDateParts[part.key] {
+			p.unexpected()
+		}
+		p.expect(part.key, "FROM")
+		return newNode(Special, name.pos, "date_part", newNode(String, part.pos, part.key), p.expression(0))
+	case "OVERLAY":
+		args := []*Node{p.expression(0)}
+		for _, keyword := range []string{"PLACING", "FROM"} {
+			p.expect(keyword)
+			args = append(args, p.expression(0))
+		}
+		if p.accept("FOR") {
+			args = append(args, p.expression(0))
+		}
+		return newNode(Special, name.pos, "overlay", args...)
 	case "FLOOR", "CEIL":
 		return newNode(Special, name.pos, name.text, p.expression(0))
 	case "POSITION":
 		part := p.expression(bindsCompare)
+		if p.accept(",") {
+			return newNode(Call, name.pos, name.text, append([]*Node{part}, p.expressions()...)...)
+		}
 		p.expect("IN")
 		return newNode(Special, name.pos, "strpos", p.expression(0), part)
 	case "SUBSTR", "SUBSTRING":
 		args := []*Node{p.expression(0)}
-		for _, keyword := range []string{"FROM", "FOR"} {
-			if !p.accept(keyword) && !p.accept(",") {
-				break
-			}
+		if p.accept("FROM") || p.accept(",") {
+			args = append(args, p.expression(0))
+		} else if p.comesNext("FOR") {
+			args = append(args, newNode(Number, name.pos, "1"))
+		}
+		if p.accept("FOR") || p.accept(",") {
 			args = append(args, p.expression(0))
 		}
 		return newNode(Special, name.pos, "substr", args...)
@@ -115,6 +166,28 @@ func (p *parser) specialCall(name token) *Node {
 		return p.trim(name.pos)
 	}
 	return nil
+}
+
+// structBody reads what follows "struct(". A field without a name is called after its place.
+func (p *parser) structBody(pos int) *Node {
+	var values, pairs []*Node
+	named := false
+	for more := !p.comesNext(")"); more; more = p.accept(",") {
+		value := p.expression(0)
+		name := newNode(String, value.Pos, "c"+strconv.Itoa(len(values)))
+		if p.accept("AS") {
+			if !slices.Contains([]tokenKind{tokenWord, tokenQuotedWord}, p.peek().kind) {
+				p.unexpected()
+			}
+			name.Text, named = p.next().text, true
+		}
+		values, pairs = append(values, value), append(pairs, name, value)
+	}
+	p.expect(")")
+	if named {
+		return newNode(Special, pos, "named_struct", pairs...)
+	}
+	return newNode(Call, pos, "struct", values...)
 }
 
 var trimSides = map[string]string{"BOTH": "btrim", "LEADING": "ltrim", "TRAILING": "rtrim"}
@@ -149,26 +222,4 @@ func (p *parser) caseBody(pos int) *Node {
 	}
 	p.expect("END")
 	return newNode(Case, pos, "CASE", append(args, otherwise)...)
-}
-
-func (p *parser) typeName() TypeName {
-	if p.peek().kind != tokenWord {
-		p.unexpected()
-	}
-	name := TypeName{Name: p.next().key}
-	if p.accept("(") {
-		for more := true; more; more = p.accept(",") {
-			param, err := strconv.Atoi(p.peek().text)
-			if err != nil || p.peek().kind != tokenNumber {
-				p.unexpected()
-			}
-			p.next()
-			name.Params = append(name.Params, param)
-		}
-		p.expect(")")
-	}
-	if key := p.peek().key; key == "UNSIGNED" || key == "PRECISION" {
-		name.Name += " " + p.next().key
-	}
-	return name
 }

@@ -8,15 +8,18 @@ import (
 
 // How tightly operators bind, as in LanceDB's parser.
 const (
-	bindsOr      = 5
-	bindsAnd     = 10
-	bindsNot     = 15
-	bindsIs      = 17
-	bindsLike    = 19
-	bindsCompare = 20
-	bindsSum     = 30
-	bindsProduct = 40
-	bindsCast    = 50
+	bindsOr       = 5
+	bindsAnd      = 10
+	bindsNot      = 15
+	bindsContains = 16
+	bindsIs       = 17
+	bindsLike     = 19
+	bindsCompare  = 20
+	bindsColon    = 21
+	bindsSum      = 30
+	bindsProduct  = 40
+	bindsZone     = 41
+	bindsCast     = 50
 )
 
 var precedences = map[string]int{
@@ -26,6 +29,8 @@ var precedences = map[string]int{
 	"=": bindsCompare, "==": bindsCompare, "!=": bindsCompare, "<>": bindsCompare, "<=>": bindsCompare,
 	"<": bindsCompare, "<=": bindsCompare, ">": bindsCompare, ">=": bindsCompare,
 	"~": bindsCompare, "~*": bindsCompare, "!~": bindsCompare, "!~*": bindsCompare,
+	"~~": bindsCompare, "~~*": bindsCompare, "!~~": bindsCompare, "!~~*": bindsCompare,
+	"@>": bindsContains, "<@": bindsContains,
 	"|": 21, "^": 22, "<<": 22, ">>": 22, "&": 23,
 	"+": bindsSum, "-": bindsSum,
 	"*": bindsProduct, "/": bindsProduct, "%": bindsProduct, "||": bindsProduct,
@@ -36,7 +41,11 @@ var precedences = map[string]int{
 const (
 	Distinct    = "IS DISTINCT FROM"
 	NotDistinct = "IS NOT DISTINCT FROM"
+	AtTimeZone  = "AT TIME ZONE"
 )
+
+// JSONBLiteral is the Text of the Call that stands for JSONB '...'.
+const JSONBLiteral = "jsonb literal"
 
 var synonyms = map[string]string{"==": "=", "<>": "!=", "<=>": NotDistinct}
 
@@ -93,6 +102,10 @@ func (p *parser) accept(key string) bool {
 	return found
 }
 
+func (p *parser) comesNext(keys ...string) bool {
+	return slices.EqualFunc(p.tokens[:min(len(keys), len(p.tokens))], keys, func(t token, key string) bool { return t.key == key })
+}
+
 func (p *parser) expect(keys ...string) {
 	for _, key := range keys {
 		if !p.accept(key) {
@@ -113,6 +126,13 @@ func checkDepth(depth, pos int) {
 	if depth > MaxDepth {
 		panic(&Error{Pos: pos, Message: fmt.Sprintf("nesting deeper than %d levels", MaxDepth)})
 	}
+}
+
+// descend counts a level of recursion, and returns the function that leaves it.
+func (p *parser) descend() func() {
+	p.nesting++
+	checkDepth(p.nesting, p.peek().pos)
+	return func() { p.nesting-- }
 }
 
 func newNode(kind Kind, pos int, text string, args ...*Node) *Node {
@@ -136,19 +156,23 @@ func (p *parser) expressions() []*Node {
 
 // expression reads operators that bind more tightly than floor.
 func (p *parser) expression(floor int) *Node {
-	p.nesting++
-	checkDepth(p.nesting, p.peek().pos)
+	defer p.descend()()
 	left := p.accessors(p.operand())
 	for p.precedence() > floor {
 		left = p.infix(left)
 	}
-	p.nesting--
 	return left
 }
 
 var negatable = []string{"IN", "BETWEEN", "LIKE", "ILIKE", "SIMILAR"}
 
 func (p *parser) precedence() int {
+	switch {
+	case p.comesNext("AT", "TIME", "ZONE"):
+		return bindsZone
+	case p.comesNext("NOT", "NULL"):
+		return bindsIs
+	}
 	key := p.peek().key
 	if second := p.peekSecond().key; key == "NOT" && slices.Contains(negatable, second) {
 		key = second
@@ -163,8 +187,12 @@ func (p *parser) infix(left *Node) *Node {
 	var n *Node
 	switch op.key {
 	case "::":
-		n = newNode(Cast, op.pos, "CAST", left)
-		n.Type = p.typeName()
+		return p.cast(op.pos, "CAST", left)
+	case "AT":
+		p.expect("TIME", "ZONE")
+		return newNode(Binary, op.pos, AtTimeZone, left, p.expression(precedence))
+	case "NULL":
+		n = newNode(Is, op.pos, op.key, left)
 	case "IS":
 		return p.is(left, op.pos)
 	case "IN":
@@ -189,9 +217,28 @@ func (p *parser) infix(left *Node) *Node {
 		if synonym, ok := synonyms[op.key]; ok {
 			op.key = synonym
 		}
+		if p.comesNext("ANY", "(") || p.comesNext("SOME", "(") || p.comesNext("ALL", "(") {
+			return p.quantified(left, op)
+		}
 		n = newNode(Binary, op.pos, op.key, left, p.expression(precedence))
 	}
 	n.Negated = negated
+	return n
+}
+
+func (p *parser) quantified(left *Node, op token) *Node {
+	if !slices.Contains([]string{"=", "!=", "<", "<=", ">", ">="}, op.key) {
+		p.unexpected()
+	}
+	all := p.next().key == "ALL"
+	p.expect("(")
+	list := p.expression(bindsCompare)
+	p.expect(")")
+	if op.key == "=" && !all {
+		return newNode(Special, op.pos, "array_has", list, left)
+	}
+	n := newNode(Quantified, op.pos, op.key, left, list)
+	n.All = all
 	return n
 }
 
@@ -214,7 +261,7 @@ func (p *parser) is(left *Node, pos int) *Node {
 	return n
 }
 
-// accessors reads any .field and [index] that follow an operand.
+// accessors reads any .field, [index] and [from:to:step] that follow an operand.
 func (p *parser) accessors(n *Node) *Node {
 	for {
 		pos := p.peek().pos
@@ -225,8 +272,14 @@ func (p *parser) accessors(n *Node) *Node {
 			}
 			n = newNode(Field, pos, p.next().text, n)
 		case p.accept("["):
-			n = newNode(Index, pos, "", n, p.expression(0))
+			args := []*Node{n, p.expression(bindsColon)}
+			for len(args) < 4 && p.accept(":") {
+				args = append(args, p.expression(bindsColon))
+			}
 			p.expect("]")
+			if n = newNode(Index, pos, "", args...); len(args) > 2 {
+				n.Kind, n.Text = Special, "array_slice"
+			}
 		default:
 			return n
 		}

@@ -15,26 +15,28 @@ type Kind int
 
 // The kinds of node.
 const (
-	Name    Kind = iota // Text; Quoted if in back quotes
-	Number              // Text, without a sign
-	String              // Text, unescaped
-	Bytes               // Text holds the bytes
-	Bool                // Text is TRUE or FALSE
-	Null                // no operands
-	List                // [Args...]
-	Paren               // (Args[0])
-	Unary               // Text Args[0]
-	Binary              // Args[0] Text Args[1]
-	Is                  // Args[0] IS Text
-	In                  // Args[0] IN (Args[1:]...)
-	Between             // Args[0] BETWEEN Args[1] AND Args[2]
-	Match               // Args[0] Text Args[1], for LIKE, ILIKE and SIMILAR
-	Cast                // Args[0] as Type; Text is CAST or TRY_CAST
-	Field               // Args[0].Text
-	Index               // Args[0][Args[1]]
-	Call                // Text(Args...)
-	Special             // a Call written with a syntax of its own, such as trim(BOTH 'a' FROM s)
-	Case                // Args: operand or nil, pairs of WHEN and THEN, ELSE or nil
+	Name       Kind = iota // Text; Quoted if in back quotes
+	Number                 // Text, without a sign
+	String                 // Text, unescaped
+	Bytes                  // Text holds the bytes
+	Bool                   // Text is TRUE or FALSE
+	Null                   // no operands
+	List                   // [Args...]
+	Tuple                  // (Args...), two or more
+	Quantified             // Args[0] Text ANY(Args[1]), or ALL if All
+	Paren                  // (Args[0])
+	Unary                  // Text Args[0]
+	Binary                 // Args[0] Text Args[1]
+	Is                     // Args[0] IS Text
+	In                     // Args[0] IN (Args[1:]...)
+	Between                // Args[0] BETWEEN Args[1] AND Args[2]
+	Match                  // Args[0] Text Args[1], for LIKE, ILIKE and SIMILAR
+	Cast                   // Args[0] as Type; Text is CAST or TRY_CAST
+	Field                  // Args[0].Text
+	Index                  // Args[0][Args[1]]
+	Call                   // Text(Args...)
+	Special                // a Call written with a syntax of its own, such as trim(BOTH 'a' FROM s)
+	Case                   // Args: operand or nil, pairs of WHEN and THEN, ELSE or nil
 )
 
 // Node is one construct of an expression.
@@ -45,14 +47,19 @@ type Node struct {
 	Args    []*Node
 	Type    TypeName
 	Quoted  bool
+	All     bool
+	Typed   bool // for a Cast written as TYPE 'text'
 	Negated bool // for Is, In, Between and Match
 	depth   int
 }
 
 // TypeName is a type as written.
 type TypeName struct {
+	Pos    int
 	Name   string // upper case, words joined by a space: "INT UNSIGNED"
 	Params []int
+	Items  []TypeName // of ARRAY<T> and STRUCT<a T, ...>
+	Field  string     // the name of an item of a STRUCT, if it has one
 }
 
 // Error is a refusal of the text at one place.
