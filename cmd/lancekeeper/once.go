@@ -26,6 +26,7 @@ Column schedules and index_gap are for the daemon: once waits for neither.`,
 			}
 			ctx, stop := a.untilSignal(command.Context())
 			defer stop()
+			collectSeldom()
 			e := a.newEngine(t.config)
 			pass := e.CatchUp
 			if dryRun {

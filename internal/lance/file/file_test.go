@@ -110,10 +110,10 @@ func TestRefusalsAreNamedAndIOErrorsAreNotRefusals(t *testing.T) {
 	newer[len(newer)-6] = 3
 	_, err := open(newer)
 	for name, err := range map[string]error{
-		"2.3":    err,
-		"map":    file.CanRead(&schema.Field{LogicalType: "map"}),
-		"blob":   file.CanRead(&schema.Field{LogicalType: "large_binary", Metadata: map[string]string{"lance-encoding:blob": "true"}}),
-		"packed": file.CanRead(&schema.Field{LogicalType: "struct", Metadata: map[string]string{"packed": "true"}}),
+		"2.3":      err,
+		"struct:2": file.CanRead(&schema.Field{LogicalType: "fixed_size_list:struct:2"}),
+		"blob":     file.CanRead(&schema.Field{LogicalType: "large_binary", Metadata: map[string]string{"lance-encoding:blob": "true"}}),
+		"packed":   file.CanRead(&schema.Field{LogicalType: "struct", Metadata: map[string]string{"packed": "true"}}),
 	} {
 		if !errors.Is(err, fault.ErrUnsupported) || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: got %v", name, err)

@@ -170,4 +170,3 @@ func isText(data []byte, start int, ends []int64) bool {
 	}
 	return utf8.Valid(data[start:])
 }
-

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"google.golang.org/protobuf/proto"
@@ -29,6 +30,13 @@ const (
 // plainColumn is the ColumnEncoding message that says "just values".
 var plainColumn = []byte{0x0a, 0x00}
 
+// A page's worth of memory is handed from file to file, as growing it anew for
+// each costs more than encoding it.
+var (
+	batches  = sync.Pool{New: func() any { return &encoding.Batch{} }}
+	encoders = sync.Pool{New: func() any { return &encoding.Encoder{} }}
+)
+
 var errClosed = errors.New("the data file is already closed")
 
 // Writer streams a data file. Neither it nor its columns are safe for
@@ -36,7 +44,6 @@ var errClosed = errors.New("the data file is already closed")
 type Writer struct {
 	out      io.Writer
 	version  Version
-	encoder  encoding.Encoder
 	size     int64
 	columns  []*ColumnWriter
 	globals  []byte // the table entries of the buffers after the descriptor
@@ -71,7 +78,7 @@ type Summary struct {
 // NewWriter starts a file. It writes nothing until a page is full.
 func NewWriter(w io.Writer, v Version) *Writer {
 	return &Writer{
-		out: w, version: v, encoder: encoding.Encoder{LargeChunks: v == V22},
+		out: w, version: v,
 		metadata: map[string][]byte{}, err: v.check(),
 	}
 }
@@ -101,7 +108,7 @@ func (c *ColumnWriter) addLeaves(n *node, outer []*node) {
 	path := slices.Concat([]*node{n}, outer)
 	if n.shape != nil {
 		c.leaves = append(c.leaves, &leafWriter{shredder: shredder{
-			shape: n.shape, nodes: path, arrays: make([]arrow.Array, len(path)), batch: &encoding.Batch{},
+			shape: n.shape, nodes: path, arrays: make([]arrow.Array, len(path)), batch: batches.Get().(*encoding.Batch),
 		}})
 	}
 	for _, child := range n.children {
@@ -156,7 +163,10 @@ func (w *Writer) flush(leaf *leafWriter) error {
 	if err := leaf.checkKeysSuffice(); err != nil {
 		return err
 	}
-	return w.encoder.Encode(leaf.shape, leaf.batch, func(encoded encoding.EncodedPage) error {
+	encoder := encoders.Get().(*encoding.Encoder)
+	defer encoders.Put(encoder)
+	encoder.LargeChunks = w.version == V22
+	return encoder.Encode(leaf.shape, leaf.batch, func(encoded encoding.EncodedPage) error {
 		page := &pb.Page{
 			Length: uint64(encoded.Rows), Priority: leaf.rows,
 			Encoding: w.directEncoding(pageLayoutURL, w.marshal(encoded.Layout)),
@@ -234,6 +244,8 @@ func (w *Writer) finish() (Summary, error) {
 		if err := w.flush(leaf); err != nil {
 			return Summary{}, err
 		}
+		batches.Put(leaf.batch) // flush has emptied it
+		leaf.batch = nil
 		summary.FieldIDs = append(summary.FieldIDs, leaf.nodes[0].field.ID)
 		summary.ColumnIndices = append(summary.ColumnIndices, int32(i))
 	}
