@@ -4,8 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"math"
 	"os"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -20,6 +24,7 @@ import (
 type corpusCase struct {
 	Name, Family, SQL, Status string
 	Inputs                    []string
+	Libm                      bool
 }
 
 // completeFamilies may not be refused as unsupported.
@@ -47,6 +52,15 @@ func readBatch(t testing.TB, path string) arrow.RecordBatch {
 	return batch
 }
 
+// readInput gives the JSON column j as a table does: as JSONB, which jb holds too.
+func readInput(t testing.TB, path string) arrow.RecordBatch {
+	batch := readBatch(t, path)
+	fields, columns, j := batch.Schema().Fields(), slices.Clone(batch.Columns()), batch.Schema().FieldIndices("j")[0]
+	columns[j] = columnNamed("jb", batch)
+	fields[j].Type, fields[j].Metadata = columns[j].DataType(), arrow.MetadataFrom(map[string]string{"ARROW:extension:name": "lance.json"})
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, batch.NumRows())
+}
+
 func columnNamed(name string, batches ...arrow.RecordBatch) arrow.Array {
 	for _, batch := range batches {
 		if found := batch.Schema().FieldIndices(name); len(found) > 0 {
@@ -57,7 +71,7 @@ func columnNamed(name string, batches ...arrow.RecordBatch) arrow.Array {
 }
 
 func TestCorpus(t *testing.T) {
-	input := readBatch(t, "testdata/input.arrow")
+	input := readInput(t, "testdata/input.arrow")
 	expected, projected := readBatch(t, "testdata/expected.arrow"), readBatch(t, "testdata/projected.arrow")
 	counts := map[string]map[string]int{}
 	for line := range bytes.Lines(readFile(t, "testdata/cases.jsonl")) {
@@ -90,15 +104,14 @@ func TestCorpus(t *testing.T) {
 }
 
 func checkCase(t *testing.T, c corpusCase, e *Expr, input arrow.RecordBatch, want arrow.Array) {
-	if !slices.Equal(e.Inputs(), c.Inputs) {
-		t.Errorf("%s: inputs %v, want %v", c.SQL, e.Inputs(), c.Inputs)
+	wantType := e.Type()
+	if want != nil {
+		wantType = want.DataType()
 	}
-	got, failures, err := e.Eval(input)
-	if err != nil {
-		t.Fatalf("%s: %v", c.SQL, err)
-	}
-	checkRowByRow(t, e, input, got, failures)
+	got, failures, err := evalChecked(e, c.Inputs, wantType, input)
 	switch {
+	case err != nil:
+		t.Errorf("%s: %v", c.SQL, err)
 	case want == nil:
 		// LanceDB's refresh failed. Only a guard by AND or OR may spare every row.
 		if len(failures) == 0 && c.Family != "logic" {
@@ -106,17 +119,26 @@ func checkCase(t *testing.T, c corpusCase, e *Expr, input arrow.RecordBatch, wan
 		}
 	case len(failures) > 0:
 		t.Errorf("%s: failed rows %v", c.SQL, failures)
-	case got.DataType().String() != want.DataType().String():
-		t.Errorf("%s: type %s, want %s", c.SQL, got.DataType(), want.DataType())
 	default:
-		for _, row := range arrays.Differing(got, want) {
-			t.Errorf("%s: row %d is %s, want %s", c.SQL, row, got.ValueStr(int(row)), want.ValueStr(int(row)))
+		for _, row := range differingRows(got, want, c.Libm) {
+			t.Errorf("%s: row %d is %s, want %s", c.SQL, row, show(got, int(row)), show(want, int(row)))
 		}
 	}
 }
 
-// checkRowByRow checks that a row's outcome does not depend on the batch that it is in.
-func checkRowByRow(t *testing.T, e *Expr, input arrow.RecordBatch, all arrow.Array, failures []RowError) {
+// evalChecked evaluates e, and checks its inputs, its type, and that a row's
+// outcome does not depend on the batch that it is in.
+func evalChecked(e *Expr, wantInputs []string, wantType arrow.DataType, input arrow.RecordBatch) (arrow.Array, []RowError, error) {
+	if !slices.Equal(e.Inputs(), wantInputs) {
+		return nil, nil, fmt.Errorf("inputs %v, want %v", e.Inputs(), wantInputs)
+	}
+	all, failures, err := e.Eval(input)
+	if err != nil {
+		return nil, nil, err
+	}
+	if e.Type().String() != wantType.String() || all.DataType().String() != wantType.String() {
+		return nil, nil, fmt.Errorf("type %s with values of %s, want %s", e.Type(), all.DataType(), wantType)
+	}
 	for start := range input.NumRows() {
 		for _, end := range []int64{start, start + 1, input.NumRows()} {
 			got, failed, err := e.Eval(input.NewSlice(start, end))
@@ -127,8 +149,50 @@ func checkRowByRow(t *testing.T, e *Expr, input arrow.RecordBatch, all arrow.Arr
 				}
 			}
 			if err != nil || len(failed) != wantFailed || arrays.Differing(got, array.NewSlice(all, start, end)) != nil {
-				t.Fatalf("rows %d to %d alone give %v, %v, %v", start, end, got, failed, err)
+				return nil, nil, errors.Join(fmt.Errorf("rows %d to %d alone give %v and the failures %v", start, end, got, failed), err)
 			}
 		}
 	}
+	return all, failures, nil
+}
+
+// callsLibm finds the functions whose last digits LanceDB leaves to the host's C library.
+var callsLibm = regexp.MustCompile(`(?i)\b(exp|ln|log|log2|log10|pow|power|cbrt|cot|atan2|a?(sin|cos|tan)h?)\(`)
+
+// differingRows compares bit for bit, or with libm within the tolerance that docs/sql.md states.
+func differingRows(got, want arrow.Array, libm bool) []int32 {
+	return slices.DeleteFunc(arrays.Differing(got, want), func(row int32) bool {
+		if !libm || got.IsNull(int(row)) || want.IsNull(int(row)) {
+			return false
+		}
+		switch got := got.(type) {
+		case *array.Float32:
+			return near(float64(got.Value(int(row))), float64(want.(*array.Float32).Value(int(row))), 1e-6, 0x1p-126)
+		case *array.Float64:
+			return near(got.Value(int(row)), want.(*array.Float64).Value(int(row)), 1e-12, 0x1p-1022)
+		}
+		return false
+	})
+}
+
+func near(got, want, tolerance, leastNormal float64) bool {
+	if math.Signbit(got) != math.Signbit(want) || math.IsInf(want, 0) {
+		return false
+	}
+	return math.IsNaN(got) && math.IsNaN(want) || math.Abs(got-want) <= tolerance*max(math.Abs(want), leastNormal)
+}
+
+func show(a arrow.Array, row int) string {
+	if a.IsNull(row) {
+		return "NULL"
+	}
+	switch a := a.(type) {
+	case *array.Float32:
+		return fmt.Sprintf("%v (%#x)", a.Value(row), math.Float32bits(a.Value(row)))
+	case *array.Float64:
+		return fmt.Sprintf("%v (%#x)", a.Value(row), math.Float64bits(a.Value(row)))
+	case array.StringLike:
+		return strconv.Quote(a.Value(row))
+	}
+	return fmt.Sprint(array.NewSlice(a, int64(row), int64(row)+1))
 }

@@ -4,82 +4,191 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
-	"math/rand/v2"
+	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
+	"slices"
+	"strconv"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/judge"
 )
 
 var (
-	randomSeed  = flag.Uint64("seed", 1, "seed of the random expressions")
-	randomCount = flag.Int("expressions", 150, "number of random expressions")
+	randomSeed   = flag.Uint64("seed", 1, "seed of the random expressions and rows")
+	randomCount  = flag.Int("expressions", 200, "number of random expressions")
+	randomFamily = flag.String("family", "", "favour the forms of testdata/forms/`NAME`.txt")
+	givenTexts   = flag.String("sql", "", "judge the lines of this `file` instead of random expressions")
 )
 
-// grammar gives the forms of a number (#N), a text (#S) and a boolean (#B):
-// first the leaves, then the rest, each separated by semicolons.
-var grammar = map[string][2]string{
-	"#N": {
-		"i8;u8;i16;u32;i32;i64;u64;n;m;p;z;x;y;f32;f64;dec;dec2;st.a;0;1;2;-3;0.0;1.5;100",
-		"#N + #N;#N - #N;#N * #N;(#N / #N);(#N % #N);-(#N);abs(#N);round(#N, 1);floor(#N);sqrt(#N);length(#S);" +
-			"strpos(#S, #S);coalesce(#N, #N);nvl(#N, #N);nullif(#N, #N);least(#N, #N);TRY_CAST(#N AS INT);(#N >> #N);" +
-			"CAST(#N AS FLOAT);TRY_CAST(#N AS DECIMAL(9,1));TRY_CAST(#S AS DOUBLE);coalesce(CASE WHEN #B THEN #N ELSE #N END)",
-	},
-	"#S": {
-		`s;ls;w;snum;sflt;sbad;url;st.name;'';'a';'l';'%a_%';'é ';'%\a%'`,
-		"#S || #S;lower(#S);upper(#S);concat(#S, #N);concat(#S, #S);concat_ws(#S, #S, #S);btrim(#S, #S);reverse(#S);" +
-			"replace(#S, #S, #S);split_part(#S, #S, -2);split_part(#S, #S, 2);lpad(#S, n, #S);rpad(#S, 7, #S);CAST(#N AS STRING);" +
-			"right(#S, n)::string;lower(substr(#S, n, p))::string;coalesce(#S, #S);coalesce(CASE #N WHEN #N THEN #S END)",
-	},
-	"#B": {
-		"b;b2;TRUE;n IN (1, 2);n NOT IN (2, 3);n IN (3, 4);x = 0",
-		"#N = #N;#N < #N;#N >= #N;#S < #S;#B AND #B;(#B OR #B);NOT (#B);(#N) IS NULL;(#B) IS NOT TRUE;#N IN (#N, #N);" +
-			"#N NOT BETWEEN #N AND #N;#S LIKE #S;#S ILIKE #S;starts_with(#S, #S);coalesce((#N IS DISTINCT FROM #N))",
-	},
+// expressionsPerTable is how many expressions share one set of random rows.
+const expressionsPerTable = 500
+
+// verdict is what LanceDB made of an expression; see testdata/judge.py.
+type verdict struct {
+	corpusCase
+	Error string
+	// Failed has the message of each row that fails in a query of its own.
+	Failed map[int]string
 }
 
-var hole = regexp.MustCompile(`#[NSB]`)
-
-func generate(rng *rand.Rand, kind string, depth int) string {
-	forms := strings.Split(grammar[kind][min(depth, 1)], ";")
-	return hole.ReplaceAllStringFunc(forms[rng.IntN(len(forms))], func(kind string) string {
-		return generate(rng, kind, rng.IntN(depth))
-	})
-}
-
+// With -v it also lists the expressions that we refuse as unsupported.
 func TestRandomExpressionsAgainstLanceDB(t *testing.T) {
-	input, rng := readBatch(t, "testdata/input.arrow"), rand.New(rand.NewPCG(*randomSeed, 0))
 	var texts []string
-	for len(texts) < *randomCount {
-		text := generate(rng, []string{"#N", "#S", "#B"}[rng.IntN(3)], 3)
-		if _, err := Bind(text, input.Schema()); !errors.Is(err, ErrUnsupported) {
+	if *givenTexts != "" {
+		texts = readLines(t, *givenTexts)
+	} else {
+		texts = randomTexts(t)
+	}
+	statuses, seed := map[string]int{}, *randomSeed<<20
+	for some := range slices.Chunk(texts, expressionsPerTable) {
+		dir := t.TempDir()
+		verdicts := askLanceDB(t, some, seed, dir)
+		input := roughen(readInput(t, filepath.Join(dir, "input.arrow")))
+		for _, v := range verdicts {
+			statuses[v.Status]++
+			if err := checkVerdict(t, v, input, filepath.Join(dir, v.Name+".arrow")); err != nil {
+				t.Errorf("%s\n\t%v", v.SQL, err)
+			}
+		}
+		seed++
+	}
+	t.Log(statuses)
+	if computed := statuses["ok"] + statuses["refresh_error"]; computed < len(texts)/4 && *givenTexts == "" {
+		t.Errorf("LanceDB computed only %d of %d expressions", computed, len(texts))
+	}
+}
+
+func randomTexts(t *testing.T) (texts []string) {
+	g, schema := newGrammar(t, *randomSeed, *randomFamily), readInput(t, "testdata/input.arrow").Schema()
+	seen := map[string]bool{}
+	for attempts := 0; len(texts) < *randomCount && attempts < 20**randomCount; attempts++ {
+		text := g.expression()
+		if seen[text] {
+			continue
+		}
+		seen[text] = true
+		if _, err := bindGuarded(text, schema); !errors.Is(err, ErrUnsupported) {
 			texts = append(texts, text)
+		} else if testing.Verbose() {
+			t.Logf("%s: %v", text, err)
 		}
 	}
-	dir := t.TempDir()
+	return texts
+}
+
+// bindGuarded names the expression that makes Bind panic.
+func bindGuarded(text string, schema *arrow.Schema) (*Expr, error) {
+	defer nameInPanic(text)
+	return Bind(text, schema)
+}
+
+func nameInPanic(text string) {
+	if r := recover(); r != nil {
+		panic(fmt.Sprintf("%s: %v", text, r))
+	}
+}
+
+func askLanceDB(t *testing.T, texts []string, seed uint64, dir string) (verdicts []verdict) {
 	list, _ := json.Marshal(texts)
 	if err := os.WriteFile(filepath.Join(dir, "texts.json"), list, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	inputPath, _ := filepath.Abs("testdata/input.arrow")
-	var cases []corpusCase
-	verdicts := judge.Run(t, judge.LanceDB40, string(readFile(t, "testdata/judge.py")), inputPath, filepath.Join(dir, "texts.json"), dir)
-	if err := json.Unmarshal([]byte(verdicts), &cases); err != nil {
+	answer := judge.Run(t, judge.LanceDB40, string(readFile(t, "testdata/judge.py")), "testdata/input.arrow", strconv.FormatUint(seed, 10), dir)
+	if err := json.Unmarshal([]byte(answer), &verdicts); err != nil {
 		t.Fatal(err)
 	}
-	expected := readBatch(t, filepath.Join(dir, "expected.arrow"))
-	if filled := int(expected.NumCols()); filled < len(cases)/2 {
-		t.Fatalf("LanceDB filled only %d of %d expressions", filled, len(cases))
+	return verdicts
+}
+
+// checkVerdict returns the first way in which we differ from LanceDB.
+func checkVerdict(t *testing.T, v verdict, input arrow.RecordBatch, valuesPath string) error {
+	defer nameInPanic(v.SQL)
+	e, err := Bind(v.SQL, input.Schema())
+	switch {
+	case v.Status == "no_verdict", errors.Is(err, ErrUnsupported):
+		t.Logf("%s: %v; LanceDB: %s %s", v.SQL, err, v.Status, v.Error)
+		return nil
+	case v.Status == "declare_error" && err == nil:
+		return fmt.Errorf("accepted, but LanceDB refuses it: %s", v.Error)
+	case v.Status == "declare_error":
+		return nil
+	case err != nil:
+		return fmt.Errorf("LanceDB declares it (%s %s), but: %w", v.Status, v.Error, err)
 	}
-	for _, c := range cases {
-		e, err := Bind(c.SQL, input.Schema())
-		if (err != nil) != (c.Status == "declare_error") {
-			t.Errorf("%s: %v, but LanceDB's status is %s", c.SQL, err, c.Status)
-		} else if c.Status == "ok" {
-			checkCase(t, c, e, input, columnNamed(c.Name, expected))
+	want := readBatch(t, valuesPath).Column(0)
+	got, failures, err := evalChecked(e, v.Inputs, want.DataType(), input)
+	if err != nil {
+		return err
+	}
+	failed := map[int]error{}
+	for _, f := range failures {
+		failed[f.Row] = f.Err
+	}
+	differing := differingRows(got, want, callsLibm.MatchString(v.SQL))
+	for row := range got.Len() {
+		ours, theirs := show(got, row), show(want, row)
+		message, theyFail := v.Failed[row]
+		if theyFail {
+			theirs = "a failure: " + message
+		}
+		if failed[row] != nil {
+			ours = "a failure: " + failed[row].Error()
+		}
+		if !errors.Is(failed[row], ErrUnsupported) && (theyFail != (failed[row] != nil) || slices.Contains(differing, int32(row))) {
+			return fmt.Errorf("with%s\n\tgot  %s\n\twant %s (%s %s)", showInputs(e, input, row), ours, theirs, v.Status, v.Error)
 		}
 	}
+	return nil
+}
+
+func showInputs(e *Expr, input arrow.RecordBatch, row int) (text string) {
+	for _, name := range e.Inputs() {
+		text += fmt.Sprintf(" %s=%s", name, show(e.inputs[name].find(input), row))
+	}
+	return text
+}
+
+// roughen returns the same rows as slices of longer arrays, with values under the nulls.
+func roughen(batch arrow.RecordBatch) arrow.RecordBatch {
+	columns := make([]arrow.Array, batch.NumCols())
+	for i, column := range batch.Columns() {
+		columns[i] = roughenArray(column)
+	}
+	return array.NewRecordBatch(batch.Schema(), columns, batch.NumRows())
+}
+
+func roughenArray(a arrow.Array) arrow.Array {
+	const margin = 3
+	var valid []int32
+	for row := range a.Len() {
+		if a.IsValid(row) {
+			valid = append(valid, int32(row))
+		}
+	}
+	if len(valid) == 0 {
+		return a
+	}
+	rows := make([]int32, margin+a.Len()+margin)
+	validity := make([]byte, len(rows)/8+1)
+	for i := range rows {
+		rows[i] = valid[i%len(valid)]
+		if row := i - margin; row >= 0 && row < a.Len() && a.IsValid(row) {
+			rows[i] = int32(row)
+			bitutil.SetBit(validity, i)
+		}
+	}
+	padded := arrays.Take(a, rows).Data()
+	var children []arrow.ArrayData
+	for _, child := range padded.Children() {
+		children = append(children, roughenArray(array.MakeFromData(child)).Data())
+	}
+	buffers := append([]*memory.Buffer{memory.NewBufferBytes(validity)}, padded.Buffers()[1:]...)
+	return array.MakeFromData(array.NewData(a.DataType(), a.Len(), buffers, children, a.NullN(), margin))
 }
