@@ -115,7 +115,15 @@ func (p *pass) summarize(ctx context.Context, plan policy.IndexPlan) (summaries 
 		}
 		return err
 	})
-	return summaries, len(needed) > 0 || len(z.Segments) != 1, err
+	if err != nil || len(needed) > 0 || len(z.Segments) != 1 {
+		return summaries, true, err
+	}
+	// After a deferred remapping, Lance counts a replaced fragment's null rows
+	// for its successor, even once that has been indexed anew.
+	if p.snapshot.DefersRemapping() {
+		changed, err = seed.ListsNullsIn(ctx, p.table, p.snapshot, z, nil)
+	}
+	return summaries, changed, err
 }
 
 // isChecked reports whether we wrote the zone map's file, or have been through it.
@@ -123,13 +131,13 @@ func (p *pass) isChecked(z lance.ZoneMap) bool {
 	return len(z.Segments) == 1 && p.cache.Indexes[z.Name].Segment == lance.SegmentID(z.Segments[0])
 }
 
-// dropMisled removes the summaries that Lance took from a stale seed. Only the
-// data tells, so it reads the fragments in which there is such a seed.
+// dropMisled removes the summaries that Lance took from a stale seed. Where no
+// current seed bears one out, only the data tells.
 func (p *pass) dropMisled(ctx context.Context, z lance.ZoneMap, summaries seed.Summaries) error {
 	var mu sync.Mutex
 	var misled []uint64
 	err := p.eachFragment(ctx, slices.Collect(maps.Keys(summaries)), func(ctx context.Context, id uint64, r *lance.FragmentReader) error {
-		if decoy, err := seed.HasDecoy(ctx, r, z); !decoy {
+		if suspect, err := summaries[id].MayBeMisled(ctx, r, z); !suspect {
 			return err
 		}
 		rows, err := p.liveRows(ctx, p.snapshot.Fragment(id))
@@ -213,7 +221,10 @@ func (z stagedZoneMap) rebase(head *lance.Snapshot) (stagedZoneMap, bool) {
 	}
 	sameSegments := slices.EqualFunc(segments, z.Segments, func(a, b *pb.Index) bool { return lance.SegmentID(a) == lance.SegmentID(b) })
 	now := head.FieldByID(field.ID)
-	if !sameSegments || now == nil || now.LogicalType != field.LogicalType || z.Segments == nil && now.Name != field.Name {
+	if !sameSegments || now == nil || now.LogicalType != field.LogicalType {
+		return z, false
+	}
+	if z.Segments == nil && (now.Name != field.Name || head.DefersRemapping()) {
 		return z, false
 	}
 	z.summaries = maps.Clone(z.summaries)

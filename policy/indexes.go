@@ -110,20 +110,20 @@ func (p *planner) planIndex(plan *IndexPlan, columns []ColumnPlan) {
 	switch {
 	case plan.Blocked != nil:
 		return
-	case plan.Missing == nil && plan.RowsUnindexed > 0:
-		plan.Reason = "it waits for its column to be filled"
-		return
-	case plan.Segments == nil && plan.Missing == nil:
-		plan.Reason = "it waits for the table's first rows"
-		return
-	case plan.Segments == nil:
+	case plan.Segments == nil && plan.Missing != nil:
 		plan.Reason = "it does not exist yet"
 	case plan.Missing != nil:
 		plan.Reason = "it lacks some fragments"
 	case len(plan.Segments) > 1:
 		plan.Reason = "its segments are not merged"
-	case p.Cache.Indexes[plan.Name].Fingerprint != plan.Fingerprint():
+	case plan.Segments != nil && p.Cache.Indexes[plan.Name].Fingerprint != plan.Fingerprint():
 		plan.Reason = "it has not been checked for stale zones"
+	case plan.RowsUnindexed > 0:
+		plan.Reason = "it waits for its column to be filled"
+		return
+	case plan.Segments == nil:
+		plan.Reason = "it waits for the table's first rows"
+		return
 	default:
 		return
 	}

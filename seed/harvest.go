@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,6 +14,8 @@ import (
 
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/lance/file"
+	"lancekeeper/internal/lance/schema"
 )
 
 // ErrNoSeed marks a seed that is missing, made for another zone size, or
@@ -102,13 +105,27 @@ func decodeNullRows(digits string) (*roaring.Bitmap, error) {
 	return lance.DecodeBitmap(data)
 }
 
-// HasDecoy reports whether Lance before 14, which takes a seed from a
-// fragment's first file, would find a stale one there.
-func HasDecoy(ctx context.Context, r *lance.FragmentReader, z lance.ZoneMap) (bool, error) {
-	first, err := r.FirstFileWithout(ctx, z.Column())
-	if first == nil {
+// MayBeMisled reports whether a summary that Lance made may come from a stale
+// seed. Before 14 it takes the seed in a fragment's first file, whether or not
+// that serves the column, and any of the files may have been the first then.
+func (s Summary) MayBeMisled(ctx context.Context, r *lance.FragmentReader, z lance.ZoneMap) (bool, error) {
+	others, err := r.FilesWithout(ctx, z.Column())
+	if fault.IsRefusal(err) {
+		return true, nil // another column's trouble, which need not stop this one
+	}
+	if err != nil || !slices.ContainsFunc(others, func(f *file.Reader) bool { return hasSeed(f, z.Column()) }) {
 		return false, err
 	}
-	_, found := first.Metadata()[keyPrefix+z.Column().Name]
-	return found, nil
+	current, err := Harvest(ctx, r, z)
+	if errors.Is(err, ErrNoSeed) {
+		return true, nil
+	}
+	return err == nil && !s.equal(current), err
+}
+
+// hasSeed looks under the column's present name, and the one it had in that file.
+func hasSeed(f *file.Reader, column *schema.Field) bool {
+	return slices.ContainsFunc(f.Fields(), func(stored *schema.Field) bool {
+		return (stored.ID == column.ID || stored.Name == column.Name) && f.Metadata()[keyPrefix+stored.Name] != ""
+	})
 }

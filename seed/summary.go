@@ -6,6 +6,7 @@ package seed
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -28,6 +29,11 @@ func (z zone) hasOrderedValues() bool { return z.length > uint64(z.nulls)+uint64
 type Summary struct {
 	zones []zone
 	nulls *roaring.Bitmap // offsets of the null rows; nil if unknown
+}
+
+// equal takes summaries whose null rows are known.
+func (s Summary) equal(other Summary) bool {
+	return reflect.DeepEqual(s.zones, other.zones) && s.nulls.Equals(other.nulls)
 }
 
 // summarizer cuts a column into zones as its batches go by. Deleted rows count

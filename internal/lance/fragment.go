@@ -126,13 +126,19 @@ func leafIDs(f *schema.Field) (ids []int32) {
 	return ids
 }
 
-// FirstFileWithout returns the fragment's first file, or nil if that serves the column.
-func (r *FragmentReader) FirstFileWithout(ctx context.Context, column *schema.Field) (*file.Reader, error) {
-	files := r.fragment.GetFiles()
-	if len(files) == 0 || overlaps(files[0].GetFields(), FieldIDs(column)) {
-		return nil, nil
+// FilesWithout returns the fragment's files that serve no part of the column.
+func (r *FragmentReader) FilesWithout(ctx context.Context, column *schema.Field) (others []*file.Reader, err error) {
+	for _, f := range r.fragment.GetFiles() {
+		if overlaps(f.GetFields(), FieldIDs(column)) {
+			continue
+		}
+		reader, err := r.reader(ctx, f)
+		if err != nil {
+			return nil, fmt.Errorf("data file %s: %w", f.GetPath(), err)
+		}
+		others = append(others, reader)
 	}
-	return r.reader(ctx, files[0])
+	return others, nil
 }
 
 // Source identifies the stored values of a field in a fragment: it changes

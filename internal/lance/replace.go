@@ -103,11 +103,13 @@ func filesWith(files []*pb.DataFile, added *pb.DataFile, replaced, live []int32)
 	return kept
 }
 
-// withoutStaleSeedsFirst moves added to the front if the first file holds a
-// column that it no longer serves. Lance before 14 takes zone map seeds from
-// the first file alone, and would index the old values.
+// withoutStaleSeedsFirst moves added to the front if any file holds a column
+// that it no longer serves. Lance before 14 takes zone map seeds from the first
+// file alone, and would index the old values. Any file can become the first,
+// when the columns of those before it are dropped.
 func withoutStaleSeedsFirst(files []*pb.DataFile, added *pb.DataFile, live []int32) []*pb.DataFile {
-	if !slices.ContainsFunc(files[0].GetFields(), func(id int32) bool { return !slices.Contains(live, id) }) {
+	isDead := func(id int32) bool { return !slices.Contains(live, id) }
+	if !slices.ContainsFunc(files, func(f *pb.DataFile) bool { return slices.ContainsFunc(f.GetFields(), isDead) }) {
 		return files
 	}
 	others := slices.DeleteFunc(files, func(f *pb.DataFile) bool { return f == added })

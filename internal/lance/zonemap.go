@@ -95,6 +95,10 @@ func (s *Snapshot) NewZoneMap(column *schema.Field) (ZoneMap, error) {
 	if z.Type, err = s.indexableType(z.Path); err != nil {
 		return z, err
 	}
+	if s.DefersRemapping() {
+		return z, fault.Unsupportedf("a new zone map on a table with a fragment-reuse index: after each compaction " +
+			"with defer_index_remap, LanceDB 0.38 would miss rows; take the column off zone_maps")
+	}
 	// Narrow values are as quick to scan as a seed is to find.
 	narrow, isFixed := z.Type.(arrow.FixedWidthDataType)
 	z.UsesSeeds = !isFixed || narrow.BitWidth() > 64
