@@ -13,7 +13,8 @@ import venv
 from pathlib import Path
 
 REQUIREMENTS = Path(__file__).resolve().parent / "requirements"
-CACHE = Path(__file__).resolve().parent.parent / ".cache"
+# Resolved, so that checkouts which link to one cache do not reinstall it in turn.
+CACHE = (Path(__file__).resolve().parent.parent / ".cache").resolve()
 
 
 def read_pins(requirements: Path) -> list[str]:
