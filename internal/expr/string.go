@@ -1,8 +1,6 @@
 package expr
 
 import (
-	"errors"
-	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -15,196 +13,155 @@ import (
 func init() { register(stringFunctions) }
 
 var stringFunctions = []function{
-	{"lower", 1, 1, func(b *binder, a []*node) *node { return b.apply("lower", a[0].typ, kernel.Lower, b.text(a[0])) }},
-	{"upper", 1, 1, func(b *binder, a []*node) *node { return b.apply("upper", a[0].typ, kernel.Upper, b.text(a[0])) }},
+	{"lower", 1, 1, editing("lower", "T", kernel.Lower)},
+	{"upper", 1, 1, editing("upper", "T", kernel.Upper)},
+	{"initcap", 1, 1, editing("initcap", "T", kernel.Initcap)},
+	{"reverse", 1, 1, editing("reverse", "s", kernel.Append1(appendReversed))},
+	{"repeat", 2, 2, editing("repeat", "TN", kernel.Map2(repeatText))},
+	{"translate", 3, 3, editing("translate", "suu", kernel.Translate)},
+	{"split_part", 3, 3, editing("split_part", "TTN", kernel.Map3(splitPart))},
+	{"substr_index substring_index", 3, 3, editing("substr_index", "ssi", kernel.Map3(substringIndex))},
+	{"btrim trim", 1, 2, orSpace(2, editing("btrim", "TT", kernel.Pure2(strings.Trim)))},
+	{"ltrim", 1, 2, orSpace(2, editing("ltrim", "TT", kernel.Pure2(strings.TrimLeft)))},
+	{"rtrim", 1, 2, orSpace(2, editing("rtrim", "TT", kernel.Pure2(strings.TrimRight)))},
+	{"lpad", 2, 3, orSpace(3, rebuilding("lpad", "sit", kernel.Map3(padLeft)))},
+	{"rpad", 2, 3, orSpace(3, rebuilding("rpad", "sit", kernel.Map3(padRight)))},
+	{"overlay", 3, 4, byArity(3,
+		rebuilding("overlay", "ssi", kernel.Map3(func(s, inserted string, start int64) (string, error) {
+			return overlay(s, inserted, start, runes(inserted))
+		})),
+		rebuilding("overlay", "ssii", kernel.Splice(overlay)))},
+	{"replace", 3, 3, bindReplace},
+	{"left", 2, 2, yielding("left", "si", typeView, kernel.Pure2(left))},
+	{"right", 2, 2, yielding("right", "si", typeView, kernel.Pure2(right))},
+	{"substr substring", 2, 3, byArity(2,
+		yielding("substr", "TI", typeView, kernel.Map2(substringFrom)),
+		yielding("substr", "TII", typeView, kernel.Map3(substring)))},
+	{"concat", 1, many, bindConcat},
+	{"concat_ws", 2, many, bindConcatSeparated},
+
 	{"length char_length character_length", 1, 1, func(b *binder, a []*node) *node {
-		return b.measure("length", b.anyText(a[0]), utf8.RuneCountInString)
+		return b.textSize("length", b.uniform(a, typeText, typeLargeText, typeView)[0], utf8.RuneCountInString)
 	}},
 	{"octet_length", 1, 1, func(b *binder, a []*node) *node {
-		return b.measure("octet_length", b.text(a[0]), func(s string) int { return len(s) })
+		return b.textSize("octet_length", b.textArguments("T", a)[0], func(s string) int { return len(s) })
 	}},
-	{"strpos instr position", 2, 2, func(b *binder, a []*node) *node {
-		return b.cast(b.apply("strpos", typeInt64, kernel.Pure2(position), b.text(a[0]), b.text(a[1])), lengthType(a[0].typ))
+	{"bit_length", 1, 1, func(b *binder, a []*node) *node {
+		return b.textSize("bit_length", b.textArguments("T", a)[0], func(s string) int { return 8 * len(s) })
 	}},
-	{"reverse", 1, 1, func(b *binder, a []*node) *node {
-		s := b.anyText(a[0])
-		return b.apply("reverse", s.typ, kernel.Pure1(reverse), s)
-	}},
-	{"concat", 1, many, joining("concat", kernel.Concat)},
-	{"concat_ws", 2, many, joining("concat_ws", kernel.ConcatSeparated)},
-	{"btrim trim", 1, 2, trimming("btrim", strings.Trim)},
-	{"ltrim", 1, 2, trimming("ltrim", strings.TrimLeft)},
-	{"rtrim", 1, 2, trimming("rtrim", strings.TrimRight)},
-	{"starts_with", 2, 2, predicate("starts_with", strings.HasPrefix)},
-	{"ends_with", 2, 2, predicate("ends_with", strings.HasSuffix)},
-	{"contains", 2, 2, predicate("contains", strings.Contains)},
-	{"left", 2, 2, cutting("left", left)},
-	{"right", 2, 2, cutting("right", right)},
-	{"substr substring", 2, 3, func(b *binder, a []*node) *node {
-		if len(a) == 2 {
-			return b.apply("substr", typeView, kernel.Map2(substringFrom), b.text(a[0]), b.count(a[1]))
+	{"strpos instr position", 2, 2, locating("strpos", "TT", position)},
+	{"find_in_set", 2, 2, locating("find_in_set", "ss", findInSet)},
+	{"levenshtein", 2, 2, bindLevenshtein},
+
+	{"starts_with", 2, 2, yielding("starts_with", "TT", typeBool, kernel.Pure2(strings.HasPrefix))},
+	{"ends_with", 2, 2, yielding("ends_with", "TT", typeBool, kernel.Pure2(strings.HasSuffix))},
+	{"contains", 2, 2, yielding("contains", "TT", typeBool, kernel.Pure2(strings.Contains))},
+	{"contains_tokens", 2, 2, bindContainsTokens},
+
+	{"ascii", 1, 1, yielding("ascii", "T", typeInt32, kernel.Pure1(firstCodePoint))},
+	{"chr", 1, 1, yielding("chr", "i", typeText, kernel.Append1(appendCodePoint))},
+	{"to_hex", 1, 1, func(b *binder, a []*node) *node {
+		if is(a[0].typ, arrow.UINT64) {
+			return b.apply("to_hex", typeText, kernel.Append1(appendHexDigits[uint64]), a...)
 		}
-		return b.apply("substr", typeView, kernel.Map3(substring), b.text(a[0]), b.count(a[1]), b.count(a[2]))
+		return b.apply("to_hex", typeText, kernel.Append1(appendHexDigits[int64]), b.textArguments("N", a)...)
 	}},
-	{"replace", 3, 3, func(b *binder, a []*node) *node {
-		t := commonType(commonType(b.text(a[0]).typ, b.text(a[1]).typ), b.text(a[2]).typ)
-		return b.apply("replace", stored(t), kernel.Map3(replace), a...)
-	}},
-	{"split_part", 3, 3, func(b *binder, a []*node) *node {
-		return b.apply("split_part", a[0].typ, kernel.Map3(splitPart), b.text(a[0]), b.text(a[1]), b.count(a[2]))
-	}},
-	{"lpad", 2, 3, padding("lpad", func(s, fill string) string { return fill + s })},
-	{"rpad", 2, 3, padding("rpad", func(s, fill string) string { return s + fill })},
 }
 
-func lengthType(t arrow.DataType) arrow.DataType {
-	if is(t, arrow.LARGE_STRING) {
-		return typeInt64
+// editing binds a function whose result has the type of its first argument.
+func editing(name, shape string, f kernel.Func) bindFunc {
+	return func(b *binder, args []*node) *node {
+		args = b.textArguments(shape, args)
+		return b.apply(name, args[0].typ, f, args...)
 	}
-	return typeInt32
 }
 
-func (b *binder) measure(name string, s *node, size func(string) int) *node {
+// rebuilding is editing for a function that never gives a view.
+func rebuilding(name, shape string, f kernel.Func) bindFunc {
+	return func(b *binder, args []*node) *node {
+		args = b.textArguments(shape, args)
+		return b.apply(name, stored(args[0].typ), f, args...)
+	}
+}
+
+func yielding(name, shape string, t arrow.DataType, f kernel.Func) bindFunc {
+	return func(b *binder, args []*node) *node { return b.apply(name, t, f, b.textArguments(shape, args)...) }
+}
+
+func locating(name, shape string, find func(a, b string) int64) bindFunc {
+	return func(b *binder, args []*node) *node {
+		args = b.textArguments(shape, args)
+		if is(args[0].typ, arrow.LARGE_STRING) {
+			return b.apply(name, typeInt64, kernel.Pure2(find), args...)
+		}
+		return b.apply(name, typeInt32, kernel.Pure2(func(x, y string) int32 { return int32(find(x, y)) }), args...)
+	}
+}
+
+// orSpace makes a space the default of the last of count arguments.
+func orSpace(count int, bind bindFunc) bindFunc {
+	return func(b *binder, args []*node) *node { return bind(b, append(args, scalar(typeText, " "))[:count]) }
+}
+
+func byArity(fewest int, forms ...bindFunc) bindFunc {
+	return func(b *binder, args []*node) *node { return forms[len(args)-fewest](b, args) }
+}
+
+func (b *binder) textSize(name string, s *node, size func(string) int) *node {
 	if is(s.typ, arrow.LARGE_STRING) {
 		return b.apply(name, typeInt64, kernel.Pure1(func(s string) int64 { return int64(size(s)) }), s)
 	}
 	return b.apply(name, typeInt32, kernel.Pure1(func(s string) int32 { return int32(size(s)) }), s)
 }
 
-func joining(name string, f kernel.Func) bindFunc {
-	return func(b *binder, args []*node) *node {
-		if !slices.ContainsFunc(args, func(n *node) bool { return !isBinary(n.typ) }) {
-			b.unsupported("%s() of nothing but binary values", name)
-		}
-		args = b.uniform(args, typeView, typeText, typeLargeText)
-		return b.apply(name, args[0].typ, f, args...)
-	}
+func bindReplace(b *binder, args []*node) *node {
+	args = b.textArguments("TTT", args)
+	t := commonType(commonType(args[0].typ, args[1].typ), args[2].typ)
+	return b.apply("replace", stored(t), kernel.Map3(replace), args...)
 }
 
-func trimming(name string, trim func(s, characters string) string) bindFunc {
-	return func(b *binder, args []*node) *node {
-		args = append(args, scalar(typeText, " "))
-		return b.apply(name, args[0].typ, kernel.Pure2(trim), b.text(args[0]), b.text(args[1]))
+func bindConcat(b *binder, args []*node) *node {
+	if slices.ContainsFunc(args, func(n *node) bool { return !is(n.typ, arrow.BINARY) }) {
+		args = b.textArguments(strings.Repeat("s", len(args)), args)
+		return b.apply("concat", args[0].typ, kernel.Concat, args...)
 	}
+	// Only the whole has to be UTF-8.
+	joined := b.apply("concat", typeBinary, kernel.Concat, args...)
+	if joined.constant == nil && slices.ContainsFunc(args, func(n *node) bool { return n.constant != nil }) {
+		b.invalid("concat() cannot join a binary constant to a binary column")
+	}
+	return b.apply("concat", typeText, kernel.Cast(typeBinary, typeText), joined)
 }
 
-func predicate(name string, test func(s, part string) bool) bindFunc {
-	return func(b *binder, args []*node) *node {
-		return b.apply(name, typeBool, kernel.Pure2(test), b.text(args[0]), b.text(args[1]))
+func bindConcatSeparated(b *binder, args []*node) *node {
+	args = b.textArguments(strings.Repeat("s", len(args)), args)
+	if args[0].isNull() {
+		return args[0]
 	}
+	return b.apply("concat_ws", args[0].typ, kernel.ConcatSeparated, args...)
 }
 
-func cutting(name string, cut func(string, int64) string) bindFunc {
-	return func(b *binder, args []*node) *node {
-		return b.apply(name, typeView, kernel.Pure2(cut), b.anyText(args[0]), b.count(args[1]))
+func bindLevenshtein(b *binder, args []*node) *node {
+	args = b.textArguments("TT", args)
+	if is(args[0].typ, arrow.STRING) && is(args[1].typ, arrow.LARGE_STRING) {
+		b.unsupported("levenshtein() of text and large text, which LanceDB cannot compute; swap the arguments")
 	}
+	if is(commonType(args[0].typ, args[1].typ), arrow.LARGE_STRING) {
+		return b.apply("levenshtein", typeInt64, kernel.Map2(levenshtein), args...)
+	}
+	return b.apply("levenshtein", typeInt32, kernel.Map2(func(x, y string) (int32, error) {
+		distance, err := levenshtein(x, y)
+		return int32(distance), err
+	}), args...)
 }
 
-func padding(name string, attach func(s, fill string) string) bindFunc {
-	pad := kernel.Map3(func(s string, width int64, fill string) (string, error) {
-		missing := width - runes(s)
-		switch {
-		case width > kernel.MaxGrowth/utf8.UTFMax:
-			return "", kernel.ErrTooLong
-		case width <= 0 || missing <= 0 || fill == "":
-			return left(s, max(width, 0)), nil
-		}
-		return attach(s, strings.Repeat(fill, int(missing/runes(fill)))+left(fill, missing%runes(fill))), nil
-	})
-	return func(b *binder, args []*node) *node {
-		args = append(args, scalar(typeText, " "))
-		s := b.anyText(args[0])
-		if is(s.typ, arrow.LARGE_STRING) && !is(args[1].typ, arrow.INT64) {
-			b.unsupported("%s() of large text to a width that is not a BIGINT", name)
-		}
-		return b.apply(name, stored(s.typ), pad, s, b.count(args[1]), b.text(args[2]))
+func bindContainsTokens(b *binder, args []*node) *node {
+	args = b.textArguments("uu", args)
+	if args[1].constant == nil {
+		b.unsupported("contains_tokens() with tokens that vary by row: LanceDB uses those of each batch's first row")
 	}
-}
-
-func runes(s string) int64 { return int64(utf8.RuneCountInString(s)) }
-
-// skip returns s without its first n characters.
-func skip(s string, n int64) string {
-	for i := range s {
-		if n <= 0 {
-			return s[i:]
-		}
-		n--
-	}
-	return ""
-}
-
-func left(s string, n int64) string {
-	if n < 0 {
-		n += runes(s)
-	}
-	return s[:len(s)-len(skip(s, n))]
-}
-
-func right(s string, n int64) string {
-	if n < 0 {
-		return skip(s, -max(n, -math.MaxInt64))
-	}
-	return skip(s, runes(s)-n)
-}
-
-func substringFrom(s string, start int64) (string, error) {
-	if start == math.MinInt64 {
-		return "", errors.New("the start of a substring overflows")
-	}
-	return skip(s, start-1), nil
-}
-
-func substring(s string, start, length int64) (string, error) {
-	if length < 0 {
-		return "", errors.New("the length of a substring is negative")
-	}
-	rest, err := substringFrom(s, start)
-	return left(rest, max(0, length+min(start-1, 0))), err
-}
-
-func position(s, part string) int64 {
-	before, _, found := strings.Cut(s, part)
-	if !found {
-		return 0
-	}
-	return runes(before) + 1
-}
-
-func reverse(s string) string {
-	characters := []rune(s)
-	slices.Reverse(characters)
-	return string(characters)
-}
-
-func replace(s, from, to string) (string, error) {
-	if len(to) > len(from) && strings.Count(s, from)*(len(to)-len(from)) > kernel.MaxGrowth {
-		return "", kernel.ErrTooLong
-	}
-	return strings.ReplaceAll(s, from, to), nil
-}
-
-// splitPart counts a negative n from the end, and then also finds the delimiters from there.
-func splitPart(s, delimiter string, n int64) (string, error) {
-	if n == 0 {
-		return "", errors.New("the position in split_part is 0")
-	}
-	for {
-		part, at := s, -1
-		if delimiter != "" && n > 0 {
-			if at = strings.Index(s, delimiter); at >= 0 {
-				part, s, n = s[:at], s[at+len(delimiter):], n-1
-			}
-		} else if delimiter != "" {
-			if at = strings.LastIndex(s, delimiter); at >= 0 {
-				part, s, n = s[at+len(delimiter):], s[:at], n+1
-			}
-		}
-		switch {
-		case n == 0, at < 0 && (n == 1 || n == -1):
-			return part, nil
-		case at < 0:
-			return "", nil
-		}
-	}
+	query, _ := constantOf[string](args[1]) // null asks for no tokens
+	wanted := strings.FieldsFunc(query, separatesTokens)
+	contains := kernel.Pure2(func(s, _ string) bool { return hasTokens(s, wanted) })
+	return b.apply("contains_tokens", typeBool, contains, args[0], scalar(typeText, query))
 }

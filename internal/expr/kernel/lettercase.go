@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"encoding/binary"
-	"fmt"
 	"strings"
 	"sync"
 	"unicode"
@@ -12,6 +11,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/text/cases"
 	"golang.org/x/text/language"
+
+	"lancekeeper/internal/expr/charset"
 )
 
 // Lower applies the full lower-case mappings of Unicode 17.
@@ -123,43 +124,41 @@ func appendUpper(dst []byte, s string) ([]byte, error) {
 func appendLower(dst []byte, s string) ([]byte, error) {
 	special, _ := specialCases()
 	for i, r := range s {
-		if r == 'Σ' {
-			before, _ := utf8.DecodeLastRuneInString(strings.TrimRightFunc(s[:i], isCaseIgnorable))
-			after, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(s[i+len("Σ"):], isCaseIgnorable))
-			if !hasStableCase(before) || !hasStableCase(after) {
-				return nil, fmt.Errorf("%w: Σ beside a character that changed after Unicode 15", ErrUnsupported)
-			}
-			if isCased(before) && !isCased(after) {
-				r = 'ς'
-			}
+		if r == 'Σ' && endsWord(s[:i], s[i+len("Σ"):]) {
+			r = 'ς'
 		}
 		dst = appendMapped(dst, r, special, unicode.ToLower)
 	}
 	return dst, nil
 }
 
-func isCased(r rune) bool {
-	return unicode.In(r, unicode.Ll, unicode.Lu, unicode.Lt, unicode.Other_Lowercase, unicode.Other_Uppercase)
+// endsWord reports whether a letter between two texts is the last of several.
+func endsWord(before, after string) bool {
+	ignorable, cased := charset.CaseIgnorable().Has, charset.Cased().Has
+	previous, _ := utf8.DecodeLastRuneInString(strings.TrimRightFunc(before, ignorable))
+	next, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(after, ignorable))
+	return cased(previous) && !cased(next)
 }
 
-func isCaseIgnorable(r rune) bool {
-	const insideWords = "'.:\u00b7\u0387\u055f\u05f4\u2018\u2019\u2024\u2027\ufe13\ufe52\ufe55\uff07\uff0e\uff1a"
-	return hasStableCase(r) &&
-		(unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf, unicode.Lm, unicode.Sk) || strings.ContainsRune(insideWords, r))
-}
-
-// hasStableCase reports whether Unicode 15 has r, in the category that Unicode 17 gives it.
-func hasStableCase(r rune) bool {
-	return r != 0x0295 && r != 0x1171E &&
-		unicode.In(r, unicode.L, unicode.M, unicode.N, unicode.P, unicode.S, unicode.Z, unicode.Cc, unicode.Cf, unicode.Co)
-}
-
-// hasStableFolding reports whether r folds with the same characters in Unicode 15 and later.
-func hasStableFolding(r rune) bool {
-	for _, pair := range recentPairs {
-		if pair.upper <= r && r < pair.upper+pair.count || pair.lower <= r && r < pair.lower+pair.count {
-			return false
+// Initcap puts each character that follows a letter or digit in lower case, and the others in upper case.
+var Initcap = Append1(func(dst []byte, s string) ([]byte, error) {
+	lower, upper := specialCases()
+	inWord := false
+	for _, r := range s {
+		if inWord {
+			dst = appendMapped(dst, r, lower, unicode.ToLower)
+		} else {
+			dst = appendMapped(dst, r, upper, unicode.ToUpper)
 		}
+		inWord = IsAlphanumeric(r)
 	}
-	return !strings.ContainsRune("\u0390\u1fd3\u03b0\u1fe3\ufb05\ufb06", r)
+	return dst, nil
+})
+
+// IsAlphanumeric reports whether r is alphabetic or numeric in Unicode 17.
+func IsAlphanumeric(r rune) bool {
+	if r < utf8.RuneSelf {
+		return 'a' <= r|0x20 && r|0x20 <= 'z' || '0' <= r && r <= '9'
+	}
+	return charset.Alphanumeric().Has(r)
 }

@@ -3,11 +3,13 @@ package kernel
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/expr/charset"
 )
 
 // Like matches the first argument against the LIKE pattern in the second.
@@ -17,14 +19,10 @@ func Like(ignoreCase bool) Func {
 		var (
 			compiled string
 			matches  func(string) bool
-			err      error
 		)
 		return build(c.strict(), func(row int) (bool, error) {
 			if pattern := patterns.at(row); matches == nil || pattern != compiled {
-				compiled = pattern
-				if matches, err = compileLike(pattern, ignoreCase); err != nil {
-					return false, err
-				}
+				compiled, matches = pattern, compileLike(pattern, ignoreCase)
 			}
 			return matches(subjects.at(row)), nil
 		})
@@ -37,23 +35,21 @@ const (
 	anyRunes
 )
 
-func compileLike(pattern string, ignoreCase bool) (func(string) bool, error) {
+func compileLike(pattern string, ignoreCase bool) func(string) bool {
 	if core := strings.Trim(pattern, "%"); !ignoreCase && !strings.ContainsAny(core, `%_\`) {
 		switch open, openEnd := strings.HasPrefix(pattern, "%"), strings.HasSuffix(pattern, "%"); {
 		case open && openEnd:
-			return func(s string) bool { return strings.Contains(s, core) }, nil
+			return func(s string) bool { return strings.Contains(s, core) }
 		case open:
-			return func(s string) bool { return strings.HasSuffix(s, core) }, nil
+			return func(s string) bool { return strings.HasSuffix(s, core) }
 		case openEnd:
-			return func(s string) bool { return strings.HasPrefix(s, core) }, nil
+			return func(s string) bool { return strings.HasPrefix(s, core) }
 		}
 	}
 	var parts []rune
 	escaped := false
 	for i, r := range pattern {
 		switch {
-		case ignoreCase && !hasStableFolding(r):
-			return nil, fmt.Errorf("%w: ignoring the case of %q", ErrUnsupported, r)
 		case escaped:
 			escaped = false
 		case r == '\\' && i+1 < len(pattern):
@@ -66,7 +62,7 @@ func compileLike(pattern string, ignoreCase bool) (func(string) bool, error) {
 		}
 		parts = append(parts, r)
 	}
-	return func(s string) bool { return matchLike(parts, s, ignoreCase) }, nil
+	return func(s string) bool { return matchLike(parts, s, ignoreCase) }
 }
 
 // matchLike backtracks only to the latest %, which is enough: an earlier one
@@ -99,12 +95,7 @@ func foldsTo(a, b rune) bool {
 	if a < utf8.RuneSelf && b < utf8.RuneSelf {
 		return a^b == 0x20 && 'a' <= a|b && a|b <= 'z'
 	}
-	for r := unicode.SimpleFold(a); r != a; r = unicode.SimpleFold(r) {
-		if r == b {
-			return true
-		}
-	}
-	return false
+	return slices.Contains(charset.Orbit(a), b)
 }
 
 // portableRegex admits the patterns that mean the same to Go and to Rust:
