@@ -31,6 +31,14 @@ func Cast(from, to arrow.DataType) Func {
 		return func(c *Call) arrow.Array { return arrays.Nulls(c.Type, c.Rows) }
 	case (isText(from) || isBinary(from)) && isBinary(to), isText(from) && isText(to):
 		return Pure1(func(s string) string { return s })
+	case from.ID() == arrow.FLOAT16, to.ID() == arrow.FLOAT16:
+		return castHalf(from, to)
+	case from.ID() == arrow.FIXED_SIZE_BINARY && isBinary(to):
+		return fixedToBinary
+	case isBinary(from) && to.ID() == arrow.FIXED_SIZE_BINARY:
+		return binaryToFixed
+	case arrow.IsInteger(from.ID()) && isBinary(to):
+		return NumericOf(from).toBinary
 	case isText(to):
 		return castToText(from)
 	case isText(from):

@@ -31,10 +31,13 @@ type Ordered struct {
 var orders = map[arrow.Type]*Ordered{
 	arrow.INT8: natural[int8](), arrow.INT16: natural[int16](), arrow.INT32: natural[int32](), arrow.INT64: natural[int64](),
 	arrow.UINT8: natural[uint8](), arrow.UINT16: natural[uint16](), arrow.UINT32: natural[uint32](), arrow.UINT64: natural[uint64](),
-	arrow.DATE32: natural[int32](), arrow.TIMESTAMP: natural[int64](),
-	arrow.STRING: natural[string](), arrow.LARGE_STRING: natural[string](),
+	arrow.DATE32: natural[int32](), arrow.DATE64: natural[int64](), arrow.TIMESTAMP: natural[int64](),
+	arrow.TIME32: natural[int32](), arrow.TIME64: natural[int64](), arrow.DURATION: natural[int64](),
+	arrow.FIXED_SIZE_BINARY: fixedBinaryOrder(),
+	arrow.STRING:            natural[string](), arrow.LARGE_STRING: natural[string](),
 	arrow.BINARY: natural[string](), arrow.LARGE_BINARY: natural[string](),
 	// Read as integers, floats are in IEEE total order once the negative ones are reversed.
+	arrow.FLOAT16:    ordered(func(a, b int16) int { return cmp.Compare(a^a>>15&math.MaxInt16, b^b>>15&math.MaxInt16) }),
 	arrow.FLOAT32:    ordered(func(a, b int32) int { return cmp.Compare(a^a>>31&math.MaxInt32, b^b>>31&math.MaxInt32) }),
 	arrow.FLOAT64:    ordered(func(a, b int64) int { return cmp.Compare(a^a>>63&math.MaxInt64, b^b>>63&math.MaxInt64) }),
 	arrow.DECIMAL128: ordered(decimal.Cmp),

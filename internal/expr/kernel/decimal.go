@@ -3,7 +3,6 @@ package kernel
 import (
 	"fmt"
 	"math"
-	"math/big"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -15,36 +14,6 @@ const MaxDigits = 38
 
 type decimal = decimal128.Num
 
-// powersOfTen reach the largest factor that a division needs. They are never modified.
-var powersOfTen = func() (powers [2*MaxDigits + 1]*big.Int) {
-	for i := range powers {
-		powers[i] = new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(i)), nil)
-	}
-	return powers
-}()
-
-// fits128 leaves out -2^127, which no decimal's precision admits.
-func fits128(v *big.Int) bool { return v.BitLen() <= 127 }
-
-func toDecimal(v *big.Int, t *arrow.Decimal128Type) (decimal, error) {
-	if v.CmpAbs(powersOfTen[t.Precision]) >= 0 {
-		return decimal{}, fmt.Errorf("too many digits for %s", t)
-	}
-	return decimal128.FromBigInt(v), nil
-}
-
-// rescale multiplies v by 10^by in place, rounding half away from zero.
-func rescale(v *big.Int, by int32) *big.Int {
-	if by >= 0 {
-		return v.Mul(v, powersOfTen[by])
-	}
-	half := new(big.Int).Rsh(powersOfTen[-by], 1)
-	if v.Sign() < 0 {
-		half.Neg(half)
-	}
-	return v.Quo(v.Add(v, half), powersOfTen[-by])
-}
-
 // DecimalOperator returns the kernel and the result type of + - * / or % on two
 // decimals, or a nil kernel if there is none. As in LanceDB, a result must fit
 // 128 bits but may have more digits than its type's precision.
@@ -53,20 +22,20 @@ func DecimalOperator(op string, a, b *arrow.Decimal128Type) (Func, *arrow.Decima
 	shiftA, shiftB := scale-a.Scale, scale-b.Scale
 	wholeA, wholeB := a.Precision-a.Scale, b.Precision-b.Scale
 	precision := scale + max(wholeA, wholeB) + 1
-	var apply func(z, x, y *big.Int) *big.Int
+	var apply func(x, y decimal) (v decimal, fits bool)
 	switch op {
 	case "+":
-		apply = (*big.Int).Add
+		apply = addDecimals
 	case "-":
-		apply = (*big.Int).Sub
+		apply = subtractDecimals
 	case "%":
-		apply, precision = (*big.Int).Rem, scale+min(wholeA, wholeB)
+		apply, precision = decimalRemainder, scale+min(wholeA, wholeB)
 	case "*":
-		apply, shiftA, shiftB = (*big.Int).Mul, 0, 0
+		apply, shiftA, shiftB = multiplyDecimals, 0, 0
 		precision, scale = a.Precision+b.Precision+1, a.Scale+b.Scale
 	case "/":
 		scale = min(a.Scale+4, MaxDigits)
-		apply, shiftA, shiftB = (*big.Int).Quo, scale-a.Scale+b.Scale, 0
+		apply, shiftA, shiftB = divideDecimals, scale-a.Scale+b.Scale, 0
 		precision = a.Precision + shiftA
 	}
 	if apply == nil || scale > MaxDigits || shiftA > MaxDigits {
@@ -74,84 +43,151 @@ func DecimalOperator(op string, a, b *arrow.Decimal128Type) (Func, *arrow.Decima
 	}
 	divides := op == "/" || op == "%"
 	return Map2(func(l, r decimal) (decimal, error) {
-		x, y := rescale(l.BigInt(), shiftA), rescale(r.BigInt(), shiftB)
-		if divides && y.Sign() == 0 {
-			return decimal{}, errDivideByZero
+		if divides && r == (decimal{}) {
+			return r, errDivideByZero
 		}
-		if !fits128(x) || !fits128(y) || !fits128(apply(x, x, y)) {
-			return decimal{}, errOverflow
+		x, fitsX := addZeros(l, shiftA)
+		y, fitsY := addZeros(r, shiftB)
+		if fitsX && fitsY {
+			if v, fits := apply(x, y); fits {
+				return v, nil
+			}
 		}
-		return decimal128.FromBigInt(x), nil
+		return decimal{}, errOverflow
 	}), &arrow.Decimal128Type{Precision: min(precision, MaxDigits), Scale: scale}
 }
 
+func addDecimals(x, y decimal) (decimal, bool) {
+	sum := x.Add(y)
+	return sum, (x.HighBits()^sum.HighBits())&(y.HighBits()^sum.HighBits()) >= 0
+}
+
+func subtractDecimals(x, y decimal) (decimal, bool) {
+	difference := x.Sub(y)
+	return difference, (x.HighBits()^y.HighBits())&(x.HighBits()^difference.HighBits()) >= 0
+}
+
+func multiplyDecimals(x, y decimal) (decimal, bool) {
+	m, negativeX := magnitudeOf(x)
+	n, negativeY := magnitudeOf(y)
+	product, fits := m.times(n)
+	v, fitsSign := product.signed(negativeX != negativeY)
+	return v, fits && fitsSign
+}
+
+func divideDecimals(x, y decimal) (decimal, bool) {
+	m, negativeX := magnitudeOf(x)
+	n, negativeY := magnitudeOf(y)
+	quotient, _ := m.divide(n)
+	return quotient.signed(negativeX != negativeY)
+}
+
+func decimalRemainder(x, y decimal) (decimal, bool) {
+	m, negative := magnitudeOf(x)
+	n, _ := magnitudeOf(y)
+	_, remainder := m.divide(n)
+	return remainder.signed(negative)
+}
+
+// addZeros multiplies by 10^count. If that does not fit, the product wraps.
+func addZeros(v decimal, count int32) (decimal, bool) {
+	if count == 0 {
+		return v, true
+	}
+	factor, _ := tens[count].signed(false)
+	return multiplyDecimals(v, factor)
+}
+
+// fitDecimal returns m followed by some zeros, if t has that many digits.
+func fitDecimal(m magnitude, negative bool, zeros int32, t *arrow.Decimal128Type) (decimal, error) {
+	m, fits := m.times(tens[zeros])
+	if !fits || !m.less(tens[t.Precision]) {
+		return decimal{}, fmt.Errorf("too many digits for %s", t)
+	}
+	v, _ := m.signed(negative)
+	return v, nil
+}
+
+// decimalToDecimal rounds half away from zero. Like LanceDB it checks nothing
+// where the types promise room, even for a value that is beyond its own type.
 func decimalToDecimal(from, to *arrow.Decimal128Type) Func {
+	gained := to.Scale - from.Scale
+	roomy := from.Precision+gained < to.Precision || gained >= 0 && from.Precision+gained == to.Precision
+	zeros := max(gained, 0)
 	return Map1(func(v decimal) (decimal, error) {
-		if !v.FitsInPrecision(from.Precision) {
-			return v, errBeyondPrecision
+		m, negative := magnitudeOf(v)
+		if gained < 0 {
+			m = m.dropDigits(-gained)
 		}
-		return toDecimal(rescale(v.BigInt(), to.Scale-from.Scale), to)
+		if !roomy {
+			return fitDecimal(m, negative, zeros, to)
+		}
+		m, _ = m.times(tens[zeros])
+		v, _ = m.signed(negative)
+		return v, nil
 	})
 }
 
-// errBeyondPrecision covers the casts in which LanceDB trusts a decimal's precision.
-var errBeyondPrecision = fmt.Errorf("%w: casting a decimal that has more digits than its type", ErrUnsupported)
-
 func integerToDecimal[T Integer](to *arrow.Decimal128Type) Func {
 	return Map1(func(v T) (decimal, error) {
-		n := new(big.Int).SetUint64(uint64(v))
+		m := magnitude{lo: uint64(v)}
 		if v < 0 {
-			n.SetInt64(int64(v))
+			m.lo = -m.lo
 		}
-		return toDecimal(rescale(n, to.Scale), to)
+		return fitDecimal(m, v < 0, to.Scale, to)
 	})
 }
 
 func decimalToInteger[T Integer](from *arrow.Decimal128Type) Func {
 	return Map1(func(v decimal) (T, error) {
-		n := v.BigInt()
-		n.Quo(n, powersOfTen[from.Scale])
-		if n.IsInt64() && holds[T](n.Int64()) {
-			return T(n.Int64()), nil
+		m, negative := magnitudeOf(v)
+		m, _ = m.divide(tens[from.Scale])
+		if whole, fits := withSign[T](m.lo, negative); fits && m.hi == 0 {
+			return whole, nil
 		}
-		if n.IsUint64() && holds[T](n.Uint64()) {
-			return T(n.Uint64()), nil
-		}
-		return 0, outOfRange[T](n)
+		return 0, outOfRange[T](v.ToString(from.Scale))
 	})
 }
 
 func floatToDecimal[T Float](to *arrow.Decimal128Type) Func {
 	factor := PowerOfTen(to.Scale)
 	return Map1(func(v T) (decimal, error) {
-		scaled := math.Round(factor * float64(v))
-		if math.IsNaN(scaled) || math.IsInf(scaled, 0) {
-			return decimal{}, fmt.Errorf("%v does not fit %s", v, to)
+		if scaled := math.Abs(math.Round(factor * float64(v))); scaled < 0x1p127 {
+			return fitDecimal(magnitudeOfFloat(scaled), v < 0, 0, to)
 		}
-		n, _ := big.NewFloat(scaled).Int(nil)
-		return toDecimal(n, to)
+		return decimal{}, fmt.Errorf("%v does not fit %s", v, to)
 	})
 }
 
 func decimalToFloat[T Float](from *arrow.Decimal128Type) Func {
 	divisor := PowerOfTen(from.Scale)
 	return Pure1(func(v decimal) T {
-		f, _ := v.BigInt().Float64()
-		return T(f / divisor)
+		m, negative := magnitudeOf(v)
+		if negative {
+			return T(-m.float() / divisor)
+		}
+		return T(m.float() / divisor)
 	})
 }
 
+// decimalToText keeps, as LanceDB does, only the first digits of a value that is beyond its type.
 func decimalToText(from *arrow.Decimal128Type) Func {
-	scale := int(from.Scale)
+	precision, scale := int(from.Precision), int(from.Scale)
 	return Append1(func(dst []byte, v decimal) ([]byte, error) {
-		if !v.FitsInPrecision(from.Precision) {
-			return nil, errBeyondPrecision
-		}
-		digits, negative := cutSign(v.BigInt().String())
+		m, negative := magnitudeOf(v)
 		if negative {
 			dst = append(dst, '-')
 		}
-		digits = strings.Repeat("0", max(0, scale+1-len(digits))) + digits
+		var room [MaxDigits + 1]byte
+		digits := m.appendDigits(room[:0])
+		if len(digits) <= scale {
+			dst = append(dst, "0."...)
+			for range scale - len(digits) {
+				dst = append(dst, '0')
+			}
+			return append(dst, digits...), nil
+		}
+		digits = digits[:min(len(digits), precision)]
 		dst = append(dst, digits[:len(digits)-scale]...)
 		if scale > 0 {
 			dst = append(append(dst, '.'), digits[len(digits)-scale:]...)
@@ -161,20 +197,30 @@ func decimalToText(from *arrow.Decimal128Type) Func {
 }
 
 func textToDecimal(to *arrow.Decimal128Type) Func {
+	const sureFraction = 76 // LanceDB reads the fraction into 256 bits
 	return Map1(func(s string) (decimal, error) {
 		unsigned, negative := cutSign(strings.TrimSpace(s))
 		whole, fraction, _ := strings.Cut(unsigned, ".")
-		digits := whole + fraction
 		switch {
-		case len(digits) > MaxDigits, digits == "" && to.Scale == 0:
-			return decimal{}, fmt.Errorf("%w: reading %.60q as a decimal", ErrUnsupported, s)
-		case !allDigits(digits):
+		case !allDigits(whole), !allDigits(fraction), whole == "" && fraction == "" && to.Scale == 0:
 			return decimal{}, unreadable(s, "a decimal")
+		case len(fraction) > sureFraction:
+			return decimal{}, fmt.Errorf("%w: reading more than %d decimal places", ErrUnsupported, sureFraction)
 		}
-		n, _ := new(big.Int).SetString("0"+digits, 10)
-		if negative {
-			n.Neg(n)
+		if whole = strings.TrimLeft(whole, "0"); len(whole) > int(to.Precision-to.Scale) {
+			return decimal{}, fmt.Errorf("too many digits for %s", to)
 		}
-		return toDecimal(rescale(n, to.Scale-int32(len(fraction))), to)
+		kept := min(len(fraction), int(to.Scale))
+		var m magnitude
+		for _, digits := range [...]string{whole, fraction[:kept]} {
+			for _, digit := range []byte(digits) {
+				m, _ = m.times(tens[1])
+				m = m.plus(magnitude{lo: uint64(digit - '0')})
+			}
+		}
+		if kept < len(fraction) && fraction[kept] >= '5' {
+			m = m.plus(tens[0])
+		}
+		return fitDecimal(m, negative, to.Scale-int32(kept), to)
 	})
 }

@@ -22,6 +22,7 @@ type Numeric struct {
 	toNumber               func(to arrow.Type) Func
 	toDecimal, fromDecimal func(*arrow.Decimal128Type) Func
 	toText, fromText       Func
+	toBinary               Func
 	toBool, fromBool       Func
 }
 
@@ -76,6 +77,7 @@ func integerKernels[T Integer]() *Numeric {
 		return -v, nil
 	})
 	k.toText, k.fromText = Append1(appendInteger[T]), Map1(parseInteger[T])
+	k.toBinary = Append1(integerToBinary[T])
 	k.toDecimal, k.fromDecimal = integerToDecimal[T], decimalToInteger[T]
 	return k
 }

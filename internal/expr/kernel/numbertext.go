@@ -28,15 +28,18 @@ func appendInteger[T Integer](dst []byte, v T) ([]byte, error) {
 	return strconv.AppendUint(dst, uint64(v), 10), nil
 }
 
+// withSign returns the integer of a size and a sign, if T holds it.
+func withSign[T Integer](size uint64, negative bool) (v T, fits bool) {
+	if v = T(size); negative && size != 0 {
+		return -v, -v < 0 && -uint64(-v) == size
+	}
+	return v, v >= 0 && uint64(v) == size
+}
+
 func parseInteger[T Integer](s string) (T, error) {
 	digits, negative := cutSign(s)
-	magnitude, err := strconv.ParseUint(digits, 10, 64)
-	v := T(magnitude)
-	fits := v >= 0 && uint64(v) == magnitude
-	if negative && magnitude != 0 {
-		v = -v
-		fits = v < 0 && -uint64(v) == magnitude
-	}
+	size, err := strconv.ParseUint(digits, 10, 64)
+	v, fits := withSign[T](size, negative)
 	if err != nil || !fits {
 		return 0, unreadable(s, fmt.Sprintf("%T", v))
 	}
