@@ -23,6 +23,9 @@ func DecodeBitmap(data []byte) (b *roaring.Bitmap, err error) {
 // DecodeArrowFile reads an Arrow IPC file that may be damaged.
 func DecodeArrowFile(data []byte) (schema *arrow.Schema, batches []arrow.RecordBatch, err error) {
 	defer recoverAsError(&err)
+	if err := checkArrowFooter(data); err != nil {
+		return nil, nil, err
+	}
 	r, err := ipc.NewFileReader(bytes.NewReader(data), ipc.WithAllocator(boundedAllocator{limit: 1<<20 + 64*len(data)}),
 		ipc.WithMetadataSizeLimit(int64(len(data))), ipc.WithBodySizeLimit(int64(len(data))))
 	if err != nil {
