@@ -1,49 +1,57 @@
 package expr
 
 import (
-	"math"
-
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"lancekeeper/internal/expr/kernel"
 	"lancekeeper/internal/expr/syntax"
 )
 
-// field reads a field of a computed struct.
+// field reads a field of a computed struct, or a key of a map.
 func (b *binder) field(parent *node, name string) *node {
+	if is(parent.typ, arrow.MAP) {
+		return b.element(parent, scalar(typeText, name))
+	}
 	return b.apply("field "+name, b.structField(parent.typ, name).Type, func(c *kernel.Call) arrow.Array {
 		return kernel.Child(kernel.Spread(c.Args[0], c.Rows), name)
 	}, parent)
 }
 
-func (b *binder) element(list, index *node) *node {
-	if is(list.typ, arrow.LIST, arrow.LARGE_LIST, arrow.FIXED_SIZE_LIST) && is(index.typ, arrow.INT64) {
-		if i, ok := constantOf[int64](index); ok {
-			return b.apply("element", list.typ.(arrow.ListLikeType).Elem(), kernel.Element(i), list, index)
-		}
+// element binds a subscript.
+func (b *binder) element(container, index *node) *node {
+	if is(container.typ, arrow.MAP) {
+		return b.invoke("get_field", container, index)
 	}
-	return b.unsupported("a subscript other than a constant integer on a list")
+	return b.invoke("array_element", container, index)
 }
 
-// list binds [a, b, ...] of literals.
+// list binds [a, b, ...]. Outside a call the items are literals and take the type of the first.
 func (b *binder) list(s *syntax.Node, items []*node) *node {
+	if b.inner {
+		return b.invoke(opMakeList, items...)
+	}
 	if len(items) == 0 {
-		b.unsupported("an empty list")
+		b.needInner("an empty list")
 	}
-	var values []arrow.Array
-	for i, item := range items {
-		if !isLiteral(s.Args[i]) || item.isNull() {
+	for i, written := range s.Args {
+		switch {
+		case !isLiteral(written):
 			b.needInner("a list of anything but literals")
-			b.unsupported("a list of anything but literals")
+		case written.Kind == syntax.Unary: // only here does Lance read the sign with the digits
+			items[i] = number("-" + written.Args[0].Text)
 		}
-		if !same(item.typ, items[0].typ) && (b.inner || !is(item.typ, arrow.INT64)) {
-			b.unsupported("a list of mixed types")
+		if is(items[i].typ, arrow.NULL) != is(items[0].typ, arrow.NULL) {
+			b.needInner("NULL in a list")
 		}
-		if v, ok := floatOf(item); ok && v == math.MinInt64 {
-			b.unsupported("the least integer in a list, where Lance types it differently")
-		}
-		values = append(values, b.retype(item, items[0].typ).constant)
+		items[i] = b.retype(items[i], items[0].typ)
 	}
-	t := arrow.ListOf(items[0].typ)
-	return b.retype(constant(t, kernel.ListOf(t, values)), b.literalTypes[s])
+	list := b.makeList(items[0].typ, items...)
+	switch t := b.literalTypes[s]; {
+	case t == nil:
+		return list
+	case isList(t):
+		return b.convert(opTryCast, list, t)
+	default:
+		return b.invalid("LanceDB gives this list the type %s of what it faces, and cannot; wrap the expression in coalesce(...)", t)
+	}
 }

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"errors"
 	"fmt"
 	"math"
 
@@ -13,7 +14,10 @@ import (
 // maxBatchGrowth is the most bytes by which the lists of one batch may outgrow their arguments.
 const maxBatchGrowth = 512 << 20
 
-var errListsFull = fmt.Errorf("%w: lists that grow by more than %d bytes in one batch", ErrUnsupported, maxBatchGrowth)
+var (
+	errListsFull = fmt.Errorf("%w: lists that grow by more than %d bytes in one batch", ErrUnsupported, maxBatchGrowth)
+	errNullItem  = errors.New("a null among items that cannot be null")
+)
 
 // lists reads lists of any kind, or maps, without copying.
 type lists struct {
@@ -155,12 +159,7 @@ func (p *picker) repeat(it item, times int64) {
 }
 
 // valueItem returns the item for a row of an argument that is the given source.
-func valueItem(source int, a arrow.Array, row int) item {
-	if IsNull(a, row) {
-		return nullItem
-	}
-	return item{source, row & stride(a)}
-}
+func valueItem(source int, a arrow.Array, row int) item { return item{source, row & stride(a)} }
 
 // pickItems has pick choose, for each row of r that is not null, items of type
 // t from the sources. It returns them with the rows' offsets.
@@ -195,15 +194,16 @@ func pickItems(r *result, t arrow.DataType, sources []arrow.Array, pick func(out
 			ends[row+1] += int64(run.length)
 		}
 	}
-	if ends[r.Rows] <= math.MaxInt32 {
+	if r.Type.ID() != arrow.LIST || ends[r.Rows] <= math.MaxInt32 {
 		if items, err := selection.Gather(t, sources...); err == nil {
 			return items, ends
 		}
 	}
 	for row := range r.Rows {
 		r.fail(row, errListsFull)
+		ends[row+1] = ends[row] + int64(slotsOf(r.Type))
 	}
-	return arrays.Nulls(t, r.Rows*slotsOf(r.Type)), make([]int64, r.Rows+1)
+	return arrays.Nulls(t, int(ends[r.Rows])), ends
 }
 
 // slotsOf returns how many items a null of type t occupies.
@@ -222,6 +222,15 @@ func buildLists(r *result, sources []arrow.Array, pick func(out *picker, row int
 
 // finishLists makes lists of any kind from their items and offsets.
 func finishLists(r *result, items arrow.Array, ends []int64) arrow.Array {
+	if !r.Type.(arrow.ListLikeType).ElemField().Nullable && items.NullN() > 0 {
+		for row := range r.Rows {
+			for i := ends[row]; i < ends[row+1]; i++ {
+				if IsNull(items, int(i)) {
+					r.fail(row, errNullItem)
+				}
+			}
+		}
+	}
 	children := []arrow.ArrayData{items.Data()}
 	switch r.Type.ID() {
 	case arrow.FIXED_SIZE_LIST:
@@ -243,7 +252,11 @@ func (c *Call) nullWith(args ...arrow.Array) *result { return &result{c, validit
 func MakeList(c *Call) arrow.Array {
 	return buildLists(c.nullWith(), c.Args, func(out *picker, row int) error {
 		for source, arg := range c.Args {
-			out.add(valueItem(source, arg, row))
+			if IsNull(arg, row) {
+				out.add(nullItem) // which empties the slots of a fixed-size list
+			} else {
+				out.add(valueItem(source, arg, row))
+			}
 		}
 		return nil
 	})
@@ -268,4 +281,14 @@ func chooseItems(r *result, l lists, choose func(row int) (int, error)) arrow.Ar
 		}
 	}
 	return arrays.Take(l.items, chosen)
+}
+
+// Items returns the items of a single list, each as a single value.
+func Items(list arrow.Array) []arrow.Array {
+	l := readLists(list)
+	var items []arrow.Array
+	for i, end := l.span(0); i < end; i++ {
+		items = append(items, arrays.Take(l.items, []int32{int32(i)}))
+	}
+	return items
 }

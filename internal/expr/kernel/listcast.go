@@ -1,29 +1,20 @@
 package kernel
 
 import (
-	"errors"
 	"fmt"
 	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"lancekeeper/internal/arrays"
 )
 
-var errNullItem = errors.New("a null among items that cannot be null")
-
-// mapItems applies f to the items of lists with the given offsets. An item that fails takes its list with it.
-func mapItems(r *result, f Func, t arrow.DataType, items arrow.Array, ends []int64) arrow.Array {
-	if items.Len() == 0 {
-		return arrays.Nulls(t, 0)
+// failOwner returns the Fail for the items of lists with the given offsets: an item takes its list with it.
+func failOwner(r *result, ends []int64) func(item int, err error) {
+	return func(item int, err error) {
+		row := sort.Search(r.Rows, func(row int) bool { return ends[row+1] > int64(item) })
+		r.fail(row, fmt.Errorf("in a list: %w", err))
 	}
-	return f(&Call{Rows: items.Len(), Args: []arrow.Array{items}, Type: t, Fail: func(item int, err error) {
-		if row := sort.Search(r.Rows, func(row int) bool { return ends[row+1] > int64(item) }); row < r.Rows {
-			r.fail(row, fmt.Errorf("in a list: %w", err))
-		}
-	}})
 }
 
 // CastList converts between lists of any kind, or between maps, and their items
@@ -43,17 +34,11 @@ func CastList(castItem Func, lenient bool) Func {
 			}
 			return nil
 		})
-		items = mapItems(r, castItem, itemType(c.Type), items, ends)
-		if !c.Type.(arrow.ListLikeType).ElemField().Nullable && items.NullN() > 0 {
-			for row := range c.Rows {
-				for i := ends[row]; i < ends[row+1]; i++ {
-					if IsNull(items, int(i)) {
-						r.fail(row, errNullItem)
-					}
-				}
-			}
+		converted := arrays.Nulls(itemType(c.Type), 0)
+		if items.Len() > 0 {
+			converted = castItem(&Call{Rows: items.Len(), Args: []arrow.Array{items}, Type: converted.DataType(), Fail: failOwner(r, ends)})
 		}
-		return finishLists(r, items, ends)
+		return finishLists(r, converted, ends)
 	}
 }
 
@@ -96,10 +81,4 @@ func readItems[T Value](a arrow.Array) func(i int) T {
 		return nil
 	}
 	return Read[T](a)
-}
-
-// Unmask returns fixed-size lists with the slots of each null as its value.
-func Unmask(c *Call) arrow.Array {
-	d := Spread(c.Args[0], c.Rows).Data()
-	return array.MakeFromData(array.NewData(c.Type, d.Len(), []*memory.Buffer{nil}, d.Children(), 0, d.Offset()))
 }

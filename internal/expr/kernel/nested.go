@@ -36,46 +36,6 @@ func Child(a arrow.Array, name string) arrow.Array {
 	return Mask(structs.Field(i), structs.IsNull)
 }
 
-// Element returns each list's item at index, which counts from 1, or from the
-// end if negative. It is null where there is no such item.
-func Element(index int64) Func {
-	return func(c *Call) arrow.Array {
-		lists := Spread(c.Args[0], c.Rows).(array.ListLike)
-		items := make([]int32, c.Rows)
-		for row := range items {
-			start, end := lists.ValueOffsets(row)
-			switch {
-			case lists.IsNull(row) || index == 0 || index > end-start || index < start-end:
-				items[row] = -1
-			case index > 0:
-				items[row] = int32(start + index - 1)
-			default:
-				items[row] = int32(end + index)
-			}
-		}
-		return arrays.Take(lists.ListValues(), items)
-	}
-}
-
-// ListOf returns one list of the items, which are single values of the list's item type.
-func ListOf(t *arrow.ListType, items []arrow.Array) arrow.Array {
-	var concatenate func(items []arrow.Array) arrow.Array
-	c := &Call{Rows: 1, Type: t}
-	concatenate = func(items []arrow.Array) arrow.Array {
-		if len(items) == 1 {
-			return items[0]
-		}
-		half, rows := len(items)/2, make([]int32, len(items))
-		for i := range rows {
-			rows[i] = int32(i)
-		}
-		all := c.Patch(arrays.Nulls(t.Elem(), len(items)), rows[:half], concatenate(items[:half]))
-		return c.Patch(all, rows[half:], concatenate(items[half:]))
-	}
-	ends := []int32{0, int32(len(items))}
-	return (&result{Call: c}).finish([]arrow.ArrayData{concatenate(items).Data()}, arrow.GetBytes(ends))
-}
-
 // castList converts the items; an item that fails takes its list with it.
 func castList(from, to arrow.DataType) Func {
 	castItems := Cast(from, to)

@@ -1,0 +1,67 @@
+package kernel
+
+import (
+	"errors"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// numberBytes is the size of the widest Number.
+const numberBytes = 8
+
+var errZeroStep = errors.New("the step of a range is 0")
+
+// generateLists computes the rows of r that are not null; write appends a row's items to dst.
+func generateLists[T Number](r *result, write func(dst []T, row int) ([]T, error)) arrow.Array {
+	var items []T
+	ends := make([]int64, r.Rows+1)
+	for row := range r.Rows {
+		if r.valid.has(row) {
+			switch grown, err := write(items, row); {
+			case err != nil:
+				r.fail(row, err)
+			case len(grown) > maxBatchGrowth/numberBytes:
+				r.fail(row, errListsFull)
+			default:
+				items = grown
+			}
+		}
+		ends[row+1] = int64(len(items))
+	}
+	flat := &result{Call: &Call{Rows: len(items), Type: itemType(r.Type)}}
+	return finishLists(r, flat.finish(nil, arrow.GetBytes(items)), ends)
+}
+
+// Range counts from a start by a step towards a stop, which inclusive admits.
+func Range(inclusive bool) Func {
+	return func(c *Call) arrow.Array {
+		starts, stops, steps := Read[int64](c.Args[0]), Read[int64](c.Args[1]), Read[int64](c.Args[2])
+		return generateLists(c.strict(), func(dst []int64, row int) ([]int64, error) {
+			start, stop, step := starts(row), stops(row), steps(row)
+			// Unsigned, these hold the distance between any two integers.
+			distance, stride := uint64(stop-start), uint64(step)
+			switch {
+			case step == 0:
+				return nil, errZeroStep
+			case start == stop && !inclusive, start != stop && (start < stop) != (step > 0):
+				return dst, nil
+			case step < 0:
+				distance, stride = -distance, -stride
+			}
+			if !inclusive {
+				distance--
+			}
+			if distance/stride >= MaxGrowth/numberBytes {
+				return nil, ErrTooLong
+			}
+			count := int64(distance/stride) + 1
+			if len(dst)+int(count) > maxBatchGrowth/numberBytes {
+				return nil, errListsFull
+			}
+			for i := range count {
+				dst = append(dst, start+i*step)
+			}
+			return dst, nil
+		})
+	}
+}
