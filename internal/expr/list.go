@@ -61,10 +61,10 @@ var listFunctions = []function{
 	{listNames("slice"), 3, 4, listFunction("LIII", func(b *binder, a []*node) *node {
 		return b.apply("array_slice", b.typedList(a[0]).typ, kernel.SliceList, append(a, int64Constant(1))[:4]...)
 	})},
-	{listNames("pop_front"), 1, 1, listFunction("L", editing("array_pop_front", kernel.PopFront))},
-	{listNames("pop_back"), 1, 1, listFunction("L", editing("array_pop_back", kernel.PopBack))},
-	{listNames("reverse"), 1, 1, listFunction("L", orNull(editing("array_reverse", kernel.ReverseList)))},
-	{listNames("compact"), 1, 1, listFunction("L", orNull(editing("array_compact", kernel.CompactList)))},
+	{listNames("pop_front"), 1, 1, listFunction("L", editingList("array_pop_front", kernel.PopFront))},
+	{listNames("pop_back"), 1, 1, listFunction("L", editingList("array_pop_back", kernel.PopBack))},
+	{listNames("reverse"), 1, 1, listFunction("L", orNull(editingList("array_reverse", kernel.ReverseList)))},
+	{listNames("compact"), 1, 1, listFunction("L", orNull(editingList("array_compact", kernel.CompactList)))},
 	{listNames("sort"), 1, 3, listFunction("LSS", orNull((*binder).sortList))},
 	{"flatten", 1, 1, listFunction("L", orNull((*binder).flatten))},
 	{listNames("resize"), 2, 3, listFunction("LIE", func(b *binder, a []*node) *node {
@@ -123,7 +123,7 @@ func orNull(bind bindFunc) bindFunc {
 	}
 }
 
-func editing(op string, f kernel.Func) bindFunc {
+func editingList(op string, f kernel.Func) bindFunc {
 	return func(b *binder, args []*node) *node { return b.apply(op, b.typedList(args[0]).typ, f, args...) }
 }
 

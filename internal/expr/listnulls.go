@@ -18,7 +18,7 @@ func (b *binder) indexUnderNull(index, list *node) *node {
 	case index.constant != nil, index.op == opCast && isInteger(index.args[0].typ):
 		return b.coalesce([]*node{index, scalar(typeInt64, int64(0))})
 	case b.isWholeColumn(index):
-		return b.apply("unmask", index.typ, kernel.Unmask, index)
+		return b.apply("zero for null", index.typ, kernel.ZeroForNull, index, list)
 	}
 	return b.apply("doubt nulls", index.typ, kernel.DoubtNulls, index, list)
 }
@@ -40,7 +40,7 @@ func (b *binder) listUnderNull(n *node) *node {
 	case n.op == opCast && isList(n.args[0].typ):
 		return b.cast(b.listUnderNull(n.args[0]), n.typ)
 	case b.isWholeColumn(n):
-		return b.apply("unmask", n.typ, kernel.Unmask, n)
+		return b.apply("slots for null", n.typ, kernel.SlotsForNull, n)
 	case slices.Contains(slicingOps, n.op):
 		item := itemType(n.typ)
 		return b.coalesce([]*node{n, b.cast(b.makeList(item, null(item)), n.typ)})

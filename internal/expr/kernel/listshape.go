@@ -5,8 +5,6 @@ import (
 	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
 var (
@@ -100,11 +98,32 @@ func IsEmptyList(c *Call) arrow.Array {
 	return build(c.strict(), func(row int) (bool, error) { return l.length(row) == 0, nil })
 }
 
-// Unmask returns its argument with whatever lies under each null as the value.
-func Unmask(c *Call) arrow.Array {
-	d := Spread(c.Args[0], c.Rows).Data()
-	buffers := append([]*memory.Buffer{nil}, d.Buffers()[1:]...)
-	return array.MakeFromData(array.NewData(d.DataType(), d.Len(), buffers, d.Children(), 0, d.Offset()))
+// ZeroForNull returns its first argument with the 0 that lies under each null.
+// If something else lies there, and no other argument is null, the row fails.
+func ZeroForNull(c *Call) arrow.Array {
+	value := Read[int64](c.Args[0])
+	return build(c.nullWith(c.Args[1:]...), func(row int) (int64, error) {
+		if IsNull(c.Args[0], row) && value(row) != 0 {
+			return 0, errUnderNull
+		}
+		return value(row), nil
+	})
+}
+
+// SlotsForNull returns fixed-size lists with the null slots that lie under
+// each null. If something else lies there, the row fails.
+func SlotsForNull(c *Call) arrow.Array {
+	l := readLists(c.Args[0])
+	return buildLists(c.nullWith(), []arrow.Array{l.items}, func(out *picker, row int) error {
+		start, end := l.slots(row)
+		for i := start; i < end && l.null(row); i++ {
+			if !IsNull(l.items, i) {
+				return errUnderNull
+			}
+		}
+		out.addRange(0, start, end)
+		return nil
+	})
 }
 
 // DoubtNulls returns its first argument, and fails the rows in which that is null and no other is.
@@ -118,7 +137,7 @@ func DoubtNulls(c *Call) arrow.Array {
 	return Spread(c.Args[0], c.Rows)
 }
 
-// DoubtNullLists returns its argument, and fails the rows that hold a null list of no fixed size at any depth.
+// DoubtNullLists returns its argument, and fails the rows that hold a null list at any depth.
 func DoubtNullLists(c *Call) arrow.Array {
 	all, r := readLevels(c.Args[0]), c.strict()
 	for row := range c.Rows {
@@ -128,7 +147,7 @@ func DoubtNullLists(c *Call) arrow.Array {
 				break
 			}
 			for i := start; i < end; i++ {
-				if l.null(i) && l.DataType().ID() != arrow.FIXED_SIZE_LIST {
+				if l.null(i) {
 					r.fail(row, errUnderNull)
 				}
 			}
