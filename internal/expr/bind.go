@@ -17,6 +17,10 @@ type binder struct {
 	// inner is set inside a call, where DataFusion's grammar replaces Lance's.
 	inner bool
 	pos   int
+	// constantBytes is the size of the values computed so far.
+	constantBytes int
+	// addedMetadata is set once with_metadata is bound, whose effect a constant may hide.
+	addedMetadata bool
 }
 
 type refusal struct {
@@ -67,6 +71,7 @@ func (b *binder) bind(s *syntax.Node) *node {
 	if isLiteral(s) {
 		return b.typedLiteral(s)
 	}
+	b.checkDots(s)
 	if in, ok := b.resolve(s); ok {
 		return b.column(in)
 	}
@@ -87,6 +92,16 @@ func (b *binder) bind(s *syntax.Node) *node {
 	return n
 }
 
+// checkDots refuses, inside a call, a dot after anything but a name.
+func (b *binder) checkDots(s *syntax.Node) {
+	for ; b.inner && (s.Kind == syntax.Field || s.Kind == syntax.Index); s = unwrapped(s.Args[0]) {
+		if before := s.Args[0].Kind; s.Kind == syntax.Field && before != syntax.Name && before != syntax.Field {
+			b.pos = s.Pos
+			b.invalid("inside a call LanceDB allows a dot only after a name; write ['%s']", s.Text)
+		}
+	}
+}
+
 func (b *binder) combine(s *syntax.Node, args []*node) *node {
 	switch s.Kind {
 	case syntax.Unary:
@@ -96,7 +111,7 @@ func (b *binder) combine(s *syntax.Node, args []*node) *node {
 	case syntax.Is:
 		return b.is(s.Text, args[0])
 	case syntax.In:
-		return b.in(b.unify(comparisonType, args), s.Negated)
+		return b.in(b.comparands(args...), s.Negated)
 	case syntax.Between:
 		return b.between(args[0], args[1], args[2])
 	case syntax.Match:
@@ -114,7 +129,11 @@ func (b *binder) combine(s *syntax.Node, args []*node) *node {
 		b.needInner("a tuple")
 		return b.invoke("struct", args...)
 	case syntax.Quantified:
-		return b.unsupported("%s ANY or ALL", s.Text)
+		b.needInner("ANY and ALL")
+		if s.All {
+			return b.allOf(s.Text, args[0], args[1])
+		}
+		return b.anyOf(s.Text, args[0], args[1])
 	case syntax.Case:
 		b.needInner("CASE")
 		return b.caseOf(args[0], args[1:len(args)-1], args[len(args)-1])

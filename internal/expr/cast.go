@@ -2,6 +2,7 @@ package expr
 
 import (
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"lancekeeper/internal/expr/kernel"
 	"lancekeeper/internal/expr/syntax"
@@ -17,6 +18,9 @@ func (b *binder) writtenCast(s *syntax.Node, n *node) *node {
 	if at, ok := to.(*arrow.TimestampType); ok && b.inner && s.Text == opCast && at.Unit == arrow.Nanosecond && is(n.typ, arrow.INT64) {
 		n = b.cast(n, &arrow.TimestampType{Unit: arrow.Second}) // DataFusion reads a BIGINT, and no other number, as seconds
 	}
+	if identical(n.typ, to) { // the cast stays, and hides its operand from rewrites
+		return b.relabel(s.Text, to, n)
+	}
 	return b.convert(s.Text, n, to)
 }
 
@@ -31,8 +35,11 @@ func (b *binder) castAll(nodes []*node, to arrow.DataType) []*node {
 }
 
 func (b *binder) convert(op string, n *node, to arrow.DataType) *node {
-	if same(n.typ, to) {
+	switch {
+	case identical(n.typ, to):
 		return n
+	case isDictionary(n.typ), isDictionary(to):
+		return b.castDictionary(op, n, to)
 	}
 	for _, rule := range castRules {
 		if cast := rule(b, op, n, to); cast != nil {
@@ -62,7 +69,7 @@ func (b *binder) unwrapCast(subject *node, constants []*node) (*node, []*node) {
 				return subject, constants
 			}
 		}
-		if removed == sureCasts {
+		if removed >= sureCasts && !identical(subject.typ, operand.typ) {
 			b.unsupported("comparing more than %d nested casts with a constant", sureCasts)
 		}
 		subject, constants = operand, back
@@ -72,26 +79,54 @@ func (b *binder) unwrapCast(subject *node, constants []*node) (*node, []*node) {
 
 // castBack returns c in the type to, or nil if DataFusion would keep the cast.
 func (b *binder) castBack(c *node, to arrow.DataType) *node {
-	exact := func(t arrow.DataType) bool { return isInteger(t) || isDecimal(t) }
-	temporal := func(t arrow.DataType) bool { return is(t, arrow.DATE32, arrow.TIMESTAMP) }
+	isDate := func(t arrow.DataType) bool { return is(t, arrow.DATE32, arrow.DATE64) }
+	isTime := func(t arrow.DataType) bool { return isDate(t) || is(t, arrow.TIMESTAMP) }
+	counted := func(t arrow.DataType) bool { return isInteger(t) || isDecimal(t) || isTime(t) }
+	known := func(t arrow.DataType) bool {
+		t = valueType(t)
+		return counted(t) || isText(t) || is(t, arrow.BINARY, arrow.FIXED_SIZE_BINARY)
+	}
 	switch from := c.typ; {
-	case c.constant == nil:
+	case c.constant == nil, !known(from), !known(to):
 		return nil
-	case c.isNull() && (exact(from) || temporal(from) || isText(from)) && (exact(to) || temporal(to) || isText(to)):
+	case c.isNull():
 		return null(to)
-	case exact(from) && exact(to):
-		if back := b.convert(opTryCast, c, to); b.convert(opTryCast, back, from).id == c.id {
+	case isText(from) && isText(to), isDictionary(from) && same(valueType(from), to), isDictionary(to) && same(from, valueType(to)):
+		return b.cast(c, to)
+	case is(from, arrow.BINARY) && is(to, arrow.FIXED_SIZE_BINARY):
+		if back := b.convert(opTryCast, c, to); !back.isNull() {
 			return back
 		}
 	case is(from, arrow.TIMESTAMP) && is(to, arrow.TIMESTAMP):
 		v, _ := constantOf[int64](c)
 		v, err := kernel.ChangeUnit(v, from.(*arrow.TimestampType).Unit, to.(*arrow.TimestampType).Unit)
 		if err != nil {
-			b.unsupported("comparing with a time that %s cannot hold", to)
+			return null(to)
 		}
 		return scalar(to, v)
-	case exact(from) && temporal(to), temporal(from) && exact(to):
-		b.unsupported("comparing a cast between a number and a time with a constant")
+	case counted(from) && counted(to) && (!isTime(from) || !isTime(to)):
+		// A date or a timestamp counts as the integer that holds it.
+		c = reinterpret(c, countType(from))
+		if back := b.convert(opTryCast, c, countType(to)); b.convert(opTryCast, back, c.typ).id == c.id {
+			return reinterpret(back, to)
+		}
 	}
 	return nil
+}
+
+// countType returns the integer that holds a date or a timestamp, and any other type as it is.
+func countType(t arrow.DataType) arrow.DataType {
+	switch t.ID() {
+	case arrow.DATE32:
+		return typeInt32
+	case arrow.DATE64, arrow.TIMESTAMP:
+		return typeInt64
+	}
+	return t
+}
+
+// reinterpret gives a constant another type of the same layout.
+func reinterpret(c *node, t arrow.DataType) *node {
+	data := c.constant.Data()
+	return constant(t, array.MakeFromData(array.NewData(t, 1, data.Buffers(), nil, data.NullN(), data.Offset())))
 }

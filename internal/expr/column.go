@@ -27,7 +27,7 @@ func (in input) find(batch arrow.RecordBatch) arrow.Array {
 	for _, name := range in.path[1:] {
 		values = kernel.Child(values, name)
 	}
-	if values == nil || !arrays.SameType(values.DataType(), in.field.Type) {
+	if values == nil || !arrays.SameType(values.DataType(), stored(in.field.Type)) {
 		return nil
 	}
 	return values
@@ -85,7 +85,9 @@ func (b *binder) resolveField(parent *syntax.Node, name string) (input, bool) {
 	if !ok {
 		return input{}, false
 	}
-	return input{append(in.path, name), b.structField(in.field.Type, name)}, true
+	field := b.structField(in.field.Type, name)
+	field.Nullable = field.Nullable || in.field.Nullable
+	return input{append(in.path, name), field}, true
 }
 
 func (b *binder) structField(t arrow.DataType, name string) arrow.Field {
@@ -132,6 +134,9 @@ func (b *binder) column(in input) *node {
 	name := strings.Join(in.path, ".")
 	b.inputs[name] = in
 	n := b.newNode("column "+name, in.field.Type, nil, func(f *frame) arrow.Array { return f.column(name) })
-	n.field = &in.field
+	n.field, n.nullability = &in.field, neverNull
+	if in.field.Nullable {
+		n.nullability = maybeNull
+	}
 	return n
 }

@@ -26,6 +26,7 @@ var (
 	mirrored = map[string]string{"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 )
 
+// floatOf returns the value of a float32 or float64 constant.
 func floatOf(n *node) (float64, bool) {
 	if is(n.typ, arrow.FLOAT32) {
 		v, ok := constantOf[float32](n)
@@ -39,6 +40,10 @@ func floatOf(n *node) (float64, bool) {
 
 // isFloatZero finds the constant against which LanceDB 0.40 treats both zeros alike.
 func isFloatZero(n *node) bool {
+	if is(n.typ, arrow.FLOAT16) {
+		bits, ok := constantOf[uint16](n)
+		return ok && bits<<1 == 0
+	}
 	v, ok := floatOf(n)
 	return ok && v == 0
 }
@@ -52,10 +57,8 @@ func (b *binder) comparer(op string, t arrow.DataType) kernel.Func {
 	switch order := kernel.OrderOf(stored(t)); {
 	case order != nil:
 		return order.Compare(outcomes[op])
-	case op == "=" && is(t, arrow.LIST, arrow.STRUCT):
-		return kernel.NestedEqual
-	case op == "!=":
-		return kernel.Then(b.comparer("=", t), typeBool, kernel.Not)
+	case kernel.CanOrder(stored(t)):
+		return kernel.CompareNested(outcomes[op])
 	}
 	b.unsupported("%s on %s", op, t)
 	return nil
@@ -75,10 +78,14 @@ func (b *binder) compare(op string, l, r *node) *node {
 		return b.not(b.compare(syntax.NotDistinct, l, r))
 	case op == syntax.NotDistinct && isFloatZero(r):
 		return b.is("TRUE", b.compare("=", l, r))
+	case op == syntax.NotDistinct && is(l.typ, arrow.NULL):
+		return scalar(typeBool, true)
 	case op == syntax.NotDistinct:
 		return b.apply(op, typeBool, kernel.NullSafe(b.comparer("=", l.typ)), l, r)
-	case l.isNull() || r.isNull():
+	case l.isNull() || r.isNull(), is(l.typ, arrow.NULL):
 		return null(typeBool)
+	case op == "=" && l.id == r.id && l.nullability == neverNull:
+		return scalar(typeBool, true)
 	case (op == "=" || op == "!=") && isFloatZero(r):
 		return b.in([]*node{l, r}, op == "!=")
 	case (op == "=" || op == "!=") && is(r.typ, arrow.BOOL) && r.constant != nil:
@@ -95,7 +102,10 @@ func (b *binder) compare(op string, l, r *node) *node {
 }
 
 func (b *binder) between(subject, low, high *node) *node {
-	t := b.meet(comparisonType, b.meet(comparisonType, subject.typ, low.typ), b.meet(comparisonType, subject.typ, high.typ))
+	with := func(bound *node) arrow.DataType {
+		return b.meet(comparisonType, subject.plannedType(), bound.plannedType())
+	}
+	t := b.meet(comparisonType, with(low), with(high))
 	subject, low, high = b.cast(subject, t), b.cast(low, t), b.cast(high, t)
 	return b.connective(opAnd, b.compare(">=", subject, low), b.compare("<=", subject, high))
 }
@@ -103,18 +113,24 @@ func (b *binder) between(subject, low, high *node) *node {
 // in takes the subject and then the items, all of one type.
 func (b *binder) in(args []*node, negated bool) *node {
 	subject, items := b.unwrapCast(args[0], args[1:])
-	if subject.isNull() {
+	allConstant := !slices.ContainsFunc(items, func(n *node) bool { return n.constant == nil })
+	switch {
+	case subject.isNull(), is(subject.typ, arrow.NULL):
 		return null(typeBool)
-	}
-	order := kernel.OrderOf(stored(subject.typ))
-	if order == nil {
-		b.unsupported("IN on %s", subject.typ)
-	}
-	op, f := opIn, b.anyEqual(subject)
-	if slices.ContainsFunc(items, isFloatZero) {
+	case isFloatZero(subject) && !allConstant:
+		found := scalar(typeBool, false)
+		for _, item := range items {
+			found = b.connective(opOr, found, b.in([]*node{item, subject}, false))
+		}
+		if negated {
+			return b.not(found)
+		}
+		return found
+	case slices.ContainsFunc(items, isFloatZero):
 		items = append(slices.Clone(items), b.zero(subject.typ, -1), b.zero(subject.typ, 1))
 	}
-	if !slices.ContainsFunc(items, func(n *node) bool { return n.constant == nil }) {
+	op, f := opIn, b.anyEqual(subject)
+	if order := kernel.OrderOf(stored(subject.typ)); order != nil && allConstant {
 		values := make([]arrow.Array, len(items))
 		for i, item := range items {
 			values[i] = item.constant
@@ -123,8 +139,6 @@ func (b *binder) in(args []*node, negated bool) *node {
 		f = func(c *kernel.Call) arrow.Array {
 			return lookUp(&kernel.Call{Rows: c.Rows, Args: c.Args[:1], Type: c.Type})
 		}
-	} else if isFloatZero(subject) {
-		b.unsupported("a zero IN a list of columns")
 	}
 	if negated {
 		op, f = opNotIn, kernel.Then(f, typeBool, kernel.Not)
@@ -132,7 +146,7 @@ func (b *binder) in(args []*node, negated bool) *node {
 	return b.apply(op, typeBool, f, append([]*node{subject}, items...)...)
 }
 
-// anyEqual returns the kernel of IN for items that vary by row.
+// anyEqual returns the kernel of IN for items that vary by row or are nested.
 func (b *binder) anyEqual(subject *node) kernel.Func {
 	equal, or := b.comparer("=", subject.typ), kernel.Connective(true)
 	return func(c *kernel.Call) arrow.Array {

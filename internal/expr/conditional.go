@@ -12,14 +12,16 @@ import (
 func init() { register(conditionalFunctions) }
 
 var conditionalFunctions = []function{
-	{"coalesce", 1, many, func(b *binder, args []*node) *node { return b.coalesce(b.unify(coalesceType, args)) }},
+	{"coalesce", 1, many, func(b *binder, args []*node) *node { return b.coalesce(b.alternatives(args)) }},
 	{"nvl ifnull", 2, 2, func(b *binder, args []*node) *node { return b.coalesce(b.uniform(args, nvlTypes...)) }},
 	{"nvl2", 3, 3, func(b *binder, args []*node) *node {
 		args = b.unify(caseType, args)
 		return b.caseOf(nil, []*node{b.notNull(args[0]), args[1]}, args[2])
 	}},
 	{"nullif", 2, 2, func(b *binder, args []*node) *node {
-		args = b.unify(comparisonType, args)
+		if args = b.unify(comparisonType, args); is(args[0].typ, arrow.NULL) {
+			return null(typeView)
+		}
 		return b.apply("nullif", args[0].typ, kernel.NullIf(b.comparer("=", args[0].typ)), args...)
 	}},
 	{"greatest", 1, many, extreme(">")},
@@ -31,7 +33,9 @@ var nvlTypes = slices.Concat([]arrow.DataType{typeBool}, unsignedTypes, signedTy
 
 func extreme(op string) bindFunc {
 	return func(b *binder, args []*node) *node {
-		args = b.unify(comparisonType, args)
+		if args = b.unify(comparisonType, args); len(args) == 1 || is(args[0].typ, arrow.NULL) {
+			return b.relabel("extreme "+op, args[0].typ, args[0])
+		}
 		return b.apply("extreme "+op, args[0].typ, kernel.Extreme(b.comparer(op, args[0].typ)), args...)
 	}
 }
@@ -65,22 +69,38 @@ func (f *frame) fill(base arrow.Array, rows []int32, n *node) arrow.Array {
 	return c.Patch(base, rows, kernel.Spread(n.eval(f.narrow(rows)), len(rows)))
 }
 
+// alternatives casts the arguments of coalesce to one type. Unlike a comparison, it does not read a number as a date.
+func (b *binder) alternatives(args []*node) []*node {
+	has := func(test func(arrow.DataType) bool) bool {
+		return slices.ContainsFunc(args, func(n *node) bool { return test(valueType(n.typ)) })
+	}
+	isBytes := func(t arrow.DataType) bool { return isBinary(t) || is(t, arrow.FIXED_SIZE_BINARY) }
+	switch {
+	case !slices.ContainsFunc(args, func(n *node) bool { return !identical(n.typ, args[0].typ) }):
+	case has(isBytes):
+		b.invalid("LanceDB takes binary values here only if all are of one type")
+	case has(isNumber) && has(func(t arrow.DataType) bool { return !isNumber(t) && !isText(t) && !is(t, arrow.NULL) }):
+		b.invalid("cannot mix numbers with dates or other kinds of value here")
+	case is(args[0].typ, arrow.STRUCT):
+		return b.unify(coalesceType, args)
+	}
+	// A later argument lends its zone and the name of its items.
+	return b.unify(func(earlier, later arrow.DataType) arrow.DataType { return coalesceType(later, earlier) }, args)
+}
+
 // coalesce evaluates each argument only for the rows that are still null.
 func (b *binder) coalesce(args []*node) *node {
 	t := args[0].typ
-	if len(args) > 1 && is(t, arrow.NULL) {
-		b.unsupported("coalesce of nothing but NULL")
-	}
 	for len(args) > 1 && args[0].isNull() {
 		args = args[1:]
 	}
-	if len(args) == 1 || args[0].constant != nil {
+	if len(args) == 1 || args[0].nullability == neverNull {
 		return args[0]
 	}
-	return b.newNode("coalesce", t, args, func(f *frame) arrow.Array {
+	return b.newNode(opCoalesce, t, args, func(f *frame) arrow.Array {
 		values := kernel.Spread(args[0].eval(f), f.rows)
 		for _, arg := range args[1:] {
-			if values.NullN() > 0 {
+			if values.NullN() > 0 && !is(t, arrow.NULL) {
 				missing, _ := split(f.allRows(), values.IsNull)
 				values = f.fill(values, missing, arg)
 			}
@@ -99,16 +119,18 @@ func (b *binder) caseOf(operand *node, pairs []*node, otherwise *node) *node {
 		whens, results = append(whens, pair[0]), append(results, pair[1])
 	}
 	if operand != nil {
-		whens = b.unify(comparisonType, whens)
+		whens = b.comparands(whens...)
 	}
 	results = b.unify(caseType, results)
 	otherwise = results[0]
 	var arms []*node
 	for i, when := range whens[1:] {
-		if operand != nil { // not compare: LanceDB rewrites neither zeros nor casts here
+		if is(when.typ, arrow.NULL) {
+			when = null(typeBool)
+		} else if operand != nil { // not compare: LanceDB rewrites neither zeros nor casts here
 			when = b.apply("matches", typeBool, b.comparer("=", when.typ), whens[0], when)
 		}
-		when = b.boolean(when)
+		when = b.cast(when, typeBool)
 		if v, ok := constantOf[bool](when); !ok {
 			arms = append(arms, when, results[i+1])
 		} else if v {
@@ -119,7 +141,7 @@ func (b *binder) caseOf(operand *node, pairs []*node, otherwise *node) *node {
 	if len(arms) == 0 {
 		return otherwise
 	}
-	return b.newNode("CASE", results[0].typ, append(slices.Clone(arms), otherwise), func(f *frame) arrow.Array {
+	return b.newNode(opCase, results[0].typ, append(slices.Clone(arms), otherwise), func(f *frame) arrow.Array {
 		values, open := arrays.Nulls(stored(results[0].typ), f.rows), f.allRows()
 		for arm := range slices.Chunk(arms, 2) {
 			if len(open) > 0 {

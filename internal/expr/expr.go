@@ -57,8 +57,9 @@ func Bind(text string, schema *arrow.Schema) (e *Expr, err error) {
 	return &Expr{root: root, inputs: b.inputs}, nil
 }
 
-// Type returns the type that LanceDB declares for the expression.
-func (e *Expr) Type() arrow.DataType { return stored(e.root.typ) }
+// Type returns the type that LanceDB declares for the expression. Where that
+// is or holds a dictionary, Eval gives the decoded values.
+func (e *Expr) Type() arrow.DataType { return declared(e.root.typ) }
 
 // Inputs returns the sorted dotted paths that LanceDB records as the inputs.
 func (e *Expr) Inputs() []string {
@@ -66,7 +67,7 @@ func (e *Expr) Inputs() []string {
 }
 
 // Eval computes one value for each row of batch, in which it finds columns and
-// struct fields by name. Failed rows are null in the result and listed once
+// struct fields by name, with dictionaries decoded. Failed rows are null in the result and listed once
 // each, ascending. Eval is safe for concurrent use.
 func (e *Expr) Eval(batch arrow.RecordBatch) (arrow.Array, []RowError, error) {
 	columns := make(map[string]arrow.Array, len(e.inputs))
@@ -75,9 +76,9 @@ func (e *Expr) Eval(batch arrow.RecordBatch) (arrow.Array, []RowError, error) {
 			return nil, nil, fmt.Errorf("the batch has no input %q of type %s", name, in.field.Type)
 		}
 	}
-	rows := int(batch.NumRows())
+	rows, t := int(batch.NumRows()), stored(e.root.typ)
 	if rows == 0 {
-		return arrays.Nulls(e.Type(), 0), nil, nil
+		return arrays.Nulls(t, 0), nil, nil
 	}
 	failed := map[int]error{}
 	values := kernel.Spread(e.root.eval(&frame{rows: rows, columns: columns, fail: func(row int, err error) {
@@ -85,8 +86,7 @@ func (e *Expr) Eval(batch arrow.RecordBatch) (arrow.Array, []RowError, error) {
 			failed[row] = err
 		}
 	}}), rows)
-	_, nested := e.Type().(arrow.NestedType)
-	if len(failed) == 0 && !nested {
+	if len(failed) == 0 && !isNested(t) {
 		return values, nil, nil
 	}
 	// Patching also gives nested values the declared names and nullability.
@@ -99,6 +99,6 @@ func (e *Expr) Eval(batch arrow.RecordBatch) (arrow.Array, []RowError, error) {
 			good = append(good, int32(row))
 		}
 	}
-	values, err := arrays.Patch(arrays.Nulls(e.Type(), rows), good, arrays.Take(values, good))
+	values, err := arrays.Patch(arrays.Nulls(t, rows), good, arrays.Take(values, good))
 	return values, failures, err
 }

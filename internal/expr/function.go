@@ -22,14 +22,14 @@ type bindFunc func(b *binder, args []*node) *node
 
 const many = math.MaxInt
 
-var volatileFunctions = strings.Fields("now today random rand uuid")
+var volatileFunctions = strings.Fields("now today current_date current_time current_timestamp random rand uuid")
 
 func (b *binder) call(s *syntax.Node) *node {
 	name := lowerASCII(s.Text)
 	if s.Kind == syntax.Special {
 		b.needInner(name + "()")
 	}
-	if s.Text == "is_valid" && !b.inner && len(s.Args) == 1 { // Lance's own, so its argument stays in the outer grammar
+	if s.Text == "is_valid" && !b.inner && len(s.Args) > 0 { // Lance's own, so its argument stays in the outer grammar
 		return b.notNull(b.bind(s.Args[0]))
 	}
 	if slices.Contains(volatileFunctions, name) {
@@ -41,7 +41,13 @@ func (b *binder) call(s *syntax.Node) *node {
 	}
 	defer func(inner bool) { b.inner = inner }(b.inner)
 	b.inner = true
-	return f.bind(b, b.bindAll(s.Args))
+	args := b.bindAll(s.Args)
+	if !slices.Contains(dictionaryKeepers, name) {
+		for i, arg := range args {
+			args[i] = b.decoded(arg)
+		}
+	}
+	return f.bind(b, args)
 }
 
 func (b *binder) function(name string, args int) function {

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"math"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -55,7 +56,11 @@ func (b *binder) typeLiterals(list []*syntax.Node, t arrow.DataType) {
 	}
 }
 
-func (b *binder) typedLiteral(s *syntax.Node) *node { return b.retype(b.literal(s), b.literalTypes[s]) }
+func (b *binder) typedLiteral(s *syntax.Node) *node {
+	n := b.retype(b.literal(s), b.literalTypes[s])
+	n.written = true
+	return n
+}
 
 func (b *binder) literal(s *syntax.Node) *node {
 	switch s.Kind {
@@ -93,11 +98,23 @@ func (b *binder) retype(n *node, t arrow.DataType) *node {
 	switch from := n.typ; {
 	case t == nil, is(from, arrow.NULL), same(from, t):
 		return n
-	case isInteger(from) && kernel.NumericOf(t) != nil, is(from, arrow.INT64) && isDecimal(t),
-		isFloat(from) && isFloat(t), isText(from) && isText(t), isBinary(from) && isBinary(t), is(from, arrow.LIST):
+	case isDictionary(t):
+		return b.cast(b.retype(n, valueType(t)), t)
+	case isNumeric(from) && is(t, arrow.FLOAT16):
+		// Unlike a cast this rounds once, and neither to zero nor to infinity.
+		v, _ := floatOf(b.cast(n, typeFloat64))
+		if bits := kernel.ToHalf(v); math.IsInf(v, 0) || v == 0 || math.Abs(v) < 65520 && bits<<1 != 0 {
+			return scalar(t, bits)
+		}
+	case is(from, arrow.INT64) && is(t, arrow.TIME32):
+		return reinterpret(b.cast(n, typeInt32), t)
+	case isList(from) && isList(t):
+		return b.convert(opTryCast, n, t)
+	case isInteger(from) && kernel.NumericOf(t) != nil, is(from, arrow.INT64) && isDecimal(t), isFloat(from) && isFloat(t),
+		isText(from) && isText(t), isBinary(from) && (isBinary(t) || is(t, arrow.FIXED_SIZE_BINARY)):
 		return b.cast(n, t)
-	case isNumeric(t), isText(t), is(t, arrow.BOOL, arrow.DATE32, arrow.TIMESTAMP):
-		return b.invalid("LanceDB gives this %s literal the type %s of what it faces, and cannot; wrap the expression in coalesce(...)", from, t)
+	case is(t, arrow.DECIMAL128, arrow.DECIMAL256) && !isDecimal(t):
+		return b.unsupported("a %s literal facing %s", from, t)
 	}
-	return b.unsupported("a %s literal facing %s", n.typ, t)
+	return b.invalid("LanceDB gives this %s literal the type %s of what it faces, and cannot; wrap the expression in coalesce(...)", n.typ, t)
 }

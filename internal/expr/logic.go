@@ -16,15 +16,26 @@ const (
 )
 
 func (b *binder) boolean(n *node) *node {
-	if !is(n.typ, arrow.BOOL, arrow.NULL) {
+	if !is(valueType(n.typ), arrow.BOOL, arrow.NULL) {
 		b.unsupported("%s where a boolean is needed", n.typ)
 	}
 	return b.cast(n, typeBool)
 }
 
-func (b *binder) not(n *node) *node { return b.apply(opNot, typeBool, kernel.Not, b.boolean(n)) }
+func (b *binder) not(n *node) *node {
+	if n.op == opNot {
+		return n.args[0]
+	}
+	return b.apply(opNot, typeBool, kernel.Not, b.boolean(n))
+}
 
-func (b *binder) notNull(n *node) *node { return b.apply("IS NOT NULL", typeBool, kernel.NotNull, n) }
+// notNull does not evaluate what cannot be null, whose errors then do not count.
+func (b *binder) notNull(n *node) *node {
+	if n.nullability == neverNull {
+		return scalar(typeBool, true)
+	}
+	return b.apply(opNotNull, typeBool, kernel.NotNull, n)
+}
 
 func (b *binder) is(what string, n *node) *node {
 	switch what {
@@ -50,6 +61,9 @@ func (b *binder) connective(op string, l, r *node) *node {
 			return sides[1]
 		}
 	}
+	if kept := absorb(op, l, r); kept != nil {
+		return kept
+	}
 	if merged := b.mergeLists(op, l, r); merged != nil {
 		return merged
 	}
@@ -64,6 +78,18 @@ func (b *binder) connective(op string, l, r *node) *node {
 		}
 		return combine(&kernel.Call{Rows: f.rows, Args: []arrow.Array{left, r.eval(&guarded)}, Type: typeBool})
 	})
+}
+
+// absorb returns the side that stands for the whole, as A does in A OR (A AND B), or nil.
+func absorb(op string, l, r *node) *node {
+	other := map[string]string{opAnd: opOr, opOr: opAnd}[op]
+	for _, sides := range [][2]*node{{l, r}, {r, l}} {
+		isFirst := func(n *node) bool { return n.id == sides[0].id }
+		if isFirst(sides[1]) || sides[1].op == other && slices.ContainsFunc(sides[1].args, isFirst) {
+			return sides[0]
+		}
+	}
+	return nil
 }
 
 // mergeLists returns the constant that DataFusion makes of two IN lists with
@@ -83,7 +109,7 @@ func (b *binder) mergeLists(op string, l, r *node) *node {
 			terms = slices.Concat(terms, x, y)
 		}
 	}
-	joined := map[[32]byte]*membership{}
+	joined, lists := map[[32]byte]*membership{}, listsAmong(op, terms)
 	for _, term := range terms {
 		m := membershipOf(term)
 		if m == nil {
@@ -93,7 +119,7 @@ func (b *binder) mergeLists(op string, l, r *node) *node {
 			m = earlier.join(op, m)
 			isList := func(n *node) bool { return n.op == opNotIn || n.op == opIn && op == opAnd }
 			switch {
-			case !m.opaque && len(m.values) > 0:
+			case lists[m.subject] < 2, !m.opaque && len(m.values) > 0:
 			case !m.opaque && isList(l) && isList(r):
 				return scalar(typeBool, m.negated)
 			default:
@@ -103,6 +129,24 @@ func (b *binder) mergeLists(op string, l, r *node) *node {
 		joined[m.subject] = m
 	}
 	return nil
+}
+
+// listsAmong counts, for each subject, the lists that DataFusion can make of
+// terms joined by op. The equalities under OR make one, as do the inequalities under AND.
+func listsAmong(op string, terms []*node) map[[32]byte]int {
+	lists, gathered := map[[32]byte]int{}, map[[32]byte]int{}
+	for _, term := range terms {
+		switch m := membershipOf(term); {
+		case m == nil:
+		case term.op != "=" && term.op != "!=":
+			lists[m.subject]++
+		case m.negated == (op == opAnd):
+			if gathered[m.subject]++; gathered[m.subject] == 1 {
+				lists[m.subject]++
+			}
+		}
+	}
+	return lists
 }
 
 func termsOf(op string, n *node) []*node {

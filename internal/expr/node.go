@@ -11,15 +11,26 @@ import (
 	"lancekeeper/internal/expr/kernel"
 )
 
-// maxSteps bounds the work per batch. BETWEEN and IN repeat their subject, so
-// the length of the text does not.
-const maxSteps = 50_000
+const (
+	// maxSteps bounds the work per batch. BETWEEN and IN repeat their subject, so
+	// the length of the text does not.
+	maxSteps = 50_000
+	// maxConstantBytes bounds the values that binding one expression computes.
+	maxConstantBytes = 64 << 20
+)
 
 // node is a typed expression.
 type node struct {
 	op   string
 	typ  arrow.DataType
 	args []*node
+	// planned is the type that LanceDB's planner coerces the node's parent for,
+	// if that is not typ. plannedUnknown marks a decimal computed from such a node.
+	planned        arrow.DataType
+	plannedUnknown bool
+	nullability    nullability
+	// written is set on a literal, as opposed to a constant that was computed.
+	written bool
 	// field is set if the node reads an input.
 	field *arrow.Field
 	// constant is the single value of a node that was computed while binding.
@@ -29,6 +40,13 @@ type node struct {
 	// id is the same for nodes that are built alike.
 	id    [sha256.Size]byte
 	steps int
+}
+
+func (n *node) plannedType() arrow.DataType {
+	if n.planned != nil {
+		return n.planned
+	}
+	return n.typ
 }
 
 func (n *node) isNull() bool { return n.constant != nil && kernel.IsNull(n.constant, 0) }
@@ -72,14 +90,29 @@ func (f *frame) column(name string) arrow.Array {
 }
 
 func constant(t arrow.DataType, value arrow.Array) *node {
-	identity := fmt.Appendf(nil, "%s %s", t, value)
-	if is(t, arrow.DECIMAL128) && value.IsValid(0) { // printing may round
-		identity = fmt.Append(identity, kernel.Read[decimal](value)(0))
+	n := &node{op: "constant", typ: t, constant: value, steps: 1, eval: func(*frame) arrow.Array { return value }}
+	identity := sha256.New()
+	identity.Write([]byte(t.String()))
+	if n.isNull() {
+		n.nullability = maybeNull
+	} else { // Take leaves the one value and nothing else in the buffers
+		eachBuffer(arrays.Take(value, []int32{0}).Data(), func(bytes []byte) {
+			identity.Write(fmt.Appendf(nil, " %d ", len(bytes)))
+			identity.Write(bytes)
+		})
 	}
-	return &node{
-		op: "constant", typ: t, constant: value, steps: 1,
-		eval: func(*frame) arrow.Array { return value },
-		id:   sha256.Sum256(identity),
+	identity.Sum(n.id[:0])
+	return n
+}
+
+func eachBuffer(data arrow.ArrayData, visit func(bytes []byte)) {
+	for _, buffer := range data.Buffers() {
+		if buffer != nil {
+			visit(buffer.Bytes())
+		}
+	}
+	for _, child := range data.Children() {
+		eachBuffer(child, visit)
 	}
 }
 
@@ -100,14 +133,22 @@ func (b *binder) apply(op string, t arrow.DataType, f kernel.Func, args ...*node
 	})
 }
 
+// relabel returns a node with the values of n, which must suit the type t.
+func (b *binder) relabel(op string, t arrow.DataType, n *node) *node {
+	return b.newNode(op, t, []*node{n}, n.eval)
+}
+
 // newNode computes a node with constant arguments at once. If that fails it is
 // left to fail on each row, except that a bad cast refuses the declaration.
 func (b *binder) newNode(op string, t arrow.DataType, args []*node, eval func(*frame) arrow.Array) *node {
-	n := &node{op: op, typ: t, args: args, eval: eval, steps: 1}
+	n := &node{op: op, typ: t, args: args, eval: eval, steps: 1, nullability: nullabilityOf(op, args)}
 	identity, foldable := fmt.Appendf(nil, "%s %s", op, t), len(args) > 0
 	for _, arg := range args {
 		identity, foldable = append(identity, arg.id[:]...), foldable && arg.constant != nil
 		n.steps += arg.steps
+		if isDecimal(t) && op != opCast && op != opTryCast && (arg.planned != nil || arg.plannedUnknown) {
+			n.plannedUnknown = true
+		}
 	}
 	n.id = sha256.Sum256(identity)
 	if n.steps > maxSteps {
@@ -120,7 +161,13 @@ func (b *binder) newNode(op string, t arrow.DataType, args []*node, eval func(*f
 	value := eval(&frame{rows: 1, fail: func(_ int, err error) { failure = err }})
 	switch {
 	case failure == nil:
-		return constant(t, value)
+		eachBuffer(value.Data(), func(bytes []byte) { b.constantBytes += len(bytes) })
+		if b.constantBytes > maxConstantBytes {
+			b.unsupported("constants of more than %d bytes in all", maxConstantBytes)
+		}
+		folded := constant(t, value)
+		folded.plannedUnknown = n.plannedUnknown
+		return folded
 	case op == opCast, errors.Is(failure, ErrUnsupported):
 		panic(refusal{b.pos, failure})
 	}

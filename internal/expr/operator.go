@@ -1,7 +1,7 @@
 package expr
 
 import (
-	"slices"
+	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -15,17 +15,36 @@ func (b *binder) unary(op string, n *node) *node {
 	switch {
 	case op == "NOT", op == "~" && !b.inner:
 		return b.not(n)
-	case op == "+" && isNumeric(n.typ):
+	case op == "-":
+		return b.negate(n)
+	case op == "+" && (isNumber(n.typ) || is(n.typ, arrow.TIMESTAMP, arrow.INTERVAL_MONTH_DAY_NANO)):
 		b.needInner("unary +")
 		return n
-	case op != "-" || !isNumeric(n.typ):
-		return b.unsupported("unary %s on %s", op, n.typ)
+	}
+	return b.unsupported("unary %s on %s", op, n.typ)
+}
+
+func (b *binder) negate(n *node) *node {
+	for _, rule := range negationRules {
+		if negated := rule(b, n); negated != nil {
+			return negated
+		}
+	}
+	switch {
+	case is(n.typ, arrow.NULL):
+		return n
+	case !isNumber(n.typ):
+		return b.unsupported("negating %s", n.typ)
 	case isUnsigned(n.typ):
 		return b.invalid("cannot negate %s", n.typ)
+	case n.op == opNegate:
+		return n.args[0]
 	case n.op == "&" || n.op == "|":
-		return b.unsupported("negating the result of %s, which LanceDB rewrites unsoundly", n.op)
+		return b.negateBits(n)
 	case isDecimal(n.typ):
 		return b.apply(opNegate, n.typ, kernel.Pure1(decimal.Negate), n)
+	case is(n.typ, arrow.FLOAT16):
+		return b.apply(opNegate, n.typ, kernel.NegateHalves, n)
 	}
 	return b.apply(opNegate, n.typ, kernel.NumericOf(n.typ).Negate, n)
 }
@@ -33,6 +52,9 @@ func (b *binder) unary(op string, n *node) *node {
 func (b *binder) binary(op string, l, r *node) *node {
 	if op == opAnd || op == opOr {
 		return b.connective(op, l, r)
+	}
+	if _, compares := outcomes[op]; !compares && op != syntax.Distinct && op != syntax.NotDistinct {
+		l, r = b.decoded(l), b.decoded(r)
 	}
 	for _, rule := range operatorRules {
 		if n := rule(b, op, l, r); n != nil {
@@ -54,7 +76,7 @@ func (b *binder) binary(op string, l, r *node) *node {
 		b.needInner(op)
 		return b.unsupported("%s %s %s", l.typ, op, r.typ)
 	}
-	args := b.unify(comparisonType, []*node{l, r})
+	args := b.comparands(l, r)
 	return b.compare(op, args[0], args[1])
 }
 
@@ -67,72 +89,99 @@ func (b *binder) strict(op string, t arrow.DataType, f kernel.Func, l, r *node) 
 	return b.apply(op, t, f, l, r)
 }
 
-func (b *binder) arithmetic(op string, l, r *node) *node {
-	if is(l.typ, arrow.NULL) {
-		l = null(r.typ)
-	} else if is(r.typ, arrow.NULL) {
-		r = null(l.typ)
+// typeNulls gives an untyped NULL the type of the other operand.
+func typeNulls(l, r *node) (*node, *node) {
+	switch {
+	case is(l.typ, arrow.NULL):
+		return null(r.typ), r
+	case is(r.typ, arrow.NULL):
+		return l, null(l.typ)
 	}
-	if !isNumeric(l.typ) || !isNumeric(r.typ) {
+	return l, r
+}
+
+func (b *binder) arithmetic(op string, l, r *node) *node {
+	if l, r = typeNulls(l, r); is(l.typ, arrow.NULL) {
+		return null(typeInt64)
+	}
+	if !isNumber(l.typ) || !isNumber(r.typ) {
 		b.unsupported("%s %s %s", l.typ, op, r.typ)
 	}
-	if isFloat(l.typ) || isFloat(r.typ) || isInteger(l.typ) && isInteger(r.typ) {
+	exact := func(n *node) bool { return isInteger(n.typ) || isDecimal(n.typ) }
+	if !exact(l) || !exact(r) || isInteger(l.typ) && isInteger(r.typ) {
 		t := numberType(l.typ, r.typ)
-		if l, r = b.cast(l, t), b.cast(r, t); !isDecimal(t) {
-			switch {
-			case (op == "*" || op == "/") && b.equals(r, 1):
-				return l
-			case op == "*" && b.equals(l, 1):
-				return r
-			}
-			return b.strict(op, t, kernel.NumericOf(t).Operators[op], l, r)
-		}
+		l, r = b.cast(l, t), b.cast(r, t)
+	} else {
+		l, r = b.cast(l, asDecimal(l.typ)), b.cast(r, asDecimal(r.typ))
 	}
-	l, r = b.cast(l, asDecimal(l.typ)), b.cast(r, asDecimal(r.typ))
-	f, t := kernel.DecimalOperator(op, asDecimal(l.typ), asDecimal(r.typ))
-	if f == nil || op == "*" && (b.equals(l, 0) || b.equals(r, 0)) || op == "%" && b.equals(r, 1) {
-		// With these constants LanceDB's result type depends on whether the other side can be null.
-		b.unsupported("%s %s %s with these operands", l.typ, op, r.typ)
+	f, t := b.arithmeticKernel(op, l.typ, r.typ)
+	if (l.constant == nil) != (r.constant == nil) && !is(t, arrow.FLOAT16) {
+		if n := b.rewriteArithmetic(op, t, l, r); n != nil {
+			return n
+		}
 	}
 	return b.strict(op, t, f, l, r)
 }
 
-// equals reports whether n is a numeric constant of value v.
+func (b *binder) arithmeticKernel(op string, l, r arrow.DataType) (kernel.Func, arrow.DataType) {
+	switch {
+	case is(l, arrow.FLOAT16):
+		return kernel.OnHalves(kernel.NumericOf(typeFloat32).Operators[op]), l
+	case !isDecimal(l):
+		return kernel.NumericOf(l).Operators[op], l
+	}
+	f, t := kernel.DecimalOperator(op, asDecimal(l), asDecimal(r))
+	if f == nil {
+		b.invalid("%s %s %s has too many decimal places", l, op, r)
+	}
+	return f, t
+}
+
+// rewriteArithmetic follows DataFusion where one operand is the constant 0 or 1. The result has type t.
+func (b *binder) rewriteArithmetic(op string, t arrow.DataType, l, r *node) *node {
+	if op == "*" && l.constant != nil {
+		l, r = r, l
+	}
+	switch {
+	case (op == "*" || op == "/") && b.equals(r, 1):
+		return b.cast(l, t)
+	case isFloat(t), !(op == "*" && b.equals(r, 0) || op == "%" && b.equals(r, 1)):
+		return nil
+	case isInteger(t) && l.nullability == neverNull:
+		return b.cast(scalar(typeInt64, int64(0)), t)
+	case isInteger(t), b.nullable(l):
+		return nil
+	}
+	// A zero of one operand's type takes the place of the result.
+	zero := b.cast(scalar(typeInt64, int64(0)), map[string]*node{"*": r, "%": l}[op].typ)
+	zero.planned = t
+	return zero
+}
+
+// equals reports whether n is a numeric constant of exactly the value v.
 func (b *binder) equals(n *node, v float64) bool {
-	if n.constant == nil {
+	if n.constant == nil || n.isNull() {
 		return false
 	}
-	got, ok := floatOf(b.cast(n, typeFloat64))
-	return ok && got == v
-}
-
-func (b *binder) bitwise(op string, l, r *node) *node {
-	if len(op) == 1 {
-		b.needInner(op)
-		if (op == "^" || l.op == opNegate || r.op == opNegate) && shareColumn(l, r) {
-			b.unsupported("%s with one column on both sides, which LanceDB rewrites", op)
-		}
+	if got, ok := floatOf(n); ok {
+		return got == v
 	}
-	if !isInteger(l.typ) || !isInteger(r.typ) {
-		b.unsupported("%s %s %s", l.typ, op, r.typ)
+	if !isDecimal(n.typ) || v != math.Trunc(v) {
+		got, _ := floatOf(b.cast(n, typeFloat64))
+		return got == v
 	}
-	t := numberType(l.typ, r.typ)
-	if isDecimal(t) {
-		t = typeUint64
-	}
-	return b.strict(op, t, kernel.NumericOf(t).Operators[op], b.cast(l, t), b.cast(r, t))
-}
-
-func shareColumn(l, r *node) bool {
-	if len(l.args) > 0 {
-		return slices.ContainsFunc(l.args, func(arg *node) bool { return shareColumn(arg, r) })
-	}
-	return l.constant == nil && (l.id == r.id || slices.ContainsFunc(r.args, func(arg *node) bool { return shareColumn(l, arg) }))
+	return b.convert(opTryCast, scalar(typeInt64, int64(v)), n.typ).id == n.id
 }
 
 func (b *binder) join(l, r *node) *node {
+	loose := func(n *node) *node {
+		if is(n.typ, arrow.FIXED_SIZE_BINARY) {
+			return b.cast(n, typeBinary)
+		}
+		return n
+	}
 	var t arrow.DataType
-	switch {
+	switch l, r = typeNulls(loose(l), loose(r)); {
 	case isText(l.typ) && isText(r.typ), isBinary(l.typ) && isBinary(r.typ):
 		t = commonType(l.typ, r.typ)
 	case isText(l.typ) && !isBinary(r.typ):
@@ -142,7 +191,7 @@ func (b *binder) join(l, r *node) *node {
 	default:
 		b.unsupported("%s || %s", l.typ, r.typ)
 	}
-	return b.strict("||", t, kernel.Join, b.cast(l, t), b.cast(r, t))
+	return b.apply("||", t, kernel.Join, b.cast(l, t), b.cast(r, t))
 }
 
 func (b *binder) match(op string, subject, pattern *node) *node {

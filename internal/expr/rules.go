@@ -15,6 +15,8 @@ var (
 
 	// operatorRules bind a binary operator other than AND and OR.
 	operatorRules []func(b *binder, op string, l, r *node) *node
+	// negationRules bind unary minus.
+	negationRules []func(b *binder, n *node) *node
 	// castRules bind opCast or opTryCast between different types.
 	castRules []func(b *binder, op string, n *node, to arrow.DataType) *node
 	// commonTypeRules give the type in which two others meet.

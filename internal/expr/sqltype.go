@@ -1,8 +1,6 @@
 package expr
 
 import (
-	"strconv"
-
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"lancekeeper/internal/expr/kernel"
@@ -79,12 +77,9 @@ func (b *binder) typeNamed(t syntax.TypeName) arrow.DataType {
 			b.needInner("a decimal not written as DECIMAL(precision, scale)")
 		}
 		return b.decimalNamed(t.Params)
-	case t.Name == "ARRAY" && len(t.Items) == 1:
+	case t.Name == "ARRAY" && t.Item != nil:
 		b.needInner("the type ARRAY")
-		return arrow.ListOf(b.typeNamed(t.Items[0]))
-	case t.Name == "STRUCT" && len(t.Items) > 0:
-		b.needInner("the type STRUCT")
-		return b.structNamed(t.Items)
+		return arrow.ListOf(b.typeNamed(*t.Item))
 	}
 	b.invalid("LanceDB has no type %s", t.Name)
 	return nil
@@ -116,15 +111,4 @@ func (b *binder) decimalNamed(params []int) arrow.DataType {
 		b.unsupported("a decimal other than of 1 to %d digits with a scale from 0 to that", kernel.MaxDigits)
 	}
 	return &arrow.Decimal128Type{Precision: int32(precision), Scale: int32(scale)}
-}
-
-func (b *binder) structNamed(items []syntax.TypeName) arrow.DataType {
-	fields := make([]arrow.Field, len(items))
-	for i, item := range items {
-		if item.Field == "" {
-			item.Field = "c" + strconv.Itoa(i)
-		}
-		fields[i] = arrow.Field{Name: item.Field, Type: b.typeNamed(item), Nullable: true}
-	}
-	return arrow.StructOf(fields...)
 }

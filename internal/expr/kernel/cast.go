@@ -43,8 +43,6 @@ func Cast(from, to arrow.DataType) Func {
 		return castToText(from)
 	case isText(from):
 		return castFromText(to)
-	case from.ID() == arrow.LIST && to.ID() == arrow.LIST:
-		return castList(from.(*arrow.ListType).Elem(), to.(*arrow.ListType).Elem())
 	}
 	if f := castNumber(from, to); f != nil {
 		return f

@@ -92,15 +92,6 @@ func in[T Value](items []arrow.Array) Func {
 	}
 }
 
-// NestedEqual compares two lists or structs of one type. Nulls inside them are equal.
-func NestedEqual(c *Call) arrow.Array {
-	out := fullBitmap(c.Rows)
-	for _, row := range arrays.Differing(Spread(c.Args[0], c.Rows), Spread(c.Args[1], c.Rows)) {
-		out[row>>3] &^= 1 << (row & 7)
-	}
-	return c.strict().finish(nil, out)
-}
-
 // NullSafe makes a kernel for equality treat null as a value equal to itself.
 func NullSafe(equal Func) Func {
 	return func(c *Call) arrow.Array {

@@ -50,6 +50,19 @@ var (
 	NegateHalves = Pure1(func(h uint16) uint16 { return h ^ halfSign })
 )
 
+// OnHalves makes a kernel on float32 values one on float16.
+func OnHalves(f Func) Func {
+	single := arrow.PrimitiveTypes.Float32
+	return Then(func(c *Call) arrow.Array {
+		widened := *c
+		widened.Args = make([]arrow.Array, len(c.Args))
+		for i, arg := range c.Args {
+			widened.Args[i] = widenHalves(&Call{Rows: arg.Len(), Args: c.Args[i : i+1], Type: single})
+		}
+		return f(&widened)
+	}, single, narrowFloats)
+}
+
 // castHalf converts to or from float16.
 func castHalf(from, to arrow.DataType) Func {
 	single := arrow.PrimitiveTypes.Float32

@@ -29,7 +29,7 @@ type token struct {
 }
 
 // symbols lists longer spellings before their prefixes.
-var symbols = strings.Fields("!~~* <=> !~~ !~* ~~* ~~ !~ ~* <= >= <> != == << >> || :: @> <@ + - * / % = < > ~ & | ^ ( ) [ ] , . :")
+var symbols = strings.Fields("!~~* <=> !~~ !~* ~~* ~~ !~ ~* <= >= <> != == << >> || :: @> <@ + - * / % = < > ~ & | ^ ( ) [ ] , . : ;")
 
 var (
 	numberPattern = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?`)
@@ -37,7 +37,9 @@ var (
 )
 
 func isWordStart(r rune) bool { return r == '_' || unicode.IsLetter(r) }
-func isWordPart(r rune) bool  { return isWordStart(r) || '0' <= r && r <= '9' }
+func isWordPart(r rune) bool {
+	return isWordStart(r) || '0' <= r && r <= '9' || strings.ContainsRune("@$#", r)
+}
 
 func lex(text string) []token {
 	var tokens []token

@@ -1,15 +1,11 @@
 package syntax
 
 import (
-	"slices"
-	"strconv"
 	"strings"
 )
 
-// ambiguousWords may mean something other than a column to LanceDB's parser:
-// `all - 1` is SELECT ALL -1. A column of such a name needs back quotes.
-var ambiguousWords = setOf(`ALL AND ANY ARRAY AS CASE CONNECT_BY_ROOT CURRENT_CATALOG CURRENT_USER DISTINCT ELSE EXISTS
-	FALSE FROM INTERVAL LAMBDA NOT NULL OR PRIOR SELECT SESSION_USER SOME STRUCT THEN TOP TRUE USER WHEN WITH`)
+// reservedWords are no column to LanceDB's parser. A column of such a name needs back quotes.
+var reservedWords = setOf("EXISTS TRIM")
 
 var clockWords = setOf("CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP LOCALTIME LOCALTIMESTAMP")
 
@@ -56,15 +52,26 @@ func (p *parser) operand() *Node {
 		return p.caseBody(t.pos)
 	case p.accept("INTERVAL"):
 		return p.interval(t.pos)
-	case p.comesNext("STRUCT", "("):
-		p.expect("STRUCT", "(")
-		return p.structBody(t.pos)
 	case clockWords[t.key]:
 		panic(&Error{Pos: t.pos, Message: strings.ToLower(t.key) + " is not deterministic", Certain: true})
-	case t.kind != tokenWord && t.kind != tokenQuotedWord, ambiguousWords[t.key]:
+	case t.kind != tokenWord && t.kind != tokenQuotedWord, reservedWords[t.key] && p.peekSecond().key != "(", p.mayBeKeyword():
 		p.unexpected()
 	}
 	return p.word()
+}
+
+// mayBeKeyword reports whether the next word starts syntax that we do not read:
+// `all - 1` is SELECT ALL -1, and `abs(distinct - 1)` has the argument -1.
+func (p *parser) mayBeKeyword() bool {
+	switch p.peek().key {
+	case "ALL", "DISTINCT":
+		return true
+	case "TOP":
+		return p.previous == ""
+	case "ANY", "SOME", "SELECT", "WITH":
+		return p.previous != ""
+	}
+	return false
 }
 
 var intervalUnits = setOf(`YEAR YEARS MONTH MONTHS WEEK WEEKS DAY DAYS HOUR HOURS MINUTE MINUTES SECOND SECONDS CENTURY DECADE DOW
@@ -91,9 +98,8 @@ func (p *parser) word() *Node {
 		if p.peek().kind != tokenString {
 			p.unexpected()
 		}
-		n := castNode(t.pos, "CAST", newNode(String, p.peek().pos, p.next().text), name)
-		n.Typed = true
-		return n
+		text := p.next()
+		return castNode(t.pos, "CAST", newNode(String, text.pos, text.text), name)
 	}
 	p.next()
 	if !p.accept("(") {
@@ -166,28 +172,6 @@ func (p *parser) specialCall(name token) *Node {
 		return p.trim(name.pos)
 	}
 	return nil
-}
-
-// structBody reads what follows "struct(". A field without a name is called after its place.
-func (p *parser) structBody(pos int) *Node {
-	var values, pairs []*Node
-	named := false
-	for more := !p.comesNext(")"); more; more = p.accept(",") {
-		value := p.expression(0)
-		name := newNode(String, value.Pos, "c"+strconv.Itoa(len(values)))
-		if p.accept("AS") {
-			if !slices.Contains([]tokenKind{tokenWord, tokenQuotedWord}, p.peek().kind) {
-				p.unexpected()
-			}
-			name.Text, named = p.next().text, true
-		}
-		values, pairs = append(values, value), append(pairs, name, value)
-	}
-	p.expect(")")
-	if named {
-		return newNode(Special, pos, "named_struct", pairs...)
-	}
-	return newNode(Call, pos, "struct", values...)
 }
 
 var trimSides = map[string]string{"BOTH": "btrim", "LEADING": "ltrim", "TRAILING": "rtrim"}

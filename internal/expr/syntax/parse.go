@@ -69,7 +69,7 @@ func Parse(text string) (root *Node, refusal *Error) {
 	p := parser{tokens: lex(text)}
 	// LanceDB reads the text as a select list and keeps the first item.
 	root = p.expressions()[0]
-	if p.peek().kind != tokenEnd {
+	if p.accept(";"); p.peek().kind != tokenEnd {
 		p.unexpected()
 	}
 	return root, nil
@@ -77,8 +77,9 @@ func Parse(text string) (root *Node, refusal *Error) {
 
 // parser unwinds by panicking with an *Error, which Parse recovers.
 type parser struct {
-	tokens  []token
-	nesting int
+	tokens   []token
+	previous string // the text of the last token read
+	nesting  int
 }
 
 func (p *parser) peek() token { return p.tokens[0] }
@@ -90,7 +91,7 @@ func (p *parser) next() token {
 	if t.kind == tokenEnd {
 		p.unexpected()
 	}
-	p.tokens = p.tokens[1:]
+	p.tokens, p.previous = p.tokens[1:], t.text
 	return t
 }
 
@@ -122,16 +123,12 @@ func (p *parser) unexpected() {
 	panic(&Error{Pos: t.pos, Message: fmt.Sprintf("unexpected %q", t.text)})
 }
 
-func checkDepth(depth, pos int) {
-	if depth > MaxDepth {
-		panic(&Error{Pos: pos, Message: fmt.Sprintf("nesting deeper than %d levels", MaxDepth)})
-	}
-}
-
 // descend counts a level of recursion, and returns the function that leaves it.
 func (p *parser) descend() func() {
 	p.nesting++
-	checkDepth(p.nesting, p.peek().pos)
+	if p.nesting > MaxNesting {
+		panic(&Error{Pos: p.peek().pos, Message: fmt.Sprintf("nesting deeper than %d levels", MaxNesting), Certain: true})
+	}
 	return func() { p.nesting-- }
 }
 
@@ -142,7 +139,9 @@ func newNode(kind Kind, pos int, text string, args ...*Node) *Node {
 			n.depth = max(n.depth, arg.depth+1)
 		}
 	}
-	checkDepth(n.depth, pos)
+	if n.depth > MaxDepth {
+		panic(&Error{Pos: pos, Message: fmt.Sprintf("a chain of more than %d operations", MaxDepth)})
+	}
 	return n
 }
 
@@ -267,7 +266,7 @@ func (p *parser) accessors(n *Node) *Node {
 		pos := p.peek().pos
 		switch {
 		case p.accept("."):
-			if t := p.peek(); t.kind != tokenWord && t.kind != tokenQuotedWord || ambiguousWords[t.key] {
+			if t := p.peek(); t.kind != tokenWord && t.kind != tokenQuotedWord || t.key == "TRUE" || t.key == "FALSE" || t.key == "NULL" {
 				p.unexpected()
 			}
 			n = newNode(Field, pos, p.next().text, n)

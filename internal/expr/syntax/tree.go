@@ -6,8 +6,12 @@ package syntax
 
 // Limits on an expression, so that no text can exhaust the stack or take long to refuse.
 const (
+	// MaxLength is in bytes.
 	MaxLength = 64 << 10
-	MaxDepth  = 200
+	// MaxNesting is LanceDB's own limit on parentheses, calls and right operands within one another.
+	MaxNesting = 48
+	// MaxDepth bounds the tree, to which each operator of a chain adds a level.
+	MaxDepth = 200
 )
 
 // Kind says what a Node is, and so what its Text and Args mean.
@@ -48,7 +52,6 @@ type Node struct {
 	Type    TypeName
 	Quoted  bool
 	All     bool
-	Typed   bool // for a Cast written as TYPE 'text'
 	Negated bool // for Is, In, Between and Match
 	depth   int
 }
@@ -58,8 +61,7 @@ type TypeName struct {
 	Pos    int
 	Name   string // upper case, words joined by a space: "INT UNSIGNED"
 	Params []int
-	Items  []TypeName // of ARRAY<T> and STRUCT<a T, ...>
-	Field  string     // the name of an item of a STRUCT, if it has one
+	Item   *TypeName // of ARRAY<T>
 }
 
 // Error is a refusal of the text at one place.

@@ -13,7 +13,6 @@ var typeWords = setOf(`BIGINT BINARY BOOL BOOLEAN BYTEA CHAR DATE DATETIME DECIM
 var typeSuffixes = [][]string{{"UNSIGNED"}, {"PRECISION"}, {"WITH", "TIME", "ZONE"}, {"WITHOUT", "TIME", "ZONE"}}
 
 func (p *parser) typeName() TypeName {
-	defer p.descend()()
 	if p.peek().kind != tokenWord {
 		p.unexpected()
 	}
@@ -21,18 +20,9 @@ func (p *parser) typeName() TypeName {
 	name := TypeName{Pos: t.pos, Name: t.key}
 	switch {
 	case name.Name == "ARRAY" && p.accept("<"):
-		name.Items = []TypeName{p.typeName()}
-		p.closeAngle()
-	case name.Name == "STRUCT" && p.accept("<"):
-		for more := true; more; more = p.accept(",") {
-			field := ""
-			if second := p.peekSecond(); second.kind == tokenWord || second.kind == tokenQuotedWord {
-				field = p.next().text
-			}
-			item := p.typeName()
-			item.Field = field
-			name.Items = append(name.Items, item)
-		}
+		defer p.descend()()
+		item := p.typeName()
+		name.Item = &item
 		p.closeAngle()
 	case p.accept("("):
 		for more := true; more; more = p.accept(",") {

@@ -1,0 +1,56 @@
+package expr
+
+import (
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// A dictionary is a matter of types only: the arrays hold its values, decoded.
+
+func isDictionary(t arrow.DataType) bool { return is(t, arrow.DICTIONARY) }
+
+// valueType returns the type of a dictionary's values, and any other type as it is.
+func valueType(t arrow.DataType) arrow.DataType {
+	if d, ok := t.(*arrow.DictionaryType); ok {
+		return d.ValueType
+	}
+	return t
+}
+
+// decoded returns n with the type of its values.
+func (b *binder) decoded(n *node) *node {
+	if !isDictionary(n.typ) {
+		return n
+	}
+	return b.relabel(opCast, valueType(n.typ), n)
+}
+
+// castDictionary is one cast, as it is for LanceDB, however many steps it takes here.
+func (b *binder) castDictionary(op string, n *node, to arrow.DataType) *node {
+	values := b.convert(op, b.decoded(n), valueType(to))
+	return b.newNode(op, to, []*node{n}, values.eval)
+}
+
+// dictionaryType is coalesceType where either type is a dictionary.
+func dictionaryType(a, b arrow.DataType) arrow.DataType {
+	x, _ := a.(*arrow.DictionaryType)
+	y, _ := b.(*arrow.DictionaryType)
+	values := coalesceType(valueType(a), valueType(b))
+	switch {
+	case values == nil, (x == nil || y == nil) && is(values, arrow.STRING_VIEW):
+		return values
+	case x == nil:
+		x = y
+	case y == nil:
+		y = x
+	}
+	if index := numberType(x.IndexType, y.IndexType); isInteger(index) {
+		return &arrow.DictionaryType{IndexType: index, ValueType: values}
+	}
+	return nil
+}
+
+// dictionaryKeepers are the functions whose result can have, hold or name the type of a dictionary argument.
+var dictionaryKeepers = strings.Fields(`coalesce nvl2 nullif greatest least arrow_cast arrow_try_cast cast_to_type
+	try_cast_to_type arrow_typeof arrow_field arrow_metadata with_metadata named_struct struct row`)
