@@ -19,7 +19,7 @@ func (b *binder) writtenCast(s *syntax.Node, n *node) *node {
 		n = b.cast(n, &arrow.TimestampType{Unit: arrow.Second}) // DataFusion reads a BIGINT, and no other number, as seconds
 	}
 	if identical(n.typ, to) { // the cast stays, and hides its operand from rewrites
-		return b.relabel(s.Text, to, n)
+		return b.alias(s.Text, to, n)
 	}
 	return b.convert(s.Text, n, to)
 }

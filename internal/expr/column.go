@@ -85,6 +85,9 @@ func (b *binder) resolveField(parent *syntax.Node, name string) (input, bool) {
 	if !ok {
 		return input{}, false
 	}
+	if is(in.field.Type, arrow.MAP) {
+		b.invalid("LanceDB takes the key %q of a map column for a field that it cannot find; use map_extract()", name)
+	}
 	field := b.structField(in.field.Type, name)
 	field.Nullable = field.Nullable || in.field.Nullable
 	return input{append(in.path, name), field}, true

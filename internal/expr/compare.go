@@ -73,6 +73,9 @@ func (b *binder) compare(op string, l, r *node) *node {
 	}
 	l, constants := b.unwrapCast(l, []*node{r})
 	r = constants[0]
+	if rewritten := b.rewriteComparison(op, l, r); rewritten != nil {
+		return rewritten
+	}
 	switch {
 	case op == syntax.Distinct:
 		return b.not(b.compare(syntax.NotDistinct, l, r))
@@ -99,6 +102,40 @@ func (b *binder) compare(op string, l, r *node) *node {
 		r = b.zero(r.typ, 1)
 	}
 	return b.apply(op, typeBool, b.comparer(op, l.typ), l, r)
+}
+
+// rewriteComparison asks comparisonRules.
+func (b *binder) rewriteComparison(op string, l, r *node) *node {
+	if l.constant != nil || r.constant == nil || r.isNull() {
+		return nil
+	}
+	for _, rule := range comparisonRules {
+		if n := rule(b, op, l, r); n != nil {
+			return n
+		}
+	}
+	return nil
+}
+
+// rewriteList returns the comparisons that stand for a short IN list, if comparisonRules rewrite them all.
+func (b *binder) rewriteList(subject *node, items []*node, negated bool) *node {
+	const shortList = 3
+	op, connective := "=", opOr
+	if negated {
+		op, connective = "!=", opAnd
+	}
+	if len(items) > shortList {
+		return nil
+	}
+	all := scalar(typeBool, negated)
+	for _, item := range items {
+		n := b.rewriteComparison(op, subject, item)
+		if n == nil {
+			return nil
+		}
+		all = b.connective(connective, all, n)
+	}
+	return all
 }
 
 func (b *binder) between(subject, low, high *node) *node {
@@ -128,6 +165,9 @@ func (b *binder) in(args []*node, negated bool) *node {
 		return found
 	case slices.ContainsFunc(items, isFloatZero):
 		items = append(slices.Clone(items), b.zero(subject.typ, -1), b.zero(subject.typ, 1))
+	}
+	if rewritten := b.rewriteList(subject, items, negated); rewritten != nil {
+		return rewritten
 	}
 	op, f := opIn, b.anyEqual(subject)
 	if order := kernel.OrderOf(stored(subject.typ)); order != nil && allConstant {

@@ -34,7 +34,7 @@ var nvlTypes = slices.Concat([]arrow.DataType{typeBool}, unsignedTypes, signedTy
 func extreme(op string) bindFunc {
 	return func(b *binder, args []*node) *node {
 		if args = b.unify(comparisonType, args); len(args) == 1 || is(args[0].typ, arrow.NULL) {
-			return b.relabel("extreme "+op, args[0].typ, args[0])
+			return b.alias("extreme "+op, args[0].typ, args[0])
 		}
 		return b.apply("extreme "+op, args[0].typ, kernel.Extreme(b.comparer(op, args[0].typ)), args...)
 	}

@@ -23,7 +23,7 @@ func (b *binder) decoded(n *node) *node {
 	if !isDictionary(n.typ) {
 		return n
 	}
-	return b.relabel(opCast, valueType(n.typ), n)
+	return b.alias(opCast, valueType(n.typ), n)
 }
 
 // castDictionary is one cast, as it is for LanceDB, however many steps it takes here.

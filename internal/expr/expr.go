@@ -54,6 +54,10 @@ func Bind(text string, schema *arrow.Schema) (e *Expr, err error) {
 	}
 	b.typeRootLiterals(tree)
 	root := b.bind(tree)
+	if b.pos = tree.Pos; holdsInterval(root.typ) {
+		b.invalid("LanceDB cannot store an interval")
+	}
+	b.checkJSONUse(root)
 	return &Expr{root: root, inputs: b.inputs}, nil
 }
 

@@ -41,13 +41,23 @@ func (b *binder) call(s *syntax.Node) *node {
 	}
 	defer func(inner bool) { b.inner = inner }(b.inner)
 	b.inner = true
-	args := b.bindAll(s.Args)
+	args := b.bindArguments(name, s.Args)
 	if !slices.Contains(dictionaryKeepers, name) {
 		for i, arg := range args {
 			args[i] = b.decoded(arg)
 		}
 	}
 	return f.bind(b, args)
+}
+
+// bindArguments lets get_field(st, 'geo', 'lat') read the input st.geo, as LanceDB records it.
+func (b *binder) bindArguments(name string, list []*syntax.Node) []*node {
+	if name == "get_field" && len(list) > 2 && list[1].Kind == syntax.String {
+		if in, ok := b.resolveField(list[0], list[1].Text); ok {
+			return append([]*node{b.column(in)}, b.bindAll(list[2:])...)
+		}
+	}
+	return b.bindAll(list)
 }
 
 func (b *binder) function(name string, args int) function {

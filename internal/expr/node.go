@@ -133,8 +133,8 @@ func (b *binder) apply(op string, t arrow.DataType, f kernel.Func, args ...*node
 	})
 }
 
-// relabel returns a node with the values of n, which must suit the type t.
-func (b *binder) relabel(op string, t arrow.DataType, n *node) *node {
+// alias returns a node with the values of n, which must suit the type t.
+func (b *binder) alias(op string, t arrow.DataType, n *node) *node {
 	return b.newNode(op, t, []*node{n}, n.eval)
 }
 

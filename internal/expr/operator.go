@@ -12,24 +12,27 @@ import (
 const opNegate = "negate"
 
 func (b *binder) unary(op string, n *node) *node {
-	switch {
-	case op == "NOT", op == "~" && !b.inner:
+	if op == opNot || op == "~" && !b.inner {
 		return b.not(n)
+	}
+	if op == "+" {
+		b.needInner("unary +")
+	}
+	for _, rule := range unaryRules {
+		if bound := rule(b, op, n); bound != nil {
+			return bound
+		}
+	}
+	switch {
 	case op == "-":
 		return b.negate(n)
 	case op == "+" && (isNumber(n.typ) || is(n.typ, arrow.TIMESTAMP, arrow.INTERVAL_MONTH_DAY_NANO)):
-		b.needInner("unary +")
 		return n
 	}
 	return b.unsupported("unary %s on %s", op, n.typ)
 }
 
 func (b *binder) negate(n *node) *node {
-	for _, rule := range negationRules {
-		if negated := rule(b, n); negated != nil {
-			return negated
-		}
-	}
 	switch {
 	case is(n.typ, arrow.NULL):
 		return n

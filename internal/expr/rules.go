@@ -15,8 +15,10 @@ var (
 
 	// operatorRules bind a binary operator other than AND and OR.
 	operatorRules []func(b *binder, op string, l, r *node) *node
-	// negationRules bind unary minus.
-	negationRules []func(b *binder, n *node) *node
+	// unaryRules bind unary minus and plus.
+	unaryRules []func(b *binder, op string, n *node) *node
+	// comparisonRules rewrite the comparison of l with a constant r of the same type.
+	comparisonRules []func(b *binder, op string, l, r *node) *node
 	// castRules bind opCast or opTryCast between different types.
 	castRules []func(b *binder, op string, n *node, to arrow.DataType) *node
 	// commonTypeRules give the type in which two others meet.

@@ -83,6 +83,13 @@ func isNested(t arrow.DataType) bool {
 	return nested
 }
 
+func holdsInterval(t arrow.DataType) bool {
+	if nested, ok := t.(arrow.NestedType); ok {
+		return slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return holdsInterval(f.Type) })
+	}
+	return is(t, arrow.INTERVAL_MONTH_DAY_NANO)
+}
+
 // identical is same, and also compares the names and nullability of items.
 func identical(a, b arrow.DataType) bool {
 	return same(a, b) && (!isNested(a) || a.String() == b.String())

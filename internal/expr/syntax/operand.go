@@ -39,7 +39,7 @@ func (p *parser) operand() *Node {
 		p.next()
 		return newNode(List, t.pos, "", p.listUntil("]")...)
 	case p.accept("-"), p.accept("+"):
-		return newNode(Unary, t.pos, t.key, p.expression(bindsProduct))
+		return signed(t, p.expression(bindsProduct))
 	case p.accept("~"):
 		return newNode(Unary, t.pos, t.key, p.expression(bindsSum))
 	case p.accept("NOT"):
@@ -88,6 +88,19 @@ func (p *parser) interval(pos int) *Node {
 		args = append(args, newNode(String, unit.pos, p.next().key))
 	}
 	return newNode(Special, pos, "interval", args...)
+}
+
+// signed applies + or - to n. LanceDB puts a minus into the text of an interval, where it negates only the first amount.
+func signed(sign token, n *Node) *Node {
+	if sign.key != "-" || n.Kind != Special || n.Text != "interval" {
+		return newNode(Unary, sign.pos, sign.key, n)
+	}
+	value := n.Args[0]
+	if value.Kind != String && value.Kind != Number {
+		panic(&Error{Pos: sign.pos, Message: "a minus before an interval that is not a string or a number"})
+	}
+	value.Kind, value.Text = String, "-"+value.Text
+	return n
 }
 
 // word reads a column, a call or a typed string such as DATE '2024-01-01'.
