@@ -64,7 +64,8 @@ func (in inputField) child(f *schema.Field) inputField {
 func prune(fields []*schema.Field, named map[int32]bool) []*schema.Field {
 	var kept []*schema.Field
 	for _, f := range fields {
-		if named[f.ID] {
+		// The members of a packed struct can only be read together.
+		if named[f.ID] || f.IsPacked() && prune(f.Children, named) != nil {
 			kept = append(kept, f)
 		} else if children := prune(f.Children, named); children != nil {
 			part := *f

@@ -68,7 +68,7 @@ func (s *Snapshot) FileVersion() (file.Version, error) {
 			return v, nil
 		}
 	}
-	return file.Version{}, fault.Unsupportedf("file format %s; copy the table with data_storage_version 2.1 or 2.2", version)
+	return file.Version{}, fault.Unsupportedf("file format %s; copy the table with data_storage_version 2.2", version)
 }
 
 const (

@@ -1,6 +1,6 @@
-// Package encoding reads and writes the pages of Lance 2.1 and 2.2 files.
+// Package encoding reads and writes the pages of Lance files.
 //
-// A page holds whole rows of one leaf column. Its layout (mini-block, full-zip
+// From format 2.1 on, a page holds whole rows of one leaf column. Its layout (mini-block, full-zip
 // or constant) places the levels and the values; a tree of codecs compresses
 // them. Every layout decodes to, and encodes from, a Batch.
 //
@@ -35,6 +35,11 @@ type Shape struct {
 	// KeyBytes is set for a column of dictionary type, whose pages Lance reads
 	// only if they have a dictionary with indices of this size.
 	KeyBytes int
+	// Members are the sizes of a packed struct's members, 0 for a variable one.
+	// Its Kind is Variable.
+	Members []int
+	// OldBlob marks a blob of version 1, which reads as BlobMembers too.
+	OldBlob bool
 	// Dims are the lengths of a vector of items, outermost first; none for a scalar.
 	Dims []int
 	// Layers are the leaf itself, then each enclosing struct or list.

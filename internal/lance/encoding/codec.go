@@ -37,6 +37,12 @@ func newChunkDecoder(codec *pb.Codec, s *Shape) (chunkDecoder, error) {
 		return chunkDecoder{2, 1, func(dst *Values, buffers [][]byte, n int) error {
 			return decodeRuns(dst, buffers[0], buffers[1], s.ItemBytes, n)
 		}}, checkRuns(kind.Rle, s)
+	case *pb.Codec_ByteStreamSplit_:
+		return newSplitChunkDecoder(kind.ByteStreamSplit, s)
+	case *pb.Codec_PackedStruct_:
+		return newPackedChunkDecoder(kind.PackedStruct, s)
+	case *pb.Codec_General_:
+		return newCompressedChunkDecoder(kind.General, s)
 	case *pb.Codec_Variable_:
 		return newStringChunkDecoder(codec, s, nil, 1)
 	case *pb.Codec_Fsst_:
@@ -47,6 +53,25 @@ func newChunkDecoder(codec *pb.Codec, s *Shape) (chunkDecoder, error) {
 		return newStringChunkDecoder(kind.Fsst.GetValues(), s, table.expand, table.expansion())
 	}
 	return chunkDecoder{}, refuse(codec)
+}
+
+// newCompressedChunkDecoder expands a chunk's first buffer, the only compressed one.
+func newCompressedChunkDecoder(general *pb.Codec_General, s *Shape) (chunkDecoder, error) {
+	expand, err := newDecompressor(general.GetCompression())
+	if err != nil {
+		return chunkDecoder{}, err
+	}
+	if general.GetValues().GetGeneral() != nil {
+		return chunkDecoder{}, fault.Unsupportedf("compression inside compression")
+	}
+	inner, err := newChunkDecoder(general.GetValues(), s)
+	var plain []byte
+	return chunkDecoder{inner.buffers, inner.expansion * highRatio, func(dst *Values, buffers [][]byte, n int) (err error) {
+		if plain, err = expand(plain[:0], buffers[0]); err != nil {
+			return err
+		}
+		return inner.decode(dst, append([][]byte{plain}, buffers[1:]...), n)
+	}}, err
 }
 
 func newStringChunkDecoder(codec *pb.Codec, s *Shape, expand expander, expansion int) (chunkDecoder, error) {

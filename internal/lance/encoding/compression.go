@@ -23,6 +23,9 @@ const (
 	maxZstdRatio = 1 << 15
 )
 
+// highRatio is what we expect of compression at most when we size a batch.
+const highRatio = 16
+
 // expander appends the plain form of src.
 type expander func(dst, src []byte) ([]byte, error)
 
@@ -70,6 +73,10 @@ var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 func expandZstd(dst, src []byte) ([]byte, error) {
 	if len(src) == 0 {
 		return dst, nil
+	}
+	var header zstd.Header
+	if header.Decode(src) == nil && header.HasFCS { // old files have the frame alone
+		src = append(le.AppendUint64(nil, header.FrameContentSize), src...)
 	}
 	size, frame, err := plainSize(src, 8, maxZstdRatio)
 	if err != nil {

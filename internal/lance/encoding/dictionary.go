@@ -19,7 +19,11 @@ func openDictionary(d *pb.MiniBlockLayout, s *Shape, buffer Buffer) (*dictionary
 		return nil, fault.Corruptf("a dictionary of %d items in %d bytes", items, buffer.Size)
 	}
 	indices := d.GetValues()
+	if general := indices.GetGeneral(); general != nil {
+		indices = general.GetValues()
+	}
 	bits := max(indices.GetFlat().GetBits(), indices.GetInlineBitpacking().GetBits(),
+		indices.GetByteStreamSplit().GetValues().GetFlat().GetBits(),
 		indices.GetRle().GetValues().GetFlat().GetBits())
 	if bits > 64 || !isWordSize(int(bits/8)) {
 		return nil, refuse(indices)

@@ -90,22 +90,14 @@ func (p *fullZipPage) openFixed(d *pb.FullZipLayout) (err error) {
 
 func (p *fullZipPage) openStrings(d *pb.FullZipLayout) (err error) {
 	codec := d.GetValues()
-	p.expansion, p.expand = 1, func(dst, src []byte) ([]byte, error) { return append(dst, src...), nil }
-	switch kind := codec.GetKind().(type) {
-	case *pb.Codec_Fsst_:
-		table, err := parseFSST(kind.Fsst.GetSymbolTable())
-		if err != nil {
-			return err
-		}
-		codec, p.expand, p.expansion = kind.Fsst.GetValues(), table.expand, int64(table.expansion())
-	case *pb.Codec_General_:
-		if p.expand, err = newDecompressor(kind.General.GetCompression()); err != nil {
-			return err
-		}
-		const highRatio = 16
-		codec, p.expansion, p.compressed = kind.General.GetValues(), highRatio, true
+	p.compressed = codec.GetGeneral() != nil
+	if packed := codec.GetVariablePackedStruct(); packed != nil && p.shape.Members != nil {
+		p.expansion, p.compressed = 1, true
+		p.expand, err = newPackedExpander(packed, p.shape)
+	} else {
+		p.expand, p.expansion, err = newStringExpander(codec, p.shape)
 	}
-	if _, err := offsetSize(codec, p.shape); err != nil {
+	if err != nil {
 		return err
 	}
 	if d.GetBitsPerOffset() != 32 && d.GetBitsPerOffset() != 64 {
@@ -113,6 +105,26 @@ func (p *fullZipPage) openStrings(d *pb.FullZipLayout) (err error) {
 	}
 	p.lengthBytes = int(d.GetBitsPerOffset() / 8)
 	return nil
+}
+
+// newStringExpander decodes strings that are stored one by one.
+func newStringExpander(codec *pb.Codec, s *Shape) (expand expander, expansion int64, err error) {
+	expansion, expand = 1, func(dst, src []byte) ([]byte, error) { return append(dst, src...), nil }
+	switch kind := codec.GetKind().(type) {
+	case *pb.Codec_Fsst_:
+		table, err := parseFSST(kind.Fsst.GetSymbolTable())
+		if err != nil {
+			return nil, 0, err
+		}
+		codec, expand, expansion = kind.Fsst.GetValues(), table.expand, int64(table.expansion())
+	case *pb.Codec_General_:
+		if expand, err = newDecompressor(kind.General.GetCompression()); err != nil {
+			return nil, 0, err
+		}
+		codec, expansion = kind.General.GetValues(), highRatio
+	}
+	_, err = offsetSize(codec, s)
+	return expand, expansion, err
 }
 
 // rowOffset returns where a row begins among the entries.
@@ -240,6 +252,9 @@ func (e *Encoder) encodeFullZip(s *Shape, b *Batch, levels pageLevels) EncodedPa
 	var f *flat
 	if s.Kind == Variable {
 		d.Values, d.Width = variableCodec(s), &pb.FullZipLayout_BitsPerOffset{BitsPerOffset: uint32(8 * s.OffsetBytes)}
+		if s.Members != nil {
+			d.Values = packedCodec(s)
+		}
 	} else {
 		f = chooseFlat(s, &b.Values)
 		d.Values, d.Width = f.codec(), &pb.FullZipLayout_BitsPerValue{BitsPerValue: uint32(8 * f.valueBytes())}

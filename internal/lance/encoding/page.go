@@ -85,9 +85,13 @@ func OpenPage(description *pb.PageLayout, s *Shape, rows int64, buffers []Buffer
 		open = func(info pageInfo) (layout, error) { return openFullZip(info, d.FullZip) }
 	case *pb.PageLayout_Constant:
 		layers, page.valueless = d.Constant.GetLayers(), !hasConstant(d.Constant, buffers)
+		if s.Members != nil && !page.valueless {
+			return nil, fault.Unsupportedf("a constant packed struct")
+		}
 		open = func(info pageInfo) (layout, error) { return openConstant(info, d.Constant) }
 	case *pb.PageLayout_Blob:
-		return nil, fault.Unsupportedf("the blob layout")
+		layers = d.Blob.GetLayers()
+		open = func(info pageInfo) (layout, error) { return openOldBlobs(info, d.Blob) }
 	case *pb.PageLayout_Sparse:
 		return nil, fault.Unsupportedf("the sparse layout")
 	default:
@@ -179,6 +183,12 @@ func (e *Encoder) encodePage(s *Shape, b *Batch) (EncodedPage, error) {
 		return encodeValueless(s, b, levels), nil
 	}
 	zippable := s.Kind != Bool && s.KeyBytes == 0 && !levels.misreadWhenZipped(s)
+	if s.Members != nil && !zippable {
+		return EncodedPage{}, errChunkOverflow // no mini-block holds one
+	}
+	if s.Members != nil {
+		return e.encodeFullZip(s, b, levels), nil
+	}
 	if !zippable || longestValue(s, &b.Values) < minZippedBytes {
 		page, err := e.encodeMiniBlock(s, b, levels)
 		if err == nil || !zippable {

@@ -20,7 +20,7 @@ func offsetSize(codec *pb.Codec, s *Shape) (int, error) {
 		return 0, refuse(codec)
 	case variable.GetCompression() != nil:
 		return 0, fault.Unsupportedf("buffer compression inside the variable encoding")
-	case s.Kind != Variable:
+	case s.Kind != Variable || s.Members != nil:
 		return 0, fault.Corruptf("byte strings in a column of fixed width")
 	}
 	bits, err := flatBits(variable.GetOffsets())

@@ -200,6 +200,9 @@ func nullData(t arrow.DataType, length int) arrow.ArrayData {
 }
 
 func leafData(n *node, s *structure, v *encoding.Values) (arrow.ArrayData, error) {
+	if n.members != nil {
+		return packedData(n, s, v)
+	}
 	switch n.shape.Kind {
 	case encoding.Null:
 		return nullData(n.dataType, s.length), nil
@@ -214,6 +217,17 @@ func leafData(n *node, s *structure, v *encoding.Values) (arrow.ArrayData, error
 		return newData(n.dataType, s, [][]byte{s.validity, offsets, v.Data}), nil
 	}
 	return fixedData(n.dataType, s, v.Data, v.ItemNulls), nil
+}
+
+// packedData gives the members their struct's nulls, as they have none of their own.
+func packedData(n *node, s *structure, rows *encoding.Values) (_ arrow.ArrayData, err error) {
+	members := make([]arrow.ArrayData, len(n.members))
+	for i, values := range encoding.Unpack(n.shape, rows) {
+		if members[i], err = leafData(n.members[i], s, &values); err != nil {
+			return nil, err
+		}
+	}
+	return newData(n.dataType, s, [][]byte{s.validity}, members...), nil
 }
 
 // fixedData builds scalars, or vectors with a mask of null items for each depth.

@@ -27,7 +27,7 @@ var censusScript string
 
 var (
 	censusSets = []string{"one", "small", "medium", "large"}
-	versions   = []file.Version{file.V21, file.V22}
+	versions   = []file.Version{file.V20, file.V21, file.V22}
 	judges     = []struct {
 		name    string
 		version judge.Version
@@ -41,10 +41,9 @@ func TestCensus(t *testing.T) {
 	judge.Run(t, judge.LanceDB40, censusScript, "source", dir)
 	sets := map[string]arrow.RecordBatch{}
 	for _, set := range censusSets {
-		reader := must(ipc.NewMappedFileReader(must(os.ReadFile(filepath.Join(dir, set+".arrow")))))
-		sets[set] = must(reader.RecordBatchAt(0))
+		sets[set] = readArrow(filepath.Join(dir, set+".arrow"))
 		for _, version := range versions {
-			writeOurs(t, filepath.Join(dir, fmt.Sprintf("%s-%s", set, version)), sets[set], version)
+			writeOurs(t, filepath.Join(dir, fmt.Sprintf("%s-%s", set, version)), storable(sets[set], version), version)
 		}
 	}
 	for _, j := range judges {
@@ -55,7 +54,7 @@ func TestCensus(t *testing.T) {
 				for _, version := range versions {
 					table := fmt.Sprintf("%s-%s-%s.lance", set, version, j.name)
 					data := must(os.ReadFile(must(filepath.Glob(filepath.Join(dir, table, "data", "*")))[0]))
-					t.Run(table, func(t *testing.T) { checkFile(t, data, version, want) })
+					t.Run(table, func(t *testing.T) { checkFile(t, data, version, storable(want, version)) })
 				}
 			}
 		})
@@ -72,6 +71,22 @@ func TestCensus(t *testing.T) {
 			checkFile(t, must(os.ReadFile(filepath.Join(dir, set+"-2.2.ours"))), file.V22, want)
 		}
 	})
+	t.Run("opt-in encodings", func(t *testing.T) {
+		judge.Run(t, judge.LanceDB40, censusScript, "tune", dir)
+		for _, version := range versions {
+			paths := must(filepath.Glob(filepath.Join(dir, fmt.Sprintf("*-%s.tuned", version))))
+			if len(paths) == 0 {
+				t.Errorf("no files of format %s", version)
+			}
+			for _, path := range paths {
+				t.Run(filepath.Base(path), func(t *testing.T) {
+					data := must(os.ReadFile(path))
+					checkFile(t, data, version, readArrow(strings.TrimSuffix(path, ".tuned")+".arrow"))
+					damage(t, data)
+				})
+			}
+		}
+	})
 	t.Run("damage", func(t *testing.T) {
 		damaged := t.TempDir()
 		for _, set := range censusSets {
@@ -83,9 +98,27 @@ func TestCensus(t *testing.T) {
 		}
 		judge.Run(t, judge.LanceDB40, censusScript, "write", damaged, "pylance")
 		for _, path := range must(filepath.Glob(filepath.Join(damaged, "[sm]*.lance", "data", "*"))) {
-			checkDamage(t, must(os.ReadFile(path)))
+			if refused := damage(t, must(os.ReadFile(path))); refused < 1000 {
+				t.Errorf("only %d changes of %s were noticed", refused, path)
+			}
 		}
 	})
+}
+
+func readArrow(path string) arrow.RecordBatch {
+	return must(must(ipc.NewMappedFileReader(must(os.ReadFile(path)))).RecordBatchAt(0))
+}
+
+// storable leaves out the columns with null structs, which format 2.0 cannot store.
+func storable(record arrow.RecordBatch, version file.Version) arrow.RecordBatch {
+	var fields []arrow.Field
+	var columns []arrow.Array
+	for i, f := range record.Schema().Fields() {
+		if version != file.V20 || !strings.Contains(f.Name, "struct") || strings.HasPrefix(f.Name, "valid_") {
+			fields, columns = append(fields, f), append(columns, record.Column(i))
+		}
+	}
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, record.NumRows())
 }
 
 // writeOurs appends slices of random lengths, one column after another.
@@ -126,7 +159,7 @@ func checkColumn(r *file.Reader, field *schema.Field, want arrow.Array) error {
 	if err != nil {
 		return err
 	}
-	nulls, flat := cursor.Nulls(), len(field.Children) == 0
+	nulls, flat := cursor.Nulls(), len(field.Children) == 0 && r.Version() != file.V20
 	if nulls == file.NoNulls && want.NullN() > 0 || nulls == file.AllNull && want.NullN() < want.Len() ||
 		flat && nulls == file.MaybeNull && (want.NullN() == 0 || want.NullN() == want.Len()) {
 		return fmt.Errorf("null state %d with %d nulls", nulls, want.NullN())
@@ -167,11 +200,11 @@ func (s *spy) ReadAt(p []byte, offset int64) (int, error) {
 	return bytes.NewReader(s.data).ReadAt(p, offset)
 }
 
-// checkDamage changes, for each field, bytes that reading it depends on.
-func checkDamage(t *testing.T, data []byte) {
+// damage changes, for each field, bytes that reading it depends on.
+func damage(t *testing.T, data []byte) (refused int) {
 	t.Helper()
 	random, source := rand.New(rand.NewPCG(5, 6)), &spy{data: data}
-	r, refused := must(file.Open(source, int64(len(data)))), 0
+	r := must(file.Open(source, int64(len(data))))
 	locate, opening := locator(r), source.reads
 	for _, field := range r.Fields() {
 		read := func() error { return readAndValidate(field, r.Rows(), locate) }
@@ -191,9 +224,7 @@ func checkDamage(t *testing.T, data []byte) {
 			return readAndValidate(r.Fields()[len(r.Fields())-1], r.Rows(), locator(r))
 		})
 	}
-	if refused < 1000 {
-		t.Errorf("only %d changes were noticed", refused)
-	}
+	return refused
 }
 
 // mutate runs read with one byte changed, and counts a refusal.
@@ -242,23 +273,13 @@ func open(data []byte) (*file.Reader, error) {
 
 // locator finds leaves by the files' own schemas.
 func locator(readers ...*file.Reader) func(int32) (file.Column, bool) {
-	columns := map[int32]file.Column{}
-	for _, r := range readers {
-		index := 0
-		var visit func([]*schema.Field)
-		visit = func(fields []*schema.Field) {
-			for _, field := range fields {
-				if visit(field.Children); len(field.Children) == 0 {
-					columns[field.ID] = file.Column{File: r, Index: index}
-					index++
-				}
+	return func(id int32) (file.Column, bool) {
+		for _, r := range readers {
+			if column, ok := r.Locate(id); ok {
+				return column, true
 			}
 		}
-		visit(r.Fields())
-	}
-	return func(id int32) (file.Column, bool) {
-		column, ok := columns[id]
-		return column, ok
+		return file.Column{}, false
 	}
 }
 

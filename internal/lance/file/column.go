@@ -13,6 +13,7 @@ type columnReader struct {
 	shape   *encoding.Shape
 	pages   []*encoding.Page
 	starts  []int64 // the first row of each page, then the row count
+	items   int64   // of all its lists, if it is a list's column in format 2.0
 	current int     // the only page that may hold memory
 	// The string bytes and rows of the last read size the next one.
 	lastBytes, lastRows int
@@ -39,6 +40,17 @@ func (c *columnReader) read(start int64, n int) (*encoding.Batch, error) {
 	c.lastBytes, c.lastRows = len(batch.Data), n
 	return batch, nil
 }
+
+// rowBytes estimates the decoded size of a row in the heaviest page.
+func (c *columnReader) rowBytes() int64 {
+	heaviest := blankBytes(c.shape)
+	for _, page := range c.pages {
+		heaviest = max(heaviest, page.RowBytes())
+	}
+	return heaviest
+}
+
+func blankBytes(s *encoding.Shape) int64 { return int64(max(1, s.ValueBytes(), s.OffsetBytes)) }
 
 func (c *columnReader) reserve(rows int) *encoding.Batch {
 	batch, size := &encoding.Batch{}, rows*c.shape.ValueBytes()

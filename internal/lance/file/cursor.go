@@ -2,11 +2,12 @@ package file
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"lancekeeper/internal/lance/encoding"
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/schema"
 )
@@ -33,7 +34,8 @@ type Cursor struct {
 	root     *node
 	rows     int64
 	columns  map[*node]*columnReader // the leaves that some file holds
-	rowBytes int64                   // 0 until asked for
+	is20     bool
+	rowBytes int64 // 0 until asked for
 }
 
 // NewCursor prepares to read a field, whose struct children may be pruned,
@@ -45,7 +47,15 @@ func NewCursor(field *schema.Field, rows int64, locate func(id int32) (Column, b
 		return nil, err
 	}
 	c := &Cursor{root: root, rows: rows, columns: map[*node]*columnReader{}}
-	if err := c.open(root, locate); err != nil {
+	if c.is20, err = root.isIn20(locate); err != nil {
+		return nil, err
+	}
+	if c.is20 {
+		err = c.open20(root, rows, locate)
+	} else {
+		err = c.open(root, locate)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -60,7 +70,7 @@ func (c *Cursor) open(n *node, locate func(id int32) (Column, bool)) (err error)
 	case column.File.rows != c.rows:
 		return fault.Corruptf("field %q has %d rows in a fragment of %d", n.field.Name, column.File.rows, c.rows)
 	default:
-		if c.columns[n], err = column.File.openColumn(column.Index, n.shape); err != nil {
+		if c.columns[n], err = column.File.openColumn(column.Index, n.shape, c.rows); err != nil {
 			return fmt.Errorf("field %q: %w", n.field.Name, err)
 		}
 	}
@@ -77,6 +87,13 @@ func (c *Cursor) open(n *node, locate func(id int32) (Column, bool)) (err error)
 func (c *Cursor) Read(start int64, n int) (arrow.Array, error) {
 	if start < 0 || n < 0 || int64(n) > c.rows-start {
 		return nil, fmt.Errorf("%d rows from %d lie outside a fragment of %d", n, start, c.rows)
+	}
+	if c.is20 {
+		data, err := c.read20(c.root, start, n)
+		if err != nil {
+			return nil, err
+		}
+		return array.MakeFromData(data), nil
 	}
 	leaves := make(assembly, len(c.columns))
 	for _, leaf := range c.root.leaves() {
@@ -102,8 +119,15 @@ func (c *Cursor) Read(start int64, n int) (arrow.Array, error) {
 
 // Nulls tells from page metadata alone whether top-level values are null.
 func (c *Cursor) Nulls() NullState {
+	if c.is20 {
+		return c.nulls20()
+	}
+	return nullsOf(slices.Collect(maps.Values(c.columns))...)
+}
+
+func nullsOf(columns ...*columnReader) NullState {
 	none, all := true, true
-	for _, column := range c.columns {
+	for _, column := range columns {
 		for _, page := range column.pages {
 			none, all = none && page.NoNullRows(), all && page.OnlyNullRows()
 		}
@@ -124,16 +148,16 @@ func (c *Cursor) RowBytes() int64 {
 	if c.rowBytes > 0 {
 		return c.rowBytes
 	}
+	if c.is20 {
+		c.rowBytes = c.rowBytes20(c.root)
+		return c.rowBytes
+	}
 	for _, leaf := range c.root.leaves() {
-		heaviest := int64(max(1, leaf.shape.ValueBytes(), leaf.shape.OffsetBytes))
-		var pages []*encoding.Page
 		if column := c.columns[leaf]; column != nil {
-			pages = column.pages
+			c.rowBytes += column.rowBytes()
+		} else {
+			c.rowBytes += blankBytes(leaf.shape)
 		}
-		for _, page := range pages {
-			heaviest = max(heaviest, page.RowBytes())
-		}
-		c.rowBytes += heaviest
 	}
 	return c.rowBytes
 }

@@ -113,7 +113,7 @@ func TestRefusalsAreNamedAndIOErrorsAreNotRefusals(t *testing.T) {
 		"2.3":      err,
 		"struct:2": file.CanRead(&schema.Field{LogicalType: "fixed_size_list:struct:2"}),
 		"blob":     file.CanRead(&schema.Field{LogicalType: "large_binary", Metadata: map[string]string{"lance-encoding:blob": "true"}}),
-		"packed":   file.CanRead(&schema.Field{LogicalType: "struct", Metadata: map[string]string{"packed": "true"}}),
+		"packed":   file.CanWrite(&schema.Field{LogicalType: "struct", Metadata: map[string]string{"packed": "true"}, Children: []*schema.Field{intField}}, file.V22),
 	} {
 		if !errors.Is(err, fault.ErrUnsupported) || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: got %v", name, err)

@@ -2,7 +2,6 @@ package file
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -25,6 +24,7 @@ type node struct {
 	field    *schema.Field
 	dataType arrow.DataType
 	children []*node
+	members  []*node         // of a packed struct, which is a leaf
 	shape    *encoding.Shape // for a leaf
 }
 
@@ -53,6 +53,9 @@ func planWrite(field *schema.Field, v Version) (*node, error) {
 		return nil, fault.Unsupportedf("field %q holds a map, which needs file format 2.2", field.Name)
 	}
 	for _, leaf := range root.leaves() {
+		if leaf.members != nil {
+			return nil, fault.Unsupportedf("field %q is a packed struct, which we only read", leaf.field.Name)
+		}
 		if leaf.shape.KeyBytes > 0 && leaf.shape.Kind != encoding.Variable && leaf.shape.Kind != encoding.Fixed {
 			return nil, fault.Unsupportedf("field %q is a dictionary of %s", leaf.field.Name, leaf.dataType)
 		}
@@ -72,8 +75,11 @@ func plan(field *schema.Field) (*node, error) {
 }
 
 func planNode(field *schema.Field, dataType arrow.DataType, outer []encoding.Layer) (_ *node, err error) {
-	if form := specialForm(field); form != "" {
-		return nil, fault.Unsupportedf("field %q is %s", field.Name, form)
+	if field.IsBlob() {
+		return nil, fault.Unsupportedf("field %q is a blob", field.Name)
+	}
+	if field.IsStruct() && len(field.Children) == 0 {
+		return nil, fault.Unsupportedf("field %q is a struct without fields", field.Name)
 	}
 	n := &node{field: field, dataType: dataType}
 	layers := slices.Concat([]encoding.Layer{{List: field.IsList(), Nullable: field.Nullable}}, outer)
@@ -88,24 +94,24 @@ func planNode(field *schema.Field, dataType arrow.DataType, outer []encoding.Lay
 		}
 		n.children = append(n.children, planned)
 	}
-	return n, nil
+	if field.IsPacked() {
+		n.children, n.members = nil, n.children
+		n.shape, err = packedShape(n, layers)
+	}
+	return n, err
 }
 
-// specialForm names a field that is not stored as a plain column for each leaf.
-func specialForm(field *schema.Field) string {
-	isSet := func(key string) bool {
-		value, ok := field.Metadata[key]
-		return ok && !strings.EqualFold(value, "false")
+// packedShape is that of a struct whose members share its column.
+func packedShape(n *node, layers []encoding.Layer) (*encoding.Shape, error) {
+	s := &encoding.Shape{Kind: encoding.Variable, OffsetBytes: 8, Layers: layers}
+	for _, member := range n.members {
+		if member.shape == nil || member.members != nil || member.shape.KeyBytes > 0 ||
+			member.shape.Kind == encoding.Bool || member.shape.Kind == encoding.Null {
+			return nil, fault.Unsupportedf("field %q is a packed struct with a member of type %s", n.field.Name, member.dataType)
+		}
+		s.Members = append(s.Members, member.shape.ValueBytes())
 	}
-	switch {
-	case field.LogicalType == "blob", isSet("lance-encoding:blob"), field.Metadata["ARROW:extension:name"] == "lance.blob.v2":
-		return "a blob"
-	case field.IsStruct() && (isSet("packed") || isSet("lance-encoding:packed")):
-		return "a packed struct"
-	case field.IsStruct() && len(field.Children) == 0:
-		return "a struct without fields"
-	}
-	return ""
+	return s, nil
 }
 
 func leafShape(field *schema.Field, dataType arrow.DataType, layers []encoding.Layer) (*encoding.Shape, error) {

@@ -60,6 +60,9 @@ func Open(r io.ReaderAt, size int64) (*Reader, error) {
 		source: &tailCache{r, start, tail}, size: size,
 		version: Version{uint32(le.Uint16(footer[32:])), uint32(le.Uint16(footer[34:]))},
 	}
+	if f.version == footer20 {
+		f.version = V20
+	}
 	if err := f.version.check(); err != nil {
 		return nil, err
 	}
@@ -104,22 +107,23 @@ func (r *Reader) Fields() []*schema.Field { return r.fields }
 // Metadata returns the metadata of the file's schema, which the caller must not change.
 func (r *Reader) Metadata() map[string]string { return r.metadata }
 
-// Locate returns the column of a field by the file's own schema, in which each
-// leaf, blob and packed struct takes one.
+// Locate returns the column of a field by the file's own schema.
 func (r *Reader) Locate(id int32) (Column, bool) {
 	index := 0
 	var search func(fields []*schema.Field) bool
 	search = func(fields []*schema.Field) bool {
 		for _, f := range fields {
-			switch {
-			case len(f.Children) > 0 && specialForm(f) == "":
-				if search(f.Children) {
+			if f.ID < 0 { // a member of a blob's descriptor
+				continue
+			}
+			if f.IsLeaf() || r.version == V20 {
+				if f.ID == id {
 					return true
 				}
-			case f.ID == id:
-				return true
-			default:
 				index++
+			}
+			if !f.IsLeaf() && search(f.Children) {
+				return true
 			}
 		}
 		return false
@@ -158,7 +162,7 @@ func (r *Reader) read(offset, size uint64) ([]byte, error) {
 
 // openColumn checks the description of every page, so that a column that we
 // cannot read is refused before any work is done on it.
-func (r *Reader) openColumn(index int, shape *encoding.Shape) (*columnReader, error) {
+func (r *Reader) openColumn(index int, shape *encoding.Shape, want int64) (*columnReader, error) {
 	src, err := r.readEntry(r.columnTable, "column", index)
 	if err != nil {
 		return nil, err
@@ -173,27 +177,32 @@ func (r *Reader) openColumn(index int, shape *encoding.Shape) (*columnReader, er
 		if p.GetLength() == 0 {
 			continue
 		}
-		page, err := r.openPage(p, shape)
+		page, err := r.openPage(p, column)
 		if err != nil {
 			return nil, fmt.Errorf("page %d: %w", i, err)
 		}
 		rows += int64(p.GetLength())
 		column.pages, column.starts = append(column.pages, page), append(column.starts, rows)
 	}
-	if rows != r.rows {
-		return nil, fault.Corruptf("column %d has %d rows in a file of %d", index, rows, r.rows)
+	if rows != want {
+		return nil, fault.Corruptf("column %d has %d rows, not %d", index, rows, want)
 	}
 	return column, nil
 }
 
-func (r *Reader) openPage(p *pb.Page, shape *encoding.Shape) (_ *encoding.Page, err error) {
+func (r *Reader) openPage(p *pb.Page, column *columnReader) (_ *encoding.Page, err error) {
 	if p.GetEncoding().GetIndirect() != nil {
 		return nil, fault.Unsupportedf("a page description stored out of line")
 	}
 	var wrapper pb.Any
 	var layout pb.PageLayout
+	var array pb.ArrayEncoding
+	url, description := pageLayoutURL, proto.Message(&layout)
+	if r.version == V20 {
+		url, description = arrayEncodingURL, &array
+	}
 	if proto.Unmarshal(p.GetEncoding().GetDirect().GetEncoding(), &wrapper) != nil ||
-		wrapper.GetTypeUrl() != pageLayoutURL || proto.Unmarshal(wrapper.GetValue(), &layout) != nil ||
+		wrapper.GetTypeUrl() != url || proto.Unmarshal(wrapper.GetValue(), description) != nil ||
 		len(p.GetBufferOffsets()) != len(p.GetBufferSizes()) {
 		return nil, fault.Corruptf("the page's description is malformed")
 	}
@@ -203,5 +212,10 @@ func (r *Reader) openPage(p *pb.Page, shape *encoding.Shape) (_ *encoding.Page, 
 			return nil, err
 		}
 	}
-	return encoding.OpenPage(&layout, shape, int64(p.GetLength()), buffers)
+	if r.version == V20 {
+		earlierItems := column.items
+		column.items += int64(array.GetList().GetItems())
+		return encoding.OpenArrayPage(&array, column.shape, int64(p.GetLength()), buffers, uint64(earlierItems))
+	}
+	return encoding.OpenPage(&layout, column.shape, int64(p.GetLength()), buffers)
 }

@@ -1,4 +1,4 @@
-// Package file reads and writes Lance data files of formats 2.1 and 2.2.
+// Package file reads and writes Lance data files of formats 2.0 to 2.2.
 //
 //	| page buffers and global buffers, each starting on a multiple of 64 |
 //	| column metadata, a message a column                                |
@@ -8,7 +8,7 @@
 //	|   each; major, minor: u16 each; "LANC"                             |
 //
 // Global buffer 0 holds the schema and the row count. There is a column for
-// each leaf of the schema.
+// each leaf of the schema, and in 2.0 for every other field too.
 //
 // Arrays live on the Go heap: nobody needs to retain or release them.
 package file
@@ -27,6 +27,7 @@ const (
 	bufferAlignment = 64
 
 	pageLayoutURL     = "/lance.encodings21.PageLayout"
+	arrayEncodingURL  = "/lance.encodings.ArrayEncoding"
 	columnEncodingURL = "/lance.encodings.ColumnEncoding"
 )
 
@@ -37,23 +38,22 @@ type Version struct{ Major, Minor uint32 }
 
 // The versions that can be read and written.
 var (
+	V20 = Version{2, 0}
 	V21 = Version{2, 1}
 	V22 = Version{2, 2}
 )
 
-// V20 can only be named: a table of it is left alone until a column needs us.
-var V20 = Version{2, 0}
+// footer20 is what the footer of a 2.0 file says.
+var footer20 = Version{0, 3}
 
 func (v Version) String() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
 
 func (v Version) check() error {
 	switch v {
-	case V21, V22:
+	case V20, V21, V22:
 		return nil
-	case Version{0, 3}: // as the footer of a 2.0 file has it
-		v = V20
 	case Version{0, 2}:
 		v = Version{0, 1}
 	}
-	return fault.Unsupportedf("file format %s; copy the table with data_storage_version 2.1 or 2.2", v)
+	return fault.Unsupportedf("file format %s", v)
 }

@@ -99,7 +99,11 @@ func (w *Writer) AddColumn(field *schema.Field) (*ColumnWriter, error) {
 		}
 	}
 	c := &ColumnWriter{file: w, root: root, stepRows: 1}
-	c.addLeaves(root, nil)
+	if w.version == V20 {
+		c.addColumns20(root)
+	} else {
+		c.addLeaves(root, nil)
+	}
 	w.columns = append(w.columns, c)
 	return c, nil
 }
@@ -107,13 +111,17 @@ func (w *Writer) AddColumn(field *schema.Field) (*ColumnWriter, error) {
 func (c *ColumnWriter) addLeaves(n *node, outer []*node) {
 	path := slices.Concat([]*node{n}, outer)
 	if n.shape != nil {
-		c.leaves = append(c.leaves, &leafWriter{shredder: shredder{
-			shape: n.shape, nodes: path, arrays: make([]arrow.Array, len(path)), batch: batches.Get().(*encoding.Batch),
-		}})
+		c.addLeaf(n.shape, path)
 	}
 	for _, child := range n.children {
 		c.addLeaves(child, path)
 	}
+}
+
+func (c *ColumnWriter) addLeaf(shape *encoding.Shape, path []*node) {
+	c.leaves = append(c.leaves, &leafWriter{shredder: shredder{
+		shape: shape, nodes: path, arrays: make([]arrow.Array, len(path)), batch: batches.Get().(*encoding.Batch),
+	}})
 }
 
 // Append adds rows, and keeps no reference to a. Its type may differ from the
@@ -129,6 +137,12 @@ func (c *ColumnWriter) append(a arrow.Array) error {
 	if !arrays.SameType(c.root.dataType, a.DataType()) {
 		return fmt.Errorf("values of type %s for field %q of type %s", a.DataType(), c.root.field.Name, c.root.dataType)
 	}
+	c.rows += int64(a.Len())
+	c.file.observe(c.root.field.Name, a)
+	if c.file.version == V20 {
+		_, err := c.append20(c.root, 0, a, 0, a.Len())
+		return err
+	}
 	for _, leaf := range c.leaves {
 		leaf.bind(a)
 		defer clear(leaf.arrays)
@@ -141,49 +155,57 @@ func (c *ColumnWriter) append(a arrow.Array) error {
 				return err
 			}
 			added = max(added, leaf.batch.Bytes()-before)
-			if leaf.batch.Bytes() >= pageBytes {
-				if err := c.file.flush(leaf); err != nil {
-					return err
-				}
+			if err := c.flushIfFull(leaf); err != nil {
+				return err
 			}
 		}
 		c.stepRows = max(1, min((to-from)*stepBytes/added, 8*c.stepRows, maxStepRows))
 		from = to
 	}
-	c.rows += int64(a.Len())
-	c.file.observe(c.root.field.Name, a)
 	return nil
 }
 
+func (c *ColumnWriter) flushIfFull(leaf *leafWriter) error {
+	if leaf.batch.Bytes() < pageBytes {
+		return nil
+	}
+	return c.file.flush(leaf)
+}
+
 func (w *Writer) flush(leaf *leafWriter) error {
-	if leaf.batch.Entries == 0 {
+	// Lance looks at the first page of a struct's column even if it has no rows.
+	if leaf.batch.Entries == 0 && leaf.shape != nil {
 		return nil
 	}
 	defer leaf.batch.Reset()
 	if err := leaf.checkKeysSuffice(); err != nil {
 		return err
 	}
+	if w.version == V20 {
+		return w.flush20(leaf)
+	}
 	encoder := encoders.Get().(*encoding.Encoder)
 	defer encoders.Put(encoder)
 	encoder.LargeChunks = w.version == V22
 	return encoder.Encode(leaf.shape, leaf.batch, func(encoded encoding.EncodedPage) error {
-		page := &pb.Page{
-			Length: uint64(encoded.Rows), Priority: leaf.rows,
-			Encoding: w.directEncoding(pageLayoutURL, w.marshal(encoded.Layout)),
-		}
-		for _, buffer := range encoded.Buffers {
-			page.BufferOffsets = append(page.BufferOffsets, w.writeAligned(buffer))
-			page.BufferSizes = append(page.BufferSizes, uint64(len(buffer)))
-		}
-		leaf.pages, leaf.rows = append(leaf.pages, page), leaf.rows+page.GetLength()
-		return w.err
+		return w.addPage(leaf, encoded.Rows, w.directEncoding(pageLayoutURL, w.marshal(encoded.Layout)), encoded.Buffers)
 	})
+}
+
+func (w *Writer) addPage(leaf *leafWriter, rows int64, description *pb.Encoding, buffers [][]byte) error {
+	page := &pb.Page{Length: uint64(rows), Priority: leaf.rows, Encoding: description}
+	for _, buffer := range buffers {
+		page.BufferOffsets = append(page.BufferOffsets, w.writeAligned(buffer))
+		page.BufferSizes = append(page.BufferSizes, uint64(len(buffer)))
+	}
+	leaf.pages, leaf.rows = append(leaf.pages, page), leaf.rows+page.GetLength()
+	return w.err
 }
 
 // checkKeysSuffice counts over all pages, as Lance merges the dictionaries of
 // those that one batch spans, and fails if its keys cannot number the result.
 func (leaf *leafWriter) checkKeysSuffice() error {
-	if leaf.shape.KeyBytes == 0 || leaf.shape.KeyBytes > 2 {
+	if leaf.shape == nil || leaf.shape.KeyBytes == 0 || leaf.shape.KeyBytes > 2 {
 		return nil
 	}
 	if leaf.distinct == nil {
@@ -277,8 +299,12 @@ func (w *Writer) trailer(leaves []*leafWriter) []byte {
 	out = le.AppendUint64(out, columnTableStart+uint64(len(columnTable)))
 	out = le.AppendUint32(out, uint32(len(w.globals)/tableEntryBytes))
 	out = le.AppendUint32(out, uint32(len(leaves)))
-	out = le.AppendUint16(out, uint16(w.version.Major))
-	out = le.AppendUint16(out, uint16(w.version.Minor))
+	version := w.version
+	if version == V20 {
+		version = footer20
+	}
+	out = le.AppendUint16(out, uint16(version.Major))
+	out = le.AppendUint16(out, uint16(version.Minor))
 	return append(out, magic...)
 }
 

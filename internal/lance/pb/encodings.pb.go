@@ -129,7 +129,7 @@ func (x Compression_Scheme) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Compression_Scheme.Descriptor instead.
 func (Compression_Scheme) EnumDescriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{5, 0}
+	return file_encodings_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // PageLayout describes a page of a 2.1 or 2.2 file.
@@ -211,7 +211,7 @@ func (x *PageLayout) GetFullZip() *FullZipLayout {
 	return nil
 }
 
-func (x *PageLayout) GetBlob() *Unread {
+func (x *PageLayout) GetBlob() *BlobLayout {
 	if x != nil {
 		if x, ok := x.Layout.(*PageLayout_Blob); ok {
 			return x.Blob
@@ -246,7 +246,7 @@ type PageLayout_FullZip struct {
 }
 
 type PageLayout_Blob struct {
-	Blob *Unread `protobuf:"bytes,4,opt,name=blob,proto3,oneof"`
+	Blob *BlobLayout `protobuf:"bytes,4,opt,name=blob,proto3,oneof"`
 }
 
 type PageLayout_Sparse struct {
@@ -630,6 +630,58 @@ func (x *ConstantLayout) GetDefValues() uint64 {
 	return 0
 }
 
+type BlobLayout struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Descriptions  *PageLayout            `protobuf:"bytes,1,opt,name=descriptions,proto3" json:"descriptions,omitempty"`
+	Layers        []Layer                `protobuf:"varint,2,rep,packed,name=layers,proto3,enum=lancekeeper.lance.Layer" json:"layers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlobLayout) Reset() {
+	*x = BlobLayout{}
+	mi := &file_encodings_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlobLayout) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlobLayout) ProtoMessage() {}
+
+func (x *BlobLayout) ProtoReflect() protoreflect.Message {
+	mi := &file_encodings_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlobLayout.ProtoReflect.Descriptor instead.
+func (*BlobLayout) Descriptor() ([]byte, []int) {
+	return file_encodings_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *BlobLayout) GetDescriptions() *PageLayout {
+	if x != nil {
+		return x.Descriptions
+	}
+	return nil
+}
+
+func (x *BlobLayout) GetLayers() []Layer {
+	if x != nil {
+		return x.Layers
+	}
+	return nil
+}
+
 type Compression struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Scheme        Compression_Scheme     `protobuf:"varint,1,opt,name=scheme,proto3,enum=lancekeeper.lance.Compression_Scheme" json:"scheme,omitempty"`
@@ -640,7 +692,7 @@ type Compression struct {
 
 func (x *Compression) Reset() {
 	*x = Compression{}
-	mi := &file_encodings_proto_msgTypes[5]
+	mi := &file_encodings_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -652,7 +704,7 @@ func (x *Compression) String() string {
 func (*Compression) ProtoMessage() {}
 
 func (x *Compression) ProtoReflect() protoreflect.Message {
-	mi := &file_encodings_proto_msgTypes[5]
+	mi := &file_encodings_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -665,7 +717,7 @@ func (x *Compression) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compression.ProtoReflect.Descriptor instead.
 func (*Compression) Descriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{5}
+	return file_encodings_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Compression) GetScheme() Compression_Scheme {
@@ -698,8 +750,8 @@ type Codec struct {
 	//	*Codec_ByteStreamSplit_
 	//	*Codec_General_
 	//	*Codec_FixedSizeList_
-	//	*Codec_PackedStruct
-	//	*Codec_VariablePackedStruct
+	//	*Codec_PackedStruct_
+	//	*Codec_VariablePackedStruct_
 	Kind          isCodec_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -707,7 +759,7 @@ type Codec struct {
 
 func (x *Codec) Reset() {
 	*x = Codec{}
-	mi := &file_encodings_proto_msgTypes[6]
+	mi := &file_encodings_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +771,7 @@ func (x *Codec) String() string {
 func (*Codec) ProtoMessage() {}
 
 func (x *Codec) ProtoReflect() protoreflect.Message {
-	mi := &file_encodings_proto_msgTypes[6]
+	mi := &file_encodings_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +784,7 @@ func (x *Codec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codec.ProtoReflect.Descriptor instead.
 func (*Codec) Descriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{6}
+	return file_encodings_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Codec) GetKind() isCodec_Kind {
@@ -841,18 +893,18 @@ func (x *Codec) GetFixedSizeList() *Codec_FixedSizeList {
 	return nil
 }
 
-func (x *Codec) GetPackedStruct() *Unread {
+func (x *Codec) GetPackedStruct() *Codec_PackedStruct {
 	if x != nil {
-		if x, ok := x.Kind.(*Codec_PackedStruct); ok {
+		if x, ok := x.Kind.(*Codec_PackedStruct_); ok {
 			return x.PackedStruct
 		}
 	}
 	return nil
 }
 
-func (x *Codec) GetVariablePackedStruct() *Unread {
+func (x *Codec) GetVariablePackedStruct() *Codec_VariablePackedStruct {
 	if x != nil {
-		if x, ok := x.Kind.(*Codec_VariablePackedStruct); ok {
+		if x, ok := x.Kind.(*Codec_VariablePackedStruct_); ok {
 			return x.VariablePackedStruct
 		}
 	}
@@ -907,12 +959,12 @@ type Codec_FixedSizeList_ struct {
 	FixedSizeList *Codec_FixedSizeList `protobuf:"bytes,11,opt,name=fixed_size_list,json=fixedSizeList,proto3,oneof"`
 }
 
-type Codec_PackedStruct struct {
-	PackedStruct *Unread `protobuf:"bytes,12,opt,name=packed_struct,json=packedStruct,proto3,oneof"`
+type Codec_PackedStruct_ struct {
+	PackedStruct *Codec_PackedStruct `protobuf:"bytes,12,opt,name=packed_struct,json=packedStruct,proto3,oneof"`
 }
 
-type Codec_VariablePackedStruct struct {
-	VariablePackedStruct *Unread `protobuf:"bytes,13,opt,name=variable_packed_struct,json=variablePackedStruct,proto3,oneof"`
+type Codec_VariablePackedStruct_ struct {
+	VariablePackedStruct *Codec_VariablePackedStruct `protobuf:"bytes,13,opt,name=variable_packed_struct,json=variablePackedStruct,proto3,oneof"`
 }
 
 func (*Codec_Flat_) isCodec_Kind() {}
@@ -937,9 +989,9 @@ func (*Codec_General_) isCodec_Kind() {}
 
 func (*Codec_FixedSizeList_) isCodec_Kind() {}
 
-func (*Codec_PackedStruct) isCodec_Kind() {}
+func (*Codec_PackedStruct_) isCodec_Kind() {}
 
-func (*Codec_VariablePackedStruct) isCodec_Kind() {}
+func (*Codec_VariablePackedStruct_) isCodec_Kind() {}
 
 type Codec_Flat struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -951,7 +1003,7 @@ type Codec_Flat struct {
 
 func (x *Codec_Flat) Reset() {
 	*x = Codec_Flat{}
-	mi := &file_encodings_proto_msgTypes[7]
+	mi := &file_encodings_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1015,7 @@ func (x *Codec_Flat) String() string {
 func (*Codec_Flat) ProtoMessage() {}
 
 func (x *Codec_Flat) ProtoReflect() protoreflect.Message {
-	mi := &file_encodings_proto_msgTypes[7]
+	mi := &file_encodings_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1028,7 @@ func (x *Codec_Flat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codec_Flat.ProtoReflect.Descriptor instead.
 func (*Codec_Flat) Descriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{6, 0}
+	return file_encodings_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *Codec_Flat) GetBits() uint64 {
@@ -1003,7 +1055,7 @@ type Codec_Variable struct {
 
 func (x *Codec_Variable) Reset() {
 	*x = Codec_Variable{}
-	mi := &file_encodings_proto_msgTypes[8]
+	mi := &file_encodings_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1067,7 @@ func (x *Codec_Variable) String() string {
 func (*Codec_Variable) ProtoMessage() {}
 
 func (x *Codec_Variable) ProtoReflect() protoreflect.Message {
-	mi := &file_encodings_proto_msgTypes[8]
+	mi := &file_encodings_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1080,7 @@ func (x *Codec_Variable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codec_Variable.ProtoReflect.Descriptor instead.
 func (*Codec_Variable) Descriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{6, 1}
+	return file_encodings_proto_rawDescGZIP(), []int{7, 1}
 }
 
 func (x *Codec_Variable) GetOffsets() *Codec {
@@ -1054,7 +1106,7 @@ type Codec_Constant struct {
 
 func (x *Codec_Constant) Reset() {
 	*x = Codec_Constant{}
-	mi := &file_encodings_proto_msgTypes[9]
+	mi := &file_encodings_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1066,7 +1118,7 @@ func (x *Codec_Constant) String() string {
 func (*Codec_Constant) ProtoMessage() {}
 
 func (x *Codec_Constant) ProtoReflect() protoreflect.Message {
-	mi := &file_encodings_proto_msgTypes[9]
+	mi := &file_encodings_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1079,7 +1131,7 @@ func (x *Codec_Constant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codec_Constant.ProtoReflect.Descriptor instead.
 func (*Codec_Constant) Descriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{6, 2}
+	return file_encodings_proto_rawDescGZIP(), []int{7, 2}
 }
 
 func (x *Codec_Constant) GetValue() []byte {
@@ -1099,7 +1151,7 @@ type Codec_OutOfLineBitpacking struct {
 
 func (x *Codec_OutOfLineBitpacking) Reset() {
 	*x = Codec_OutOfLineBitpacking{}
-	mi := &file_encodings_proto_msgTypes[10]
+	mi := &file_encodings_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1111,7 +1163,7 @@ func (x *Codec_OutOfLineBitpacking) String() string {
 func (*Codec_OutOfLineBitpacking) ProtoMessage() {}
 
 func (x *Codec_OutOfLineBitpacking) ProtoReflect() protoreflect.Message {
-	mi := &file_encodings_proto_msgTypes[10]
+	mi := &file_encodings_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1124,7 +1176,7 @@ func (x *Codec_OutOfLineBitpacking) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codec_OutOfLineBitpacking.ProtoReflect.Descriptor instead.
 func (*Codec_OutOfLineBitpacking) Descriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{6, 3}
+	return file_encodings_proto_rawDescGZIP(), []int{7, 3}
 }
 
 func (x *Codec_OutOfLineBitpacking) GetBits() uint64 {
@@ -1151,7 +1203,7 @@ type Codec_InlineBitpacking struct {
 
 func (x *Codec_InlineBitpacking) Reset() {
 	*x = Codec_InlineBitpacking{}
-	mi := &file_encodings_proto_msgTypes[11]
+	mi := &file_encodings_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1215,7 @@ func (x *Codec_InlineBitpacking) String() string {
 func (*Codec_InlineBitpacking) ProtoMessage() {}
 
 func (x *Codec_InlineBitpacking) ProtoReflect() protoreflect.Message {
-	mi := &file_encodings_proto_msgTypes[11]
+	mi := &file_encodings_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1228,7 @@ func (x *Codec_InlineBitpacking) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codec_InlineBitpacking.ProtoReflect.Descriptor instead.
 func (*Codec_InlineBitpacking) Descriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{6, 4}
+	return file_encodings_proto_rawDescGZIP(), []int{7, 4}
 }
 
 func (x *Codec_InlineBitpacking) GetBits() uint64 {
@@ -1203,7 +1255,7 @@ type Codec_Fsst struct {
 
 func (x *Codec_Fsst) Reset() {
 	*x = Codec_Fsst{}
-	mi := &file_encodings_proto_msgTypes[12]
+	mi := &file_encodings_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1215,7 +1267,7 @@ func (x *Codec_Fsst) String() string {
 func (*Codec_Fsst) ProtoMessage() {}
 
 func (x *Codec_Fsst) ProtoReflect() protoreflect.Message {
-	mi := &file_encodings_proto_msgTypes[12]
+	mi := &file_encodings_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1228,7 +1280,7 @@ func (x *Codec_Fsst) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codec_Fsst.ProtoReflect.Descriptor instead.
 func (*Codec_Fsst) Descriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{6, 5}
+	return file_encodings_proto_rawDescGZIP(), []int{7, 5}
 }
 
 func (x *Codec_Fsst) GetSymbolTable() []byte {
@@ -1255,7 +1307,7 @@ type Codec_Rle struct {
 
 func (x *Codec_Rle) Reset() {
 	*x = Codec_Rle{}
-	mi := &file_encodings_proto_msgTypes[13]
+	mi := &file_encodings_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1319,7 @@ func (x *Codec_Rle) String() string {
 func (*Codec_Rle) ProtoMessage() {}
 
 func (x *Codec_Rle) ProtoReflect() protoreflect.Message {
-	mi := &file_encodings_proto_msgTypes[13]
+	mi := &file_encodings_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1332,7 @@ func (x *Codec_Rle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codec_Rle.ProtoReflect.Descriptor instead.
 func (*Codec_Rle) Descriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{6, 6}
+	return file_encodings_proto_rawDescGZIP(), []int{7, 6}
 }
 
 func (x *Codec_Rle) GetValues() *Codec {
@@ -1306,7 +1358,7 @@ type Codec_ByteStreamSplit struct {
 
 func (x *Codec_ByteStreamSplit) Reset() {
 	*x = Codec_ByteStreamSplit{}
-	mi := &file_encodings_proto_msgTypes[14]
+	mi := &file_encodings_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1318,7 +1370,7 @@ func (x *Codec_ByteStreamSplit) String() string {
 func (*Codec_ByteStreamSplit) ProtoMessage() {}
 
 func (x *Codec_ByteStreamSplit) ProtoReflect() protoreflect.Message {
-	mi := &file_encodings_proto_msgTypes[14]
+	mi := &file_encodings_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1331,7 +1383,7 @@ func (x *Codec_ByteStreamSplit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codec_ByteStreamSplit.ProtoReflect.Descriptor instead.
 func (*Codec_ByteStreamSplit) Descriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{6, 7}
+	return file_encodings_proto_rawDescGZIP(), []int{7, 7}
 }
 
 func (x *Codec_ByteStreamSplit) GetValues() *Codec {
@@ -1351,7 +1403,7 @@ type Codec_General struct {
 
 func (x *Codec_General) Reset() {
 	*x = Codec_General{}
-	mi := &file_encodings_proto_msgTypes[15]
+	mi := &file_encodings_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1363,7 +1415,7 @@ func (x *Codec_General) String() string {
 func (*Codec_General) ProtoMessage() {}
 
 func (x *Codec_General) ProtoReflect() protoreflect.Message {
-	mi := &file_encodings_proto_msgTypes[15]
+	mi := &file_encodings_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1376,7 +1428,7 @@ func (x *Codec_General) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codec_General.ProtoReflect.Descriptor instead.
 func (*Codec_General) Descriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{6, 8}
+	return file_encodings_proto_rawDescGZIP(), []int{7, 8}
 }
 
 func (x *Codec_General) GetCompression() *Compression {
@@ -1404,7 +1456,7 @@ type Codec_FixedSizeList struct {
 
 func (x *Codec_FixedSizeList) Reset() {
 	*x = Codec_FixedSizeList{}
-	mi := &file_encodings_proto_msgTypes[16]
+	mi := &file_encodings_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1416,7 +1468,7 @@ func (x *Codec_FixedSizeList) String() string {
 func (*Codec_FixedSizeList) ProtoMessage() {}
 
 func (x *Codec_FixedSizeList) ProtoReflect() protoreflect.Message {
-	mi := &file_encodings_proto_msgTypes[16]
+	mi := &file_encodings_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1429,7 +1481,7 @@ func (x *Codec_FixedSizeList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Codec_FixedSizeList.ProtoReflect.Descriptor instead.
 func (*Codec_FixedSizeList) Descriptor() ([]byte, []int) {
-	return file_encodings_proto_rawDescGZIP(), []int{6, 9}
+	return file_encodings_proto_rawDescGZIP(), []int{7, 9}
 }
 
 func (x *Codec_FixedSizeList) GetItemsPerValue() uint64 {
@@ -1453,18 +1505,204 @@ func (x *Codec_FixedSizeList) GetHasValidity() bool {
 	return false
 }
 
+type Codec_PackedStruct struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	MemberBits    []uint64               `protobuf:"varint,1,rep,packed,name=member_bits,json=memberBits,proto3" json:"member_bits,omitempty"`
+	Values        *Codec                 `protobuf:"bytes,2,opt,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Codec_PackedStruct) Reset() {
+	*x = Codec_PackedStruct{}
+	mi := &file_encodings_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Codec_PackedStruct) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Codec_PackedStruct) ProtoMessage() {}
+
+func (x *Codec_PackedStruct) ProtoReflect() protoreflect.Message {
+	mi := &file_encodings_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Codec_PackedStruct.ProtoReflect.Descriptor instead.
+func (*Codec_PackedStruct) Descriptor() ([]byte, []int) {
+	return file_encodings_proto_rawDescGZIP(), []int{7, 10}
+}
+
+func (x *Codec_PackedStruct) GetMemberBits() []uint64 {
+	if x != nil {
+		return x.MemberBits
+	}
+	return nil
+}
+
+func (x *Codec_PackedStruct) GetValues() *Codec {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+type Codec_VariablePackedStruct struct {
+	state         protoimpl.MessageState               `protogen:"open.v1"`
+	Members       []*Codec_VariablePackedStruct_Member `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Codec_VariablePackedStruct) Reset() {
+	*x = Codec_VariablePackedStruct{}
+	mi := &file_encodings_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Codec_VariablePackedStruct) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Codec_VariablePackedStruct) ProtoMessage() {}
+
+func (x *Codec_VariablePackedStruct) ProtoReflect() protoreflect.Message {
+	mi := &file_encodings_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Codec_VariablePackedStruct.ProtoReflect.Descriptor instead.
+func (*Codec_VariablePackedStruct) Descriptor() ([]byte, []int) {
+	return file_encodings_proto_rawDescGZIP(), []int{7, 11}
+}
+
+func (x *Codec_VariablePackedStruct) GetMembers() []*Codec_VariablePackedStruct_Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+type Codec_VariablePackedStruct_Member struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Codec *Codec                 `protobuf:"bytes,1,opt,name=codec,proto3" json:"codec,omitempty"`
+	// Types that are valid to be assigned to Width:
+	//
+	//	*Codec_VariablePackedStruct_Member_ValueBits
+	//	*Codec_VariablePackedStruct_Member_LengthBits
+	Width         isCodec_VariablePackedStruct_Member_Width `protobuf_oneof:"width"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Codec_VariablePackedStruct_Member) Reset() {
+	*x = Codec_VariablePackedStruct_Member{}
+	mi := &file_encodings_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Codec_VariablePackedStruct_Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Codec_VariablePackedStruct_Member) ProtoMessage() {}
+
+func (x *Codec_VariablePackedStruct_Member) ProtoReflect() protoreflect.Message {
+	mi := &file_encodings_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Codec_VariablePackedStruct_Member.ProtoReflect.Descriptor instead.
+func (*Codec_VariablePackedStruct_Member) Descriptor() ([]byte, []int) {
+	return file_encodings_proto_rawDescGZIP(), []int{7, 11, 0}
+}
+
+func (x *Codec_VariablePackedStruct_Member) GetCodec() *Codec {
+	if x != nil {
+		return x.Codec
+	}
+	return nil
+}
+
+func (x *Codec_VariablePackedStruct_Member) GetWidth() isCodec_VariablePackedStruct_Member_Width {
+	if x != nil {
+		return x.Width
+	}
+	return nil
+}
+
+func (x *Codec_VariablePackedStruct_Member) GetValueBits() uint64 {
+	if x != nil {
+		if x, ok := x.Width.(*Codec_VariablePackedStruct_Member_ValueBits); ok {
+			return x.ValueBits
+		}
+	}
+	return 0
+}
+
+func (x *Codec_VariablePackedStruct_Member) GetLengthBits() uint64 {
+	if x != nil {
+		if x, ok := x.Width.(*Codec_VariablePackedStruct_Member_LengthBits); ok {
+			return x.LengthBits
+		}
+	}
+	return 0
+}
+
+type isCodec_VariablePackedStruct_Member_Width interface {
+	isCodec_VariablePackedStruct_Member_Width()
+}
+
+type Codec_VariablePackedStruct_Member_ValueBits struct {
+	ValueBits uint64 `protobuf:"varint,2,opt,name=value_bits,json=valueBits,proto3,oneof"`
+}
+
+type Codec_VariablePackedStruct_Member_LengthBits struct {
+	LengthBits uint64 `protobuf:"varint,3,opt,name=length_bits,json=lengthBits,proto3,oneof"`
+}
+
+func (*Codec_VariablePackedStruct_Member_ValueBits) isCodec_VariablePackedStruct_Member_Width() {}
+
+func (*Codec_VariablePackedStruct_Member_LengthBits) isCodec_VariablePackedStruct_Member_Width() {}
+
 var File_encodings_proto protoreflect.FileDescriptor
 
 const file_encodings_proto_rawDesc = "" +
 	"\n" +
-	"\x0fencodings.proto\x12\x11lancekeeper.lance\"\xc1\x02\n" +
+	"\x0fencodings.proto\x12\x11lancekeeper.lance\"\xc5\x02\n" +
 	"\n" +
 	"PageLayout\x12C\n" +
 	"\n" +
 	"mini_block\x18\x01 \x01(\v2\".lancekeeper.lance.MiniBlockLayoutH\x00R\tminiBlock\x12?\n" +
 	"\bconstant\x18\x02 \x01(\v2!.lancekeeper.lance.ConstantLayoutH\x00R\bconstant\x12=\n" +
-	"\bfull_zip\x18\x03 \x01(\v2 .lancekeeper.lance.FullZipLayoutH\x00R\afullZip\x12/\n" +
-	"\x04blob\x18\x04 \x01(\v2\x19.lancekeeper.lance.UnreadH\x00R\x04blob\x123\n" +
+	"\bfull_zip\x18\x03 \x01(\v2 .lancekeeper.lance.FullZipLayoutH\x00R\afullZip\x123\n" +
+	"\x04blob\x18\x04 \x01(\v2\x1d.lancekeeper.lance.BlobLayoutH\x00R\x04blob\x123\n" +
 	"\x06sparse\x18\x05 \x01(\v2\x19.lancekeeper.lance.UnreadH\x00R\x06sparseB\b\n" +
 	"\x06layout\"\b\n" +
 	"\x06Unread\"\xcb\x03\n" +
@@ -1502,7 +1740,11 @@ const file_encodings_proto_rawDesc = "" +
 	"\n" +
 	"def_values\x18\n" +
 	" \x01(\x04R\tdefValuesB\x0f\n" +
-	"\r_inline_value\"\x9f\x01\n" +
+	"\r_inline_value\"\x81\x01\n" +
+	"\n" +
+	"BlobLayout\x12A\n" +
+	"\fdescriptions\x18\x01 \x01(\v2\x1d.lancekeeper.lance.PageLayoutR\fdescriptions\x120\n" +
+	"\x06layers\x18\x02 \x03(\x0e2\x18.lancekeeper.lance.LayerR\x06layers\"\x9f\x01\n" +
 	"\vCompression\x12=\n" +
 	"\x06scheme\x18\x01 \x01(\x0e2%.lancekeeper.lance.Compression.SchemeR\x06scheme\x12\x19\n" +
 	"\x05level\x18\x02 \x01(\x05H\x00R\x05level\x88\x01\x01\",\n" +
@@ -1510,7 +1752,7 @@ const file_encodings_proto_rawDesc = "" +
 	"\vUNSPECIFIED\x10\x00\x12\a\n" +
 	"\x03LZ4\x10\x01\x12\b\n" +
 	"\x04ZSTD\x10\x02B\b\n" +
-	"\x06_level\"\xa3\x0f\n" +
+	"\x06_level\"\x97\x12\n" +
 	"\x05Codec\x123\n" +
 	"\x04flat\x18\x01 \x01(\v2\x1d.lancekeeper.lance.Codec.FlatH\x00R\x04flat\x12?\n" +
 	"\bvariable\x18\x02 \x01(\v2!.lancekeeper.lance.Codec.VariableH\x00R\bvariable\x12?\n" +
@@ -1525,9 +1767,9 @@ const file_encodings_proto_rawDesc = "" +
 	"\x11byte_stream_split\x18\t \x01(\v2(.lancekeeper.lance.Codec.ByteStreamSplitH\x00R\x0fbyteStreamSplit\x12<\n" +
 	"\ageneral\x18\n" +
 	" \x01(\v2 .lancekeeper.lance.Codec.GeneralH\x00R\ageneral\x12P\n" +
-	"\x0ffixed_size_list\x18\v \x01(\v2&.lancekeeper.lance.Codec.FixedSizeListH\x00R\rfixedSizeList\x12@\n" +
-	"\rpacked_struct\x18\f \x01(\v2\x19.lancekeeper.lance.UnreadH\x00R\fpackedStruct\x12Q\n" +
-	"\x16variable_packed_struct\x18\r \x01(\v2\x19.lancekeeper.lance.UnreadH\x00R\x14variablePackedStruct\x1a\\\n" +
+	"\x0ffixed_size_list\x18\v \x01(\v2&.lancekeeper.lance.Codec.FixedSizeListH\x00R\rfixedSizeList\x12L\n" +
+	"\rpacked_struct\x18\f \x01(\v2%.lancekeeper.lance.Codec.PackedStructH\x00R\fpackedStruct\x12e\n" +
+	"\x16variable_packed_struct\x18\r \x01(\v2-.lancekeeper.lance.Codec.VariablePackedStructH\x00R\x14variablePackedStruct\x1a\\\n" +
 	"\x04Flat\x12\x12\n" +
 	"\x04bits\x18\x01 \x01(\x04R\x04bits\x12@\n" +
 	"\vcompression\x18\x02 \x01(\v2\x1e.lancekeeper.lance.CompressionR\vcompression\x1a\x80\x01\n" +
@@ -1558,7 +1800,20 @@ const file_encodings_proto_rawDesc = "" +
 	"\rFixedSizeList\x12&\n" +
 	"\x0fitems_per_value\x18\x01 \x01(\x04R\ritemsPerValue\x120\n" +
 	"\x06values\x18\x02 \x01(\v2\x18.lancekeeper.lance.CodecR\x06values\x12!\n" +
-	"\fhas_validity\x18\x03 \x01(\bR\vhasValidityB\x06\n" +
+	"\fhas_validity\x18\x03 \x01(\bR\vhasValidity\x1aa\n" +
+	"\fPackedStruct\x12\x1f\n" +
+	"\vmember_bits\x18\x01 \x03(\x04R\n" +
+	"memberBits\x120\n" +
+	"\x06values\x18\x02 \x01(\v2\x18.lancekeeper.lance.CodecR\x06values\x1a\xee\x01\n" +
+	"\x14VariablePackedStruct\x12N\n" +
+	"\amembers\x18\x01 \x03(\v24.lancekeeper.lance.Codec.VariablePackedStruct.MemberR\amembers\x1a\x85\x01\n" +
+	"\x06Member\x12.\n" +
+	"\x05codec\x18\x01 \x01(\v2\x18.lancekeeper.lance.CodecR\x05codec\x12\x1f\n" +
+	"\n" +
+	"value_bits\x18\x02 \x01(\x04H\x00R\tvalueBits\x12!\n" +
+	"\vlength_bits\x18\x03 \x01(\x04H\x00R\n" +
+	"lengthBitsB\a\n" +
+	"\x05widthB\x06\n" +
 	"\x04kind*\x99\x01\n" +
 	"\x05Layer\x12\x15\n" +
 	"\x11LAYER_UNSPECIFIED\x10\x00\x12\x12\n" +
@@ -1582,75 +1837,84 @@ func file_encodings_proto_rawDescGZIP() []byte {
 }
 
 var file_encodings_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_encodings_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_encodings_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_encodings_proto_goTypes = []any{
-	(Layer)(0),                        // 0: lancekeeper.lance.Layer
-	(Compression_Scheme)(0),           // 1: lancekeeper.lance.Compression.Scheme
-	(*PageLayout)(nil),                // 2: lancekeeper.lance.PageLayout
-	(*Unread)(nil),                    // 3: lancekeeper.lance.Unread
-	(*MiniBlockLayout)(nil),           // 4: lancekeeper.lance.MiniBlockLayout
-	(*FullZipLayout)(nil),             // 5: lancekeeper.lance.FullZipLayout
-	(*ConstantLayout)(nil),            // 6: lancekeeper.lance.ConstantLayout
-	(*Compression)(nil),               // 7: lancekeeper.lance.Compression
-	(*Codec)(nil),                     // 8: lancekeeper.lance.Codec
-	(*Codec_Flat)(nil),                // 9: lancekeeper.lance.Codec.Flat
-	(*Codec_Variable)(nil),            // 10: lancekeeper.lance.Codec.Variable
-	(*Codec_Constant)(nil),            // 11: lancekeeper.lance.Codec.Constant
-	(*Codec_OutOfLineBitpacking)(nil), // 12: lancekeeper.lance.Codec.OutOfLineBitpacking
-	(*Codec_InlineBitpacking)(nil),    // 13: lancekeeper.lance.Codec.InlineBitpacking
-	(*Codec_Fsst)(nil),                // 14: lancekeeper.lance.Codec.Fsst
-	(*Codec_Rle)(nil),                 // 15: lancekeeper.lance.Codec.Rle
-	(*Codec_ByteStreamSplit)(nil),     // 16: lancekeeper.lance.Codec.ByteStreamSplit
-	(*Codec_General)(nil),             // 17: lancekeeper.lance.Codec.General
-	(*Codec_FixedSizeList)(nil),       // 18: lancekeeper.lance.Codec.FixedSizeList
+	(Layer)(0),                                // 0: lancekeeper.lance.Layer
+	(Compression_Scheme)(0),                   // 1: lancekeeper.lance.Compression.Scheme
+	(*PageLayout)(nil),                        // 2: lancekeeper.lance.PageLayout
+	(*Unread)(nil),                            // 3: lancekeeper.lance.Unread
+	(*MiniBlockLayout)(nil),                   // 4: lancekeeper.lance.MiniBlockLayout
+	(*FullZipLayout)(nil),                     // 5: lancekeeper.lance.FullZipLayout
+	(*ConstantLayout)(nil),                    // 6: lancekeeper.lance.ConstantLayout
+	(*BlobLayout)(nil),                        // 7: lancekeeper.lance.BlobLayout
+	(*Compression)(nil),                       // 8: lancekeeper.lance.Compression
+	(*Codec)(nil),                             // 9: lancekeeper.lance.Codec
+	(*Codec_Flat)(nil),                        // 10: lancekeeper.lance.Codec.Flat
+	(*Codec_Variable)(nil),                    // 11: lancekeeper.lance.Codec.Variable
+	(*Codec_Constant)(nil),                    // 12: lancekeeper.lance.Codec.Constant
+	(*Codec_OutOfLineBitpacking)(nil),         // 13: lancekeeper.lance.Codec.OutOfLineBitpacking
+	(*Codec_InlineBitpacking)(nil),            // 14: lancekeeper.lance.Codec.InlineBitpacking
+	(*Codec_Fsst)(nil),                        // 15: lancekeeper.lance.Codec.Fsst
+	(*Codec_Rle)(nil),                         // 16: lancekeeper.lance.Codec.Rle
+	(*Codec_ByteStreamSplit)(nil),             // 17: lancekeeper.lance.Codec.ByteStreamSplit
+	(*Codec_General)(nil),                     // 18: lancekeeper.lance.Codec.General
+	(*Codec_FixedSizeList)(nil),               // 19: lancekeeper.lance.Codec.FixedSizeList
+	(*Codec_PackedStruct)(nil),                // 20: lancekeeper.lance.Codec.PackedStruct
+	(*Codec_VariablePackedStruct)(nil),        // 21: lancekeeper.lance.Codec.VariablePackedStruct
+	(*Codec_VariablePackedStruct_Member)(nil), // 22: lancekeeper.lance.Codec.VariablePackedStruct.Member
 }
 var file_encodings_proto_depIdxs = []int32{
 	4,  // 0: lancekeeper.lance.PageLayout.mini_block:type_name -> lancekeeper.lance.MiniBlockLayout
 	6,  // 1: lancekeeper.lance.PageLayout.constant:type_name -> lancekeeper.lance.ConstantLayout
 	5,  // 2: lancekeeper.lance.PageLayout.full_zip:type_name -> lancekeeper.lance.FullZipLayout
-	3,  // 3: lancekeeper.lance.PageLayout.blob:type_name -> lancekeeper.lance.Unread
+	7,  // 3: lancekeeper.lance.PageLayout.blob:type_name -> lancekeeper.lance.BlobLayout
 	3,  // 4: lancekeeper.lance.PageLayout.sparse:type_name -> lancekeeper.lance.Unread
-	8,  // 5: lancekeeper.lance.MiniBlockLayout.rep:type_name -> lancekeeper.lance.Codec
-	8,  // 6: lancekeeper.lance.MiniBlockLayout.def:type_name -> lancekeeper.lance.Codec
-	8,  // 7: lancekeeper.lance.MiniBlockLayout.values:type_name -> lancekeeper.lance.Codec
-	8,  // 8: lancekeeper.lance.MiniBlockLayout.dictionary:type_name -> lancekeeper.lance.Codec
+	9,  // 5: lancekeeper.lance.MiniBlockLayout.rep:type_name -> lancekeeper.lance.Codec
+	9,  // 6: lancekeeper.lance.MiniBlockLayout.def:type_name -> lancekeeper.lance.Codec
+	9,  // 7: lancekeeper.lance.MiniBlockLayout.values:type_name -> lancekeeper.lance.Codec
+	9,  // 8: lancekeeper.lance.MiniBlockLayout.dictionary:type_name -> lancekeeper.lance.Codec
 	0,  // 9: lancekeeper.lance.MiniBlockLayout.layers:type_name -> lancekeeper.lance.Layer
-	8,  // 10: lancekeeper.lance.FullZipLayout.values:type_name -> lancekeeper.lance.Codec
+	9,  // 10: lancekeeper.lance.FullZipLayout.values:type_name -> lancekeeper.lance.Codec
 	0,  // 11: lancekeeper.lance.FullZipLayout.layers:type_name -> lancekeeper.lance.Layer
 	0,  // 12: lancekeeper.lance.ConstantLayout.layers:type_name -> lancekeeper.lance.Layer
-	8,  // 13: lancekeeper.lance.ConstantLayout.rep:type_name -> lancekeeper.lance.Codec
-	8,  // 14: lancekeeper.lance.ConstantLayout.def:type_name -> lancekeeper.lance.Codec
-	1,  // 15: lancekeeper.lance.Compression.scheme:type_name -> lancekeeper.lance.Compression.Scheme
-	9,  // 16: lancekeeper.lance.Codec.flat:type_name -> lancekeeper.lance.Codec.Flat
-	10, // 17: lancekeeper.lance.Codec.variable:type_name -> lancekeeper.lance.Codec.Variable
-	11, // 18: lancekeeper.lance.Codec.constant:type_name -> lancekeeper.lance.Codec.Constant
-	12, // 19: lancekeeper.lance.Codec.out_of_line_bitpacking:type_name -> lancekeeper.lance.Codec.OutOfLineBitpacking
-	13, // 20: lancekeeper.lance.Codec.inline_bitpacking:type_name -> lancekeeper.lance.Codec.InlineBitpacking
-	14, // 21: lancekeeper.lance.Codec.fsst:type_name -> lancekeeper.lance.Codec.Fsst
-	3,  // 22: lancekeeper.lance.Codec.dictionary:type_name -> lancekeeper.lance.Unread
-	15, // 23: lancekeeper.lance.Codec.rle:type_name -> lancekeeper.lance.Codec.Rle
-	16, // 24: lancekeeper.lance.Codec.byte_stream_split:type_name -> lancekeeper.lance.Codec.ByteStreamSplit
-	17, // 25: lancekeeper.lance.Codec.general:type_name -> lancekeeper.lance.Codec.General
-	18, // 26: lancekeeper.lance.Codec.fixed_size_list:type_name -> lancekeeper.lance.Codec.FixedSizeList
-	3,  // 27: lancekeeper.lance.Codec.packed_struct:type_name -> lancekeeper.lance.Unread
-	3,  // 28: lancekeeper.lance.Codec.variable_packed_struct:type_name -> lancekeeper.lance.Unread
-	7,  // 29: lancekeeper.lance.Codec.Flat.compression:type_name -> lancekeeper.lance.Compression
-	8,  // 30: lancekeeper.lance.Codec.Variable.offsets:type_name -> lancekeeper.lance.Codec
-	7,  // 31: lancekeeper.lance.Codec.Variable.compression:type_name -> lancekeeper.lance.Compression
-	8,  // 32: lancekeeper.lance.Codec.OutOfLineBitpacking.values:type_name -> lancekeeper.lance.Codec
-	7,  // 33: lancekeeper.lance.Codec.InlineBitpacking.compression:type_name -> lancekeeper.lance.Compression
-	8,  // 34: lancekeeper.lance.Codec.Fsst.values:type_name -> lancekeeper.lance.Codec
-	8,  // 35: lancekeeper.lance.Codec.Rle.values:type_name -> lancekeeper.lance.Codec
-	8,  // 36: lancekeeper.lance.Codec.Rle.run_lengths:type_name -> lancekeeper.lance.Codec
-	8,  // 37: lancekeeper.lance.Codec.ByteStreamSplit.values:type_name -> lancekeeper.lance.Codec
-	7,  // 38: lancekeeper.lance.Codec.General.compression:type_name -> lancekeeper.lance.Compression
-	8,  // 39: lancekeeper.lance.Codec.General.values:type_name -> lancekeeper.lance.Codec
-	8,  // 40: lancekeeper.lance.Codec.FixedSizeList.values:type_name -> lancekeeper.lance.Codec
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	9,  // 13: lancekeeper.lance.ConstantLayout.rep:type_name -> lancekeeper.lance.Codec
+	9,  // 14: lancekeeper.lance.ConstantLayout.def:type_name -> lancekeeper.lance.Codec
+	2,  // 15: lancekeeper.lance.BlobLayout.descriptions:type_name -> lancekeeper.lance.PageLayout
+	0,  // 16: lancekeeper.lance.BlobLayout.layers:type_name -> lancekeeper.lance.Layer
+	1,  // 17: lancekeeper.lance.Compression.scheme:type_name -> lancekeeper.lance.Compression.Scheme
+	10, // 18: lancekeeper.lance.Codec.flat:type_name -> lancekeeper.lance.Codec.Flat
+	11, // 19: lancekeeper.lance.Codec.variable:type_name -> lancekeeper.lance.Codec.Variable
+	12, // 20: lancekeeper.lance.Codec.constant:type_name -> lancekeeper.lance.Codec.Constant
+	13, // 21: lancekeeper.lance.Codec.out_of_line_bitpacking:type_name -> lancekeeper.lance.Codec.OutOfLineBitpacking
+	14, // 22: lancekeeper.lance.Codec.inline_bitpacking:type_name -> lancekeeper.lance.Codec.InlineBitpacking
+	15, // 23: lancekeeper.lance.Codec.fsst:type_name -> lancekeeper.lance.Codec.Fsst
+	3,  // 24: lancekeeper.lance.Codec.dictionary:type_name -> lancekeeper.lance.Unread
+	16, // 25: lancekeeper.lance.Codec.rle:type_name -> lancekeeper.lance.Codec.Rle
+	17, // 26: lancekeeper.lance.Codec.byte_stream_split:type_name -> lancekeeper.lance.Codec.ByteStreamSplit
+	18, // 27: lancekeeper.lance.Codec.general:type_name -> lancekeeper.lance.Codec.General
+	19, // 28: lancekeeper.lance.Codec.fixed_size_list:type_name -> lancekeeper.lance.Codec.FixedSizeList
+	20, // 29: lancekeeper.lance.Codec.packed_struct:type_name -> lancekeeper.lance.Codec.PackedStruct
+	21, // 30: lancekeeper.lance.Codec.variable_packed_struct:type_name -> lancekeeper.lance.Codec.VariablePackedStruct
+	8,  // 31: lancekeeper.lance.Codec.Flat.compression:type_name -> lancekeeper.lance.Compression
+	9,  // 32: lancekeeper.lance.Codec.Variable.offsets:type_name -> lancekeeper.lance.Codec
+	8,  // 33: lancekeeper.lance.Codec.Variable.compression:type_name -> lancekeeper.lance.Compression
+	9,  // 34: lancekeeper.lance.Codec.OutOfLineBitpacking.values:type_name -> lancekeeper.lance.Codec
+	8,  // 35: lancekeeper.lance.Codec.InlineBitpacking.compression:type_name -> lancekeeper.lance.Compression
+	9,  // 36: lancekeeper.lance.Codec.Fsst.values:type_name -> lancekeeper.lance.Codec
+	9,  // 37: lancekeeper.lance.Codec.Rle.values:type_name -> lancekeeper.lance.Codec
+	9,  // 38: lancekeeper.lance.Codec.Rle.run_lengths:type_name -> lancekeeper.lance.Codec
+	9,  // 39: lancekeeper.lance.Codec.ByteStreamSplit.values:type_name -> lancekeeper.lance.Codec
+	8,  // 40: lancekeeper.lance.Codec.General.compression:type_name -> lancekeeper.lance.Compression
+	9,  // 41: lancekeeper.lance.Codec.General.values:type_name -> lancekeeper.lance.Codec
+	9,  // 42: lancekeeper.lance.Codec.FixedSizeList.values:type_name -> lancekeeper.lance.Codec
+	9,  // 43: lancekeeper.lance.Codec.PackedStruct.values:type_name -> lancekeeper.lance.Codec
+	22, // 44: lancekeeper.lance.Codec.VariablePackedStruct.members:type_name -> lancekeeper.lance.Codec.VariablePackedStruct.Member
+	9,  // 45: lancekeeper.lance.Codec.VariablePackedStruct.Member.codec:type_name -> lancekeeper.lance.Codec
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_encodings_proto_init() }
@@ -1670,8 +1934,8 @@ func file_encodings_proto_init() {
 		(*FullZipLayout_BitsPerOffset)(nil),
 	}
 	file_encodings_proto_msgTypes[4].OneofWrappers = []any{}
-	file_encodings_proto_msgTypes[5].OneofWrappers = []any{}
-	file_encodings_proto_msgTypes[6].OneofWrappers = []any{
+	file_encodings_proto_msgTypes[6].OneofWrappers = []any{}
+	file_encodings_proto_msgTypes[7].OneofWrappers = []any{
 		(*Codec_Flat_)(nil),
 		(*Codec_Variable_)(nil),
 		(*Codec_Constant_)(nil),
@@ -1683,17 +1947,21 @@ func file_encodings_proto_init() {
 		(*Codec_ByteStreamSplit_)(nil),
 		(*Codec_General_)(nil),
 		(*Codec_FixedSizeList_)(nil),
-		(*Codec_PackedStruct)(nil),
-		(*Codec_VariablePackedStruct)(nil),
+		(*Codec_PackedStruct_)(nil),
+		(*Codec_VariablePackedStruct_)(nil),
 	}
-	file_encodings_proto_msgTypes[9].OneofWrappers = []any{}
+	file_encodings_proto_msgTypes[10].OneofWrappers = []any{}
+	file_encodings_proto_msgTypes[20].OneofWrappers = []any{
+		(*Codec_VariablePackedStruct_Member_ValueBits)(nil),
+		(*Codec_VariablePackedStruct_Member_LengthBits)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_encodings_proto_rawDesc), len(file_encodings_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   17,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

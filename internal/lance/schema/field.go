@@ -40,10 +40,42 @@ func (f *Field) IsList() bool {
 // IsMap reports whether f is a map.
 func (f *Field) IsMap() bool { return f.LogicalType == "map" }
 
-// IsPlain reports whether f holds no map, dictionary or JSON at any depth, so
+const (
+	blobExtension = "lance.blob.v2"
+	// BlobKey marks a blob of version 1, and any blob in a data file's schema.
+	BlobKey = "lance-encoding:blob"
+	// PackedKey marks a struct that is stored as one column.
+	PackedKey = "lance-encoding:packed"
+)
+
+func (f *Field) isSet(key string) bool {
+	value, ok := f.Metadata[key]
+	return ok && !slices.Contains([]string{"false", "0", "no", "off", "n", ""}, strings.ToLower(value))
+}
+
+// IsBlob reports whether f is a blob of either version.
+func (f *Field) IsBlob() bool {
+	return f.Metadata[extensionKey] == blobExtension || f.LogicalType == "blob" || f.isSet(BlobKey)
+}
+
+// IsOldBlob reports whether f is a blob of version 1: a large binary, not a struct.
+func (f *Field) IsOldBlob() bool { return f.IsBlob() && !f.IsStruct() }
+
+// IsPacked reports whether f is a struct whose members share one column.
+func (f *Field) IsPacked() bool { return f.IsStruct() && (f.isSet(PackedKey) || f.isSet("packed")) }
+
+// IsLeaf reports whether f is stored as one column.
+func (f *Field) IsLeaf() bool { return len(f.Children) == 0 || f.IsBlob() || f.IsPacked() }
+
+// HasBlob reports whether f is or holds a blob.
+func (f *Field) HasBlob() bool {
+	return f.IsBlob() || slices.ContainsFunc(f.Children, (*Field).HasBlob)
+}
+
+// IsPlain reports whether f holds no map, dictionary, blob or JSON at any depth, so
 // that Lance and we see its values as the same Arrow type.
 func (f *Field) IsPlain() bool {
-	return !f.IsMap() && f.Dictionary() == nil && f.LogicalType != "json" &&
+	return !f.IsMap() && !f.IsBlob() && !f.IsPacked() && f.Dictionary() == nil && f.LogicalType != "json" &&
 		!slices.ContainsFunc(f.Children, func(child *Field) bool { return !child.IsPlain() })
 }
 

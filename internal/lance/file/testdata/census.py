@@ -2,6 +2,7 @@
 
 source DIR         saves each set of columns as DIR/SET.arrow
 write DIR WRITER   writes DIR/SET-VERSION-WRITER.lance from each set
+tune DIR           writes DIR/NAME-VERSION.tuned with each opt-in encoding, and NAME-VERSION.arrow
 check DIR READER   scans, takes from and compacts each DIR/SET-VERSION.ours
 """
 
@@ -16,7 +17,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 SETS = {"one": 1, "small": 100, "medium": 3000, "large": 70_000}
-VERSIONS = ["2.1", "2.2"]
+VERSIONS = ["2.0", "2.1", "2.2"]
+# Field metadata that asks for an encoding which Lance does not pick by itself.
+TUNINGS = {
+    "zstd": {"compression": "zstd", "bss": "off"},
+    "lz4": {"compression": "lz4"},
+    "split": {"compression": "zstd", "bss": "on"},
+    "fsst": {"compression": "fsst"},
+    "fullzip": {"structural-encoding": "fullzip"},
+    "miniblock": {"structural-encoding": "miniblock", "dict-values-compression": "zstd"},
+}
 WORDS = "lance keeper fills the computed columns of real tables größe 表 quickly".split()
 rng = np.random.default_rng(1)
 
@@ -142,6 +152,7 @@ def columns(n):
         "tuple_lists": lists(n, lambda n: holes(vectors(n, 2))),
         "struct": struct(n, a=holes(ints(n)), b=text(n), c=struct(n, d=mask(n), e=pa.nulls(n, pa.int8()))),
         "struct_lists": lists(n, lambda n: struct(n, a=holes(ints(n)), b=lists(n, text))),
+        "valid_struct_lists": lists(n, lambda n: struct(n, nulls=0, a=holes(ints(n)), b=lists(n, text))),
         "list_struct": struct(n, a=lists(n, ints), b=ints(n)),
     }
     if n <= SETS["medium"]:
@@ -155,8 +166,10 @@ def columns(n):
     return pa.table(flat | {f"{name}_nulls": holes(array) for name, array in flat.items()} | nested)
 
 
-def load(folder, name):
+def load(folder, name, version):
     table = pa.ipc.open_file(pa.memory_map(str(folder / f"{name}.arrow"))).read_all()
+    if version == "2.0":  # It cannot store a null struct.
+        table = table.select([c for c in table.column_names if "struct" not in c or c.startswith("valid_")])
     # Copied, because Lance needs decimals aligned to 16 bytes.
     return pa.table([pa.concat_arrays(column.chunks) for column in table.columns], table.schema.names)
 
@@ -175,13 +188,56 @@ def write(folder, writer):
             if writer == "pylance":
                 import lance
 
-                lance.write_dataset(load(folder, name), folder / f"{table}.lance", data_storage_version=version)
+                lance.write_dataset(load(folder, name, version), folder / f"{table}.lance", data_storage_version=version)
             else:
                 import lancedb
 
                 options = {"new_table_data_storage_version": version}
-                data = load(folder, name)
+                data = load(folder, name, version)
                 lancedb.connect(folder, storage_options=options).create_table(table, data, schema=data.schema, on_bad_vectors="null")
+
+
+def tuned_columns(folder, tuning, version):
+    table = load(folder, "medium", version)
+    names = "int8 int32 int64 half double decimal fixed runs32 many_repeats few_strings string large_string long_string tuple"
+    names = [*names.split(), *(f"{name}_nulls" for name in names.split()), "large_lists", "lists"]
+    metadata = {f"lance-encoding:{key}": value for key, value in TUNINGS[tuning].items()}
+    if tuning == "fsst":
+        names = ["string", "string_nulls"]
+    fields = [table.field(name).with_metadata(metadata) for name in names]
+    return pa.table([table[name] for name in names], schema=pa.schema(fields))
+
+
+def packed_columns(version, n=3000):
+    columns = {"fixed": pa.StructArray.from_arrays([ints(n), fixed(n, 5)], ["a", "b"])}
+    if version != "2.1":
+        columns["tuples"] = pa.StructArray.from_arrays([ints(n), vectors(n, 3)], ["a", "b"])
+    if version != "2.0":
+        columns["fixed_nulls"] = pa.StructArray.from_arrays([ints(n)], ["a"], mask=mask(n))
+    if version == "2.2":
+        members = [text(n), ints(n), text(n).cast(pa.large_binary())]
+        columns["variable"] = pa.StructArray.from_arrays(members, ["a", "b", "c"], mask=mask(n))
+    fields = [pa.field(name, column.type, metadata={"packed": "true"}) for name, column in columns.items()]
+    return pa.table(list(columns.values()), schema=pa.schema(fields))
+
+
+def tune(folder):
+    from lance.file import LanceFileWriter
+
+    for version in VERSIONS:
+        tables = {tuning: tuned_columns(folder, tuning, version) for tuning in TUNINGS}
+        for name, table in (tables | {"packed": packed_columns(version)}).items():
+            with LanceFileWriter(str(folder / f"{name}-{version}.tuned"), version=version) as out:
+                out.write_batch(table)
+            with pa.ipc.new_file(folder / f"{name}-{version}.arrow", table.schema) as out:
+                out.write_table(pa.table([with_null_members(c.chunk(0)) for c in table.columns], schema=table.schema))
+
+
+def with_null_members(array):
+    """The members of a null struct read back as null."""
+    if not pa.types.is_struct(array.type):
+        return array
+    return pa.StructArray.from_arrays(array.flatten(), fields=list(array.type), mask=array.is_null())
 
 
 def compare(what, got, want):
@@ -195,7 +251,7 @@ def check(folder, reader):
 
     for path in sorted(folder.glob("*.ours")):
         name, version = path.stem.split("-")
-        want, summary = load(folder, name), json.loads(path.with_suffix(".json").read_text())
+        want, summary = load(folder, name, version), json.loads(path.with_suffix(".json").read_text())
         # Two fragments, so that compaction has work to do.
         uri, fragments = folder / f"{path.stem}-read-{reader}.lance", []
         lance.write_dataset(want.schema.empty_table(), uri, data_storage_version=version)
@@ -224,4 +280,4 @@ def check(folder, reader):
         print(path.name)
 
 
-{"source": source, "write": write, "check": check}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
+{"source": source, "write": write, "tune": tune, "check": check}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
