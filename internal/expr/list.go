@@ -154,9 +154,11 @@ func (b *binder) makeList(item arrow.DataType, values ...*node) *node {
 func (b *binder) listOperator(op string, l, r *node) *node {
 	left, right := listDepth(l.typ), listDepth(r.typ)
 	switch {
-	case op == "||" && !b.inner && left > 0 && right > 0:
-		b.needInner("|| on lists")
-	case op == "||" && !b.inner, left+right == 0:
+	case left+right == 0:
+	case op == "||" && !b.inner:
+		if !isText(l.typ) && !isText(r.typ) { // text makes it the joining of text
+			b.needInner("|| on lists")
+		}
 	case op == "||" && left == right:
 		return b.invoke("array_concat", l, r)
 	case op == "||" && left > right:
@@ -210,7 +212,10 @@ func (b *binder) concatLists(args []*node) *node {
 	}
 	parts := make([]*node, len(args))
 	for i, arg := range args {
-		level := listDepth(b.typedList(arg).typ)
+		level := listDepth(arg.typ)
+		if level == 0 {
+			b.invalid("cannot join an untyped NULL to a list")
+		}
 		if large && depth > 1 && level < depth {
 			b.unsupported("joining large lists of different depths")
 		}
@@ -266,14 +271,18 @@ func (b *binder) sortList(args []*node) *node {
 	case slices.ContainsFunc(args[1:], (*node).isNull):
 		sort = func(c *kernel.Call) arrow.Array { return arrays.Nulls(c.Type, c.Rows) }
 	case !descending && options[0] != "ASC", !nullsFirst && options[1] != "NULLS LAST":
-		sort = func(c *kernel.Call) arrow.Array {
-			for row := range c.Rows {
-				c.Fail(row, errSortOptions)
-			}
-			return arrays.Nulls(c.Type, c.Rows)
-		}
+		sort = failEveryRow(errSortOptions)
 	}
 	return b.apply("array_sort", list.typ, sort, args...)
+}
+
+func failEveryRow(err error) kernel.Func {
+	return func(c *kernel.Call) arrow.Array {
+		for row := range c.Rows {
+			c.Fail(row, err)
+		}
+		return arrays.Nulls(c.Type, c.Rows)
+	}
 }
 
 // leavesAsText writes the values below all levels of lists as array_to_string does.

@@ -62,17 +62,9 @@ func (b *binder) listArguments(signature listSignature, args []*node) []*node {
 		if !acceptsInList(to, arg.typ) {
 			b.invalid("%s where %s is needed", arg.typ, to)
 		}
-		coerced[i] = b.relabel(b.cast(arg, to), to)
+		coerced[i] = b.cast(arg, to)
 	}
 	return coerced
-}
-
-// relabel gives n a type that differs from its own at most in the names and nullability of items.
-func (b *binder) relabel(n *node, t arrow.DataType) *node {
-	if n.typ.String() == t.String() {
-		return n
-	}
-	return b.apply(opCast, t, func(c *kernel.Call) arrow.Array { return kernel.Spread(c.Args[0], c.Rows) }, n)
 }
 
 // acceptsInList is accepts with the conversions that only the items of lists need.
@@ -113,16 +105,9 @@ func (b *binder) itemUnion(types []arrow.DataType) arrow.DataType {
 		if isInteger(t) && is(union, arrow.DATE32, arrow.DATE64) || isInteger(union) && is(t, arrow.DATE32, arrow.DATE64) {
 			b.invalid("cannot mix %s and %s in a list", union, t)
 		}
-		union = b.meet(itemPair, t, union)
+		union = b.meet(coalesceType, t, union)
 	}
 	return union
-}
-
-func itemPair(a, b arrow.DataType) arrow.DataType {
-	if t := nestedType(itemPair, a, b); t != nil {
-		return t
-	}
-	return coalesceType(a, b)
 }
 
 // typedList admits anything but an untyped NULL, on which LanceDB always fails.

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"errors"
 	"math"
 	"slices"
 
@@ -23,6 +24,9 @@ var listSearchFunctions = []function{
 	{"arrays_overlap " + listNames("has_any"), 2, 2, listFunction("FF", (*binder).hasAnyItem)},
 	{listNames("position indexof"), 2, 3, listFunction("LEI", func(b *binder, a []*node) *node {
 		a = append(a, int64Constant(1))
+		if a[2].isNull() && a[1].constant != nil && !isList(a[1].typ) {
+			return b.apply("array_position", typeUint64, failEveryRow(errors.New("the position to search from is null")), a...)
+		}
 		return b.apply("array_position", typeUint64, kernel.ItemPosition, b.searchedList(a[0]), b.sought(a[1]), b.indexUnderNull(a[2], a[0]))
 	})},
 	{listNames("positions"), 2, 2, listFunction("LE", func(b *binder, a []*node) *node {

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"bytes"
 	"math"
 	"slices"
 	"strconv"
@@ -16,7 +17,14 @@ func PlainFloat[T Float](dst []byte, v T) ([]byte, error) {
 	if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
 		return appendFloat(dst, v)
 	}
-	return strconv.AppendFloat(dst, float64(v), 'f', -1, bitsOf[T]()), nil
+	start := len(dst)
+	dst = strconv.AppendFloat(dst, float64(v), 'f', -1, bitsOf[T]())
+	// Halfway between two shortest forms, v ends in 25 or 75. Go takes the even one, Rust the one above.
+	_, fraction, _ := bytes.Cut(dst[start:], []byte("."))
+	if bytes.HasSuffix(fraction, []byte("2")) && math.Abs(math.Mod(math.Ldexp(float64(v), len(fraction)+1), 2)) == 1 {
+		dst[len(dst)-1] = '3'
+	}
+	return dst, nil
 }
 
 // JoinItems takes lists of text at any depth, a separator, and the text for nulls, without which they are skipped.
