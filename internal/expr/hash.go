@@ -23,16 +23,18 @@ import (
 func init() { register(hashFunctions) }
 
 var hashFunctions = []function{
-	digestFunction("md5", typeView, appending(func(dst, data []byte) []byte {
-		sum := md5.Sum(data)
-		return hex.AppendEncode(dst, sum[:])
-	})),
-	digestFunction("sha224", typeBinary, digests["sha224"]),
-	digestFunction("sha256", typeBinary, digests["sha256"]),
-	digestFunction("sha384", typeBinary, digests["sha384"]),
-	digestFunction("sha512", typeBinary, digests["sha512"]),
+	{"md5", 1, 1, func(b *binder, args []*node) *node {
+		return b.apply("md5", typeView, appending(func(dst, data []byte) []byte {
+			sum := md5.Sum(data)
+			return hex.AppendEncode(dst, sum[:])
+		}), b.bytes(args[0]))
+	}},
+	digestFunction("sha224"),
+	digestFunction("sha256"),
+	digestFunction("sha384"),
+	digestFunction("sha512"),
 	{"digest", 2, 2, func(b *binder, args []*node) *node {
-		return b.applyNamed("digest", typeBinary, digests, b.bytes(args[0]), args[1])
+		return b.applyNamed("digest", typeBinary, digests, b.bytes(b.jsonAsText(args[0])), args[1])
 	}},
 	recoding("encode", typeText, typeLargeText, encoders),
 	recoding("decode", typeBinary, arrow.BinaryTypes.LargeBinary, decoders),
@@ -89,8 +91,10 @@ func decodeBase64(dst []byte, s string) ([]byte, error) {
 	return strictBase64.AppendDecode(dst, kernel.Bytes(digits))
 }
 
-func digestFunction(name string, t arrow.DataType, f kernel.Func) function {
-	return function{name, 1, 1, func(b *binder, args []*node) *node { return b.apply(name, t, f, b.bytes(args[0])) }}
+func digestFunction(name string) function {
+	return function{name, 1, 1, func(b *binder, args []*node) *node {
+		return b.apply(name, typeBinary, digests[name], b.bytes(b.jsonAsText(args[0])))
+	}}
 }
 
 // recoding defines a function whose result is large if its input is.

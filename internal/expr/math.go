@@ -27,7 +27,9 @@ var mathFunctions = []function{
 	onEachFloat("log2", libm.Log2, libm.Log2Float32),
 	onFloat("log10", libm.Log10),
 	{"log", 1, 2, bindLog},
-	{"power pow", 2, 2, bindPower},
+	{"power", 2, 2, bindPower},
+	// LanceDB wraps a call by an alias in a label, so log(x, pow(x, y)) is not rewritten.
+	{"pow", 2, 2, func(b *binder, args []*node) *node { return b.hideFromRewrites(bindPower(b, args)) }},
 
 	{"pi", 0, 0, func(*binder, []*node) *node { return scalar(typeFloat64, math.Pi) }},
 	onEachFloat("degrees", degrees[float64], degrees[float32]),
@@ -105,8 +107,7 @@ func (b *binder) applyFloat(op string, double, single kernel.Func, args ...*node
 // inFloat32 binds a function of float16 values, which LanceDB too computes as float32.
 func (b *binder) inFloat32(bind bindFunc, args ...*node) *node {
 	half := arrow.FixedWidthTypes.Float16
-	n := b.cast(bind(b, b.castAll(b.castAll(args, half), typeFloat32)), half)
-	return b.apply("in float32", half, func(c *kernel.Call) arrow.Array { return c.Args[0] }, n) // hides our cast from rewrites
+	return b.hideFromRewrites(b.cast(bind(b, b.castAll(b.castAll(args, half), typeFloat32)), half))
 }
 
 func onIntegers(name string, count int, f kernel.Func) function {

@@ -34,7 +34,7 @@ func bindPower(b *binder, args []*node) *node {
 		return b.rewrite(power, scalar(typeFloat64, 1.0))
 	case b.isExactly(exponent, 1):
 		return b.rewrite(power, base)
-	case exponent.op == opLog && exponent.args[0].id == base.id:
+	case exponent.op == opLog && b.sameBase(exponent.args[0], base):
 		return b.rewrite(power, exponent.args[1])
 	}
 	return power
@@ -73,12 +73,33 @@ func bindLog(b *binder, args []*node) *node {
 		return null(logarithm.typ)
 	case b.isExactly(x, 1):
 		return b.rewrite(logarithm, b.cast(scalar(typeFloat64, 0.0), base.typ))
-	case x.op == opPower && x.args[0].id == base.id:
+	case x.op == opPower && b.sameBase(x.args[0], base):
 		return b.rewrite(logarithm, x.args[1])
-	case x.id == base.id:
+	case b.sameBase(x, base):
 		return b.rewrite(logarithm, b.cast(scalar(typeFloat64, 1.0), x.typ))
+	case len(args) == 1: // power(10, log(x)) is not rewritten
+		return b.hideFromRewrites(logarithm)
 	}
 	return logarithm
+}
+
+// sameBase reports whether LanceDB finds two operands equal. It compares them
+// much as they were written, and our nodes keep that only for simple ones.
+func (b *binder) sameBase(x, y *node) bool {
+	if x.id != y.id {
+		return false
+	}
+	if x.op == opCast {
+		x = x.args[0]
+	}
+	if x.constant == nil && x.field == nil {
+		b.unsupported("a computed base that recurs in log() or power(), which LanceDB may cancel")
+	}
+	return true
+}
+
+func (b *binder) hideFromRewrites(n *node) *node {
+	return b.apply("as it is", n.typ, func(c *kernel.Call) arrow.Array { return c.Args[0] }, n)
 }
 
 // anyFloat is float that also leaves a float16 as it is.

@@ -44,6 +44,9 @@ func (b *binder) vector(n *node) *node {
 	if is(itemType(n.typ), arrow.FLOAT32, arrow.FLOAT64) {
 		return n
 	}
+	if isList(itemType(n.typ)) {
+		b.unsupported("a list of lists as a vector")
+	}
 	return b.cast(n, listOfDoubles(n.typ))
 }
 

@@ -98,8 +98,16 @@ var (
 
 	// CosineDistance is null if either vector has no length.
 	CosineDistance = measure(false, func(a, b []float64) (float64, bool) {
-		squareA, squareB := dot(a, a), dot(b, b)
-		return 1 - dot(a, b)/(math.Sqrt(squareA)*math.Sqrt(squareB)), squareA != 0 && squareB != 0
+		var product, squareA, squareB float64
+		for i, x := range a { // in one loop the three sums overlap
+			product += float64(x * b[i])
+			squareA += float64(x * x)
+			squareB += float64(b[i] * b[i])
+		}
+		if math.IsNaN(product) {
+			product = dot(a, b)
+		}
+		return 1 - product/(math.Sqrt(squareA)*math.Sqrt(squareB)), squareA != 0 && squareB != 0
 	})
 )
 
