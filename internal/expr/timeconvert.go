@@ -85,7 +85,9 @@ func (b *binder) parseTime(name string, to arrow.DataType, args []*node) *node {
 
 func isAnyFloat(t arrow.DataType) bool { return arrow.IsFloating(t.ID()) }
 
-func isAnyNumber(t arrow.DataType) bool { return isInteger(t) || isAnyFloat(t) || arrow.IsDecimal(t.ID()) }
+func isAnyNumber(t arrow.DataType) bool {
+	return isInteger(t) || isAnyFloat(t) || arrow.IsDecimal(t.ID())
+}
 
 func (b *binder) toDate(name string, n *node, to arrow.DataType) *node {
 	switch {
