@@ -181,7 +181,9 @@ def tick(keeper):
 
 def test_repair_does_not_wait_for_a_scheduled_fill(keeper, db):
     table = with_unfilled_fragment(keeper, db)
-    keeper.configure(f"tables: [{{path: {table.path}, columns: {{c: {{schedule: '0 2 29 2 *'}}}}}}]")
+    keeper.configure(
+        f"tables: [{{path: {table.path}, columns: {{c: {{schedule: '0 2 29 2 *'}}}}}}]"
+    )
     tick(keeper)  # a column that has never had a turn gets one at once
     table.append(strings(20, 25))
     table.dataset().optimize.optimize_indices()
@@ -216,7 +218,9 @@ def test_segments_with_and_without_null_rows_are_merged(keeper, db):
     table = sample_table(db, "strings-lance10")
     table.open().add(pa.table({"id": [30, 31], "s": ["k0030", None]}))
     dataset = table.dataset()
-    added = dataset.create_index_uncommitted("s", "ZONEMAP", name="s_idx", replace=True, fragment_ids=[3])
+    added = dataset.create_index_uncommitted(
+        "s", "ZONEMAP", name="s_idx", replace=True, fragment_ids=[3]
+    )
     dataset.commit_existing_index_segments("s_idx", "s", [added])
     assert len(segments(table, "s")) == 2
 

@@ -137,6 +137,14 @@ def test_one_segment_holds_only_current_zones_and_settles(keeper, behind):
         assert work(keeper.once(behind)) == (0, 0)
 
 
+def test_zones_that_lance_made_around_deleted_rows_are_kept(keeper, db):
+    table = db.create({"s": ["gone", None, "gone", None, None, None, "gone", "a"]}, {})
+    table.delete("s = 'gone'")
+    add_zone_map(table, "s")
+    with table.untouched():
+        assert work(keeper.once(table)) == (0, 0)
+
+
 def test_switched_off_or_dry(keeper, behind):
     with behind.untouched():
         assert "lacks" in keeper.once(behind, "--dry-run").table().indexes["s_idx"].reason

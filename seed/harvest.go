@@ -90,7 +90,7 @@ func decodeSeed(data []byte, values arrow.DataType, rowsPerZone, rows uint64) (S
 			return Summary{}, err
 		}
 	}
-	err = summary.validate(values, rows)
+	err = summary.validate(values, rows, roaring.New())
 	return summary, err
 }
 

@@ -66,16 +66,13 @@ func Salvage(ctx context.Context, t *lance.Table, s *lance.Snapshot, z lance.Zon
 		}
 		for id, summary := range summaries {
 			f := s.Fragment(id)
-			if summary.validate(z.Type, f.GetPhysicalRows()) != nil {
-				continue
-			}
-			// Lance's scan starts each zone at a live row.
-			if outside := summary.outside(f.GetPhysicalRows()); !outside.IsEmpty() {
+			// Most are sound without a look at the deletions.
+			if summary.validate(z.Type, f.GetPhysicalRows(), roaring.New()) != nil {
 				deleted, err := t.Deleted(ctx, f)
 				if err != nil && !isUnreadable(err) {
 					return nil, err
 				}
-				if err != nil || !roaring.AndNot(outside, deleted).IsEmpty() {
+				if err != nil || summary.validate(z.Type, f.GetPhysicalRows(), deleted) != nil {
 					continue
 				}
 			}

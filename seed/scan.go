@@ -12,7 +12,8 @@ import (
 	"lancekeeper/internal/lance"
 )
 
-const mostBatchRows = 1 << 16
+// Larger batches only cost allocations and cache misses.
+const mostBatchRows = 1 << 12
 
 // valueReader reads the values that a zone map indexes, in batches of about a
 // given number of bytes.

@@ -113,8 +113,9 @@ func (s *summarizer) finish() Summary {
 }
 
 // validate checks what can be checked without the data, and works out the null
-// rows where the counts give them away. Lance trusts all of it blindly.
-func (s *Summary) validate(t arrow.DataType, rows uint64) error {
+// rows where the counts give them away. Lance trusts all of it blindly. Its scan
+// passes over deleted rows, so those need neither a zone nor bounds.
+func (s *Summary) validate(t arrow.DataType, rows uint64, deleted *roaring.Bitmap) error {
 	order := orderingOf(t)
 	nulls := s.nulls
 	if nulls == nil {
@@ -131,7 +132,7 @@ func (s *Summary) validate(t arrow.DataType, rows uint64) error {
 		if uint64(z.nulls) != nulls.CardinalityInRange(z.start, z.end()) || uint64(z.nulls)+uint64(z.nans) > z.length {
 			return fmt.Errorf("the null rows of the zone at row %d are unknown, or not as many as it counts", z.start)
 		}
-		if err := z.checkBounds(order); err != nil {
+		if err := z.checkBounds(order, deleted.CardinalityInRange(z.start, z.end())); err != nil {
 			return fmt.Errorf("the zone at row %d %w", z.start, err)
 		}
 		end, counted = z.end(), counted+uint64(z.nulls)
@@ -139,15 +140,20 @@ func (s *Summary) validate(t arrow.DataType, rows uint64) error {
 	if counted != nulls.GetCardinality() {
 		return errors.New("a null row lies in no zone")
 	}
+	if !roaring.AndNot(s.outside(rows), deleted).IsEmpty() {
+		return errors.New("a live row lies in no zone")
+	}
 	s.nulls = nulls
 	return nil
 }
 
-func (z zone) checkBounds(order *ordering) error {
+func (z zone) checkBounds(order *ordering, deleted uint64) error {
 	switch {
 	case z.nans > 0 && (order == nil || order.isNaN == nil):
 		return errors.New("counts NaNs in a type that has none")
 	case order == nil || !z.hasOrderedValues() || order.optional && z.min == nil && z.max == nil:
+		return nil
+	case z.min == nil && z.length == uint64(z.nulls)+uint64(z.nans)+deleted:
 		return nil
 	case z.min == nil || z.max == nil:
 		return errors.New("has values but no bounds")

@@ -34,7 +34,7 @@ def append_without_seeds(table: Table, columns: Columns) -> None:
     dataset = table.dataset()
     rows = numbered(columns, -len(pa.table(columns)))
     fragments = write_fragments(
-        rows, table.path / "apart", data_storage_version=dataset.data_storage_version
+        rows, table.path / "apart", mode="create", data_storage_version=dataset.data_storage_version
     )
     shutil.copytree(table.path / "apart" / "data", table.path / "data", dirs_exist_ok=True)
     shutil.rmtree(table.path / "apart")
@@ -109,7 +109,10 @@ def literal(value: Any, of: pa.DataType) -> str:
         case time():
             return f"arrow_cast('{value}', '{TIME_TYPES[of]}')"
         case Decimal():
-            return f"decimal({of.precision},{of.scale}) '{value:f}'"
+            name = f"Decimal{of.bit_width}({of.precision}, {of.scale})"
+            return f"arrow_cast('{value:f}', '{name}')"
+        case float() if of == pa.float16():
+            return f"arrow_cast({value}, 'Float16')"
     return repr(value)
 
 
@@ -136,20 +139,28 @@ def stored_literals(table: Table, column: str) -> list[str]:
     return [literal(value, values.type) for value in sorted(set(values.drop_null().to_pylist()))]
 
 
+def _ids(rows: pa.Table) -> list[int]:
+    return sorted(rows["id"].to_pylist())
+
+
 def wrong_filters(table: Table, filters: Iterable[str], plan: str | None = None) -> Iterator[str]:
-    """Yields what LanceDB or pylance answers otherwise than a scan, or not by such a plan."""
+    """Yields what LanceDB or pylance answers otherwise than its scan, or not by such a plan."""
     dataset, handle = table.dataset(), table.open()
+
+    def search(where: str) -> Any:
+        return handle.search().where(where).select(["id"]).limit(None)
+
     for where in filters:
-        scan = dataset.to_table(columns=["id"], filter=where, use_scalar_index=False)
-        want = sorted(scan["id"].to_pylist())
-        scanner = dataset.scanner(columns=["id"], filter=where)
-        query = handle.search().where(where).select(["id"]).limit(None)
-        for judge, run, explain in (
-            ("pylance", scanner.to_table, scanner.explain_plan),
-            ("LanceDB", query.to_arrow, query.explain_plan),
+        scanner, query = dataset.scanner(columns=["id"], filter=where), search(where)
+        scanned = dataset.to_table(columns=["id"], filter=where, use_scalar_index=False)
+        # No index can answer the second half. Versions differ on whether -0 equals 0.
+        searched = search(f"({where}) OR id * 2 = 1").to_arrow()
+        for judge, got, want, explain in (
+            ("pylance", scanner.to_table(), scanned, scanner.explain_plan),
+            ("LanceDB", query.to_arrow(), searched, query.explain_plan),
         ):
-            if (got := sorted(run()["id"].to_pylist())) != want:
-                yield f"{judge}, {where}: {got}, but a scan gives {want}"
+            if _ids(got) != _ids(want):
+                yield f"{judge}, {where}: {_ids(got)}, but a scan gives {_ids(want)}"
             if plan and not re.search(plan, explain()):
                 yield f"{judge}, {where}: no {plan} in {explain()}"
 

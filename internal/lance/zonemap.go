@@ -81,7 +81,7 @@ func (s *Snapshot) indexableType(path []*schema.Field) (arrow.DataType, error) {
 	return field.Type, err
 }
 
-// NewZoneMap returns a zone map with Lance's defaults for a top-level column.
+// NewZoneMap returns a zone map for a top-level column, unless that would break a writer's calls.
 func (s *Snapshot) NewZoneMap(column *schema.Field) (ZoneMap, error) {
 	name := column.Name + "_idx"
 	for s.hasIndex(name) {
@@ -99,10 +99,21 @@ func (s *Snapshot) NewZoneMap(column *schema.Field) (ZoneMap, error) {
 		return z, fault.Unsupportedf("a new zone map on a table with a fragment-reuse index: after each compaction " +
 			"with defer_index_remap, LanceDB 0.38 would miss rows; take the column off zone_maps")
 	}
-	// Narrow values are as quick to scan as a seed is to find.
+	if hasRequiredMember(column) {
+		return z, fault.Unsupportedf("a new zone map on a struct with a non-nullable member, which would make LanceDB's optimize fail")
+	}
+	// Narrow values are as quick to scan as a seed is to find. With seeds on a
+	// nested type, pylance refuses appends whose items differ in name or nullability.
+	_, isNested := z.Type.(arrow.NestedType)
 	narrow, isFixed := z.Type.(arrow.FixedWidthDataType)
-	z.UsesSeeds = !isFixed || narrow.BitWidth() > 64
+	z.UsesSeeds = !isNested && (!isFixed || narrow.BitWidth() > 64)
 	return z, nil
+}
+
+func hasRequiredMember(f *schema.Field) bool {
+	return f.IsStruct() && slices.ContainsFunc(f.Children, func(member *schema.Field) bool {
+		return !member.Nullable || hasRequiredMember(member)
+	})
 }
 
 // NewSegment describes a segment for these fragments of head, without its files.
