@@ -10,6 +10,7 @@ from bench.idle import report_idle
 from bench.latency import report_latency
 from bench.memory import report_memory
 from bench.speed import report_speed
+from bench.zonemaps import report_zone_maps
 
 # Not the system's temporary folder, which is often in memory, where fsync is free.
 DEFAULT_DIR = Path(__file__).resolve().parent.parent / ".cache"
@@ -20,6 +21,7 @@ BENCHMARKS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     "latency": lambda scratch, args: report_latency(scratch, args.fragment_rows, args.runs),
     "idle": lambda scratch, args: report_idle(scratch, args.idle_tables, args.runs),
     "burst": lambda scratch, _: report_burst(scratch),
+    "zonemaps": lambda scratch, args: report_zone_maps(scratch, args.fragment_rows, args.runs),
 }
 
 
