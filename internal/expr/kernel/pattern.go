@@ -1,8 +1,6 @@
 package kernel
 
 import (
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -96,23 +94,4 @@ func foldsTo(a, b rune) bool {
 		return a^b == 0x20 && 'a' <= a|b && a|b <= 'z'
 	}
 	return slices.Contains(charset.Orbit(a), b)
-}
-
-// portableRegex admits the patterns that mean the same to Go and to Rust:
-// characters, escaped punctuation, plain classes, groups, anchors and repetition.
-var portableRegex = regexp.MustCompile(
-	`^(?:[^\\\[\]{}]|\\[.+*?()|\[\]{}^$]|\[\^?(?:[^\\\[\]&~^-](?:-[^\\\[\]&~^-])?)+\]|\{[1-9]\d{0,1}(?:,(?:[1-9]\d{0,1})?)?\})*$`)
-
-// Regex returns a kernel that searches its argument for pattern.
-func Regex(pattern string, ignoreCase bool) (Func, error) {
-	portable := portableRegex.MatchString(pattern) && !strings.Contains(pattern, "(?")
-	flags := ""
-	if ignoreCase {
-		flags, portable = "(?i)", portable && isASCII(pattern)
-	}
-	compiled, err := regexp.Compile(flags + pattern)
-	if err != nil || !portable {
-		return nil, fmt.Errorf("%w: the regular expression %q", ErrUnsupported, pattern)
-	}
-	return Pure1(compiled.MatchString), nil
 }
