@@ -236,7 +236,9 @@ func (a *alphabet) respell(s string) []byte {
 	return out
 }
 
-func isASCIIWord(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' || c == '_' }
+func isASCIIWord(c byte) bool {
+	return 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' || c == '_'
+}
 
 func isWord(c rune) bool {
 	if c < utf8.RuneSelf {
