@@ -138,7 +138,7 @@ func bindRegexpMatch(b *binder, args []*node) *node {
 	args = b.textArguments("sss", args)
 	flags := argumentOr(args, 2, null(typeText))
 	p := b.prepare(&kernel.Patterns{Locating: true}, kernel.MatchFlags, args[1], flags)
-	return b.apply("regexp_match", arrow.ListOf(args[0].typ), p.Groups, args[0], args[1], flags)
+	return b.apply("regexp_match", arrow.ListOf(stored(args[0].typ)), p.Groups, args[0], args[1], flags)
 }
 
 func bindRegexpReplace(b *binder, args []*node) *node {
