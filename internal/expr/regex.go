@@ -172,9 +172,6 @@ func extractedHead(pattern, replacement *node) *regex.Regexp {
 func bindRegexpCount(b *binder, args []*node) *node {
 	args = b.textArguments("ssis", args)
 	start, flags := argumentOr(args, 2, scalar(typeInt64, int64(1))), argumentOr(args, 3, null(typeText))
-	if start.isNull() && !varies(args...) { // LanceDB then reads the 0 under the null
-		start = scalar(typeInt64, int64(0))
-	}
 	p := b.prepare(&kernel.Patterns{Locating: true}, kernel.CountFlags, args[1], flags)
 	return b.apply("regexp_count", typeInt64, p.Count, args[0], args[1], flags, start)
 }

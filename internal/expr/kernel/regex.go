@@ -298,7 +298,10 @@ func (p *Patterns) Extract(head *regex.Regexp) Func {
 	}
 }
 
-var errStart = errors.New("the start and the occurrence of a regular expression count from 1")
+var (
+	errStart      = errors.New("the start and the occurrence of a regular expression count from 1")
+	errNullNumber = fmt.Errorf("%w: a null start, occurrence or group, where LanceDB may read what lies under the null", ErrUnsupported)
+)
 
 // fromCharacter returns s from its nth character on, counting from 1, and whether it is long enough.
 func fromCharacter(s string, n int64) (string, bool) {
@@ -309,7 +312,7 @@ func fromCharacter(s string, n int64) (string, bool) {
 	return s, n == 1
 }
 
-// Count is regexp_count, whose own argument is the start. It is never null, and a null start is 1.
+// Count is regexp_count, whose own argument is the start. It is never null.
 func (p *Patterns) Count(c *Call) arrow.Array {
 	s, starts := p.start(c, CountFlags), Read[int64](c.Args[3])
 	hasPattern, hasStart := validity(c.Rows, c.Args[1]), validity(c.Rows, c.Args[3])
@@ -321,14 +324,13 @@ func (p *Patterns) Count(c *Call) arrow.Array {
 		if err != nil || !s.hasSubject.has(row) {
 			return 0, err
 		}
-		start := int64(1)
-		if hasStart.has(row) {
-			start = starts(row)
+		if !hasStart.has(row) {
+			return 0, errNullNumber
 		}
-		if start < 1 {
+		if starts(row) < 1 {
 			return 0, errStart
 		}
-		rest, ok := fromCharacter(s.subjects.at(row), start)
+		rest, ok := fromCharacter(s.subjects.at(row), starts(row))
 		if !ok {
 			return 0, nil
 		}
@@ -358,7 +360,7 @@ func (p *Patterns) Position(c *Call) arrow.Array {
 		case err != nil:
 			return 0, err
 		case !hasNumbers.has(row):
-			return 0, fmt.Errorf("%w: a null number in regexp_instr, where LanceDB reads what lies under the null", ErrUnsupported)
+			return 0, errNullNumber
 		case starts(row) < 1 || occurrences(row) < 1:
 			return 0, errStart
 		}
