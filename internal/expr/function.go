@@ -104,30 +104,3 @@ func accepts(to, from arrow.DataType) bool {
 	}
 	return isInteger(to) && isInteger(from) && same(numberType(to, from), to)
 }
-
-// text admits only an argument that is text already.
-func (b *binder) text(n *node) *node {
-	if !isText(n.typ) {
-		b.unsupported("%s where text is needed", n.typ)
-	}
-	return n
-}
-
-// anyText writes any other argument as text.
-func (b *binder) anyText(n *node) *node {
-	if isText(n.typ) {
-		return n
-	}
-	if is(n.typ, arrow.NULL) {
-		b.unsupported("an untyped NULL where text is needed")
-	}
-	return b.cast(n, typeText)
-}
-
-// count admits the integer types that every function takes as an int64.
-func (b *binder) count(n *node) *node {
-	if !is(n.typ, arrow.INT32, arrow.INT64) {
-		b.unsupported("%s where an INT or BIGINT is needed", n.typ)
-	}
-	return b.cast(n, typeInt64)
-}

@@ -71,11 +71,9 @@ func (b *binder) binary(op string, l, r *node) *node {
 		return b.bitwise(op, l, r)
 	case "||":
 		return b.join(l, r)
-	case "~", "~*", "!~", "!~*":
-		return b.regexOperator(op, l, r)
 	case syntax.Distinct, syntax.NotDistinct:
 		b.needInner(op)
-	case "~~", "~~*", "!~~", "!~~*", "@>", "<@", syntax.AtTimeZone:
+	case "@>", "<@", syntax.AtTimeZone:
 		b.needInner(op)
 		return b.unsupported("%s %s %s", l.typ, op, r.typ)
 	}
@@ -195,19 +193,4 @@ func (b *binder) join(l, r *node) *node {
 		b.unsupported("%s || %s", l.typ, r.typ)
 	}
 	return b.apply("||", t, kernel.Join, b.cast(l, t), b.cast(r, t))
-}
-
-func (b *binder) match(op string, subject, pattern *node) *node {
-	if op == "SIMILAR" {
-		b.needInner("SIMILAR TO")
-		return b.regex(subject, pattern, false)
-	}
-	args := b.unify(commonType, []*node{subject, pattern})
-	if !isText(args[0].typ) {
-		b.unsupported("%s on %s", op, args[0].typ)
-	}
-	if pattern.isNull() {
-		return null(typeBool)
-	}
-	return b.apply(op, typeBool, kernel.Like(op == "ILIKE"), args...)
 }

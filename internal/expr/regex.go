@@ -12,7 +12,7 @@ import (
 )
 
 func init() {
-	register([]function{
+	registerText([]function{
 		{"regexp_like", 2, 3, bindRegexpLike},
 		{"regexp_match", 2, 3, bindRegexpMatch},
 		{"regexp_replace", 3, 4, bindRegexpReplace},
@@ -35,9 +35,7 @@ func argumentOr(args []*node, i int, otherwise *node) *node {
 	return otherwise
 }
 
-func varies(args ...*node) bool {
-	return slices.ContainsFunc(args, func(n *node) bool { return n.constant == nil })
-}
+func anyVaries(args ...*node) bool { return slices.ContainsFunc(args, varies) }
 
 // prepare compiles a constant pattern, and refuses it if we cannot match it.
 // One that LanceDB cannot compile either is left to fail on its rows.
@@ -61,7 +59,7 @@ func (b *binder) prepare(p *kernel.Patterns, rule kernel.FlagRule, pattern, flag
 
 func (b *binder) isMatch(subject, pattern, flags *node) *node {
 	// With nothing but constants, LanceDB looks for a null before it compiles.
-	p := b.prepare(&kernel.Patterns{Constant: varies(subject) && !varies(pattern, flags)}, kernel.MatchFlags, pattern, flags)
+	p := b.prepare(&kernel.Patterns{Constant: varies(subject) && !anyVaries(pattern, flags)}, kernel.MatchFlags, pattern, flags)
 	return b.apply("regexp_like", typeBool, p.IsMatch, subject, pattern, flags)
 }
 
@@ -138,13 +136,13 @@ func bindRegexpMatch(b *binder, args []*node) *node {
 	args = b.textArguments("sss", args)
 	flags := argumentOr(args, 2, null(typeText))
 	p := b.prepare(&kernel.Patterns{Locating: true}, kernel.MatchFlags, args[1], flags)
-	return b.apply("regexp_match", arrow.ListOf(stored(args[0].typ)), p.Groups, args[0], args[1], flags)
+	return b.apply("regexp_match", arrow.ListOf(args[0].typ), p.Groups, args[0], args[1], flags)
 }
 
 func bindRegexpReplace(b *binder, args []*node) *node {
 	args = b.textArguments("ssss", args)
 	flags := argumentOr(args, 3, null(typeText))
-	p := b.prepare(&kernel.Patterns{Locating: true, Constant: !varies(args[1:]...)}, kernel.ReplaceFlags, args[1], flags)
+	p := b.prepare(&kernel.Patterns{Locating: true, Constant: !anyVaries(args[1:]...)}, kernel.ReplaceFlags, args[1], flags)
 	op, f := "regexp_replace with flags", p.Replace(true)
 	if len(args) == 3 {
 		op, f = "regexp_replace", p.Replace(false)
@@ -189,5 +187,3 @@ func bindRegexpInstr(b *binder, args []*node) *node {
 	p := b.prepare(&kernel.Patterns{Locating: true}, kernel.CountFlags, args[1], flags)
 	return b.apply("regexp_instr", typeInt64, p.Position, args[0], args[1], flags, number(2, 1), number(3, 1), number(5, 0))
 }
-
-func (b *binder) regex(subject, pattern *node, _ bool) *node { return b.similar(subject, pattern) }

@@ -10,7 +10,7 @@ import (
 	"lancekeeper/internal/expr/kernel"
 )
 
-func init() { register(stringFunctions) }
+func init() { registerText(stringFunctions) }
 
 var stringFunctions = []function{
 	{"lower", 1, 1, editing("lower", "T", kernel.Lower)},
@@ -41,7 +41,10 @@ var stringFunctions = []function{
 	{"concat_ws", 2, many, bindConcatSeparated},
 
 	{"length char_length character_length", 1, 1, func(b *binder, a []*node) *node {
-		return b.textSize("length", b.uniform(a, typeText, typeLargeText, typeView)[0], utf8.RuneCountInString)
+		if !isText(a[0].typ) {
+			a = b.textArguments("u", a)
+		}
+		return b.textSize("length", a[0], utf8.RuneCountInString)
 	}},
 	{"octet_length", 1, 1, func(b *binder, a []*node) *node {
 		return b.textSize("octet_length", b.textArguments("T", a)[0], func(s string) int { return len(s) })
@@ -61,8 +64,8 @@ var stringFunctions = []function{
 	{"ascii", 1, 1, yielding("ascii", "T", typeInt32, kernel.Pure1(firstCodePoint))},
 	{"chr", 1, 1, yielding("chr", "i", typeText, kernel.Append1(appendCodePoint))},
 	{"to_hex", 1, 1, func(b *binder, a []*node) *node {
-		if is(a[0].typ, arrow.UINT64) {
-			return b.apply("to_hex", typeText, kernel.Append1(appendHexDigits[uint64]), a...)
+		if n := b.decoded(a[0]); is(n.typ, arrow.UINT64) {
+			return b.apply("to_hex", typeText, kernel.Append1(appendHexDigits[uint64]), n)
 		}
 		return b.apply("to_hex", typeText, kernel.Append1(appendHexDigits[int64]), b.textArguments("N", a)...)
 	}},

@@ -1,6 +1,18 @@
 package expr
 
-import "github.com/apache/arrow-go/v18/arrow"
+import (
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// registerText registers functions that see a dictionary argument as it is, because it turns into a view.
+func registerText(family []function) {
+	register(family)
+	for _, f := range family {
+		dictionaryKeepers = append(dictionaryKeepers, strings.Fields(f.names)...)
+	}
+}
 
 // textArguments coerces the arguments of a string or regex function. The shape
 // has a letter for each, all from one of DataFusion's two kinds of signature.
@@ -28,7 +40,7 @@ func (b *binder) textArguments(shape string, args []*node) []*node {
 		}
 		return out
 	}
-	for _, fits := range []func(to, from arrow.DataType) bool{same, accepts} {
+	for _, fits := range []func(to, from arrow.DataType) bool{same, acceptsValues} {
 		for _, text := range []arrow.DataType{typeView, typeText, typeLargeText} {
 			if types := overloadOf(shape, text, args, fits); types != nil {
 				out := make([]*node, len(args))
@@ -42,6 +54,8 @@ func (b *binder) textArguments(shape string, args []*node) []*node {
 	b.invalid("a position or count must be an integer that fits a BIGINT")
 	return nil
 }
+
+func acceptsValues(to, from arrow.DataType) bool { return accepts(to, valueType(from)) }
 
 // overloadOf returns the parameters of the overload for a type of text, or nil unless all arguments fit.
 func overloadOf(shape string, text arrow.DataType, args []*node, fits func(to, from arrow.DataType) bool) []arrow.DataType {
@@ -65,13 +79,8 @@ func overloadOf(shape string, text arrow.DataType, args []*node, fits func(to, f
 }
 
 func (b *binder) classArgument(kind byte, arg *node) *node {
-	t := arg.typ
-	dictionary, encoded := t.(*arrow.DictionaryType)
-	if encoded {
-		t = dictionary.ValueType
-	}
-	switch {
-	case kind == 'T' && isText(t) && !encoded:
+	switch t := valueType(arg.typ); {
+	case kind == 'T' && isText(arg.typ):
 		return arg
 	case kind == 'T' && (isText(t) || is(t, arrow.NULL)):
 		return b.cast(arg, typeView)
@@ -82,5 +91,5 @@ func (b *binder) classArgument(kind byte, arg *node) *node {
 	case kind == 'N':
 		return b.invalid("%s where an integer is needed", t)
 	}
-	return b.invalid("%s where an INT or BIGINT is needed", t)
+	return b.invalid("%s where an INT or BIGINT is needed", arg.typ)
 }
