@@ -38,6 +38,8 @@ func (b *binder) convert(op string, n *node, to arrow.DataType) *node {
 	switch {
 	case identical(n.typ, to):
 		return n
+	case is(to, arrow.NULL):
+		return b.unsupported("a cast from %s to null", n.typ)
 	case isDictionary(n.typ), isDictionary(to):
 		return b.castDictionary(op, n, to)
 	}
@@ -49,7 +51,7 @@ func (b *binder) convert(op string, n *node, to arrow.DataType) *node {
 	f := kernel.Cast(stored(n.typ), stored(to))
 	switch {
 	case f == nil:
-		b.unsupported("a cast from %s to %s", n.typ, to)
+		b.refuseTypes("a cast from %s to %s", n.typ, to)
 	case op == opTryCast:
 		f = kernel.Try(f)
 	}

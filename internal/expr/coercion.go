@@ -157,7 +157,7 @@ func asDecimal(t arrow.DataType) *arrow.Decimal128Type {
 func (b *binder) meet(rule coercion, x, y arrow.DataType) arrow.DataType {
 	t := rule(x, y)
 	if t == nil {
-		b.unsupported("mixing %s and %s", x, y)
+		b.refuseTypes("mixing %s and %s", x, y)
 	}
 	return t
 }

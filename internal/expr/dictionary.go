@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -24,6 +25,27 @@ func (b *binder) decoded(n *node) *node {
 		return n
 	}
 	return b.alias(opCast, valueType(n.typ), n)
+}
+
+// decodedOperand decodes an operand of anything but a comparison.
+func (b *binder) decodedOperand(op string, n, other *node) *node {
+	switch {
+	case !isDictionary(n.typ):
+	case op == "||" && isText(other.typ):
+		return b.cast(n, other.typ)
+	case op == "||" && (!isText(valueType(n.typ)) || !isDictionary(other.typ) && !is(other.typ, arrow.NULL)),
+		slices.Contains([]string{"&", "|", "^", "<<", ">>"}, op):
+		b.unsupported("%s between %s and %s", op, n.typ, other.typ)
+	}
+	return b.decoded(n)
+}
+
+// decodedArgument decodes the argument of a function, to which any text in a dictionary is a view.
+func (b *binder) decodedArgument(n *node) *node {
+	if isDictionary(n.typ) && isText(valueType(n.typ)) {
+		return b.cast(n, typeView)
+	}
+	return b.decoded(n)
 }
 
 // castDictionary is one cast, as it is for LanceDB, however many steps it takes here.

@@ -54,8 +54,8 @@ func Bind(text string, schema *arrow.Schema) (e *Expr, err error) {
 	}
 	b.typeRootLiterals(tree)
 	root := b.bind(tree)
-	if b.pos = tree.Pos; holdsInterval(root.typ) {
-		b.invalid("LanceDB cannot store an interval")
+	if b.pos = tree.Pos; !isStorable(root.typ) {
+		b.invalid("LanceDB cannot store %s", root.typ)
 	}
 	b.checkJSONUse(root)
 	return &Expr{root: root, inputs: b.inputs}, nil

@@ -44,7 +44,7 @@ func (b *binder) call(s *syntax.Node) *node {
 	args := b.bindArguments(name, s.Args)
 	if !slices.Contains(dictionaryKeepers, name) {
 		for i, arg := range args {
-			args[i] = b.decoded(arg)
+			args[i] = b.decodedArgument(arg)
 		}
 	}
 	return f.bind(b, args)

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"math"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -57,7 +58,7 @@ func (b *binder) binary(op string, l, r *node) *node {
 		return b.connective(op, l, r)
 	}
 	if _, compares := outcomes[op]; !compares && op != syntax.Distinct && op != syntax.NotDistinct {
-		l, r = b.decoded(l), b.decoded(r)
+		l, r = b.decodedOperand(op, l, r), b.decodedOperand(op, r, l)
 	}
 	for _, rule := range operatorRules {
 		if n := rule(b, op, l, r); n != nil {
@@ -106,7 +107,7 @@ func (b *binder) arithmetic(op string, l, r *node) *node {
 		return null(typeInt64)
 	}
 	if !isNumber(l.typ) || !isNumber(r.typ) {
-		b.unsupported("%s %s %s", l.typ, op, r.typ)
+		b.refuseTypes("%s "+strings.ReplaceAll(op, "%", "%%")+" %s", l.typ, r.typ)
 	}
 	exact := func(n *node) bool { return isInteger(n.typ) || isDecimal(n.typ) }
 	if !exact(l) || !exact(r) || isInteger(l.typ) && isInteger(r.typ) {
@@ -190,7 +191,7 @@ func (b *binder) join(l, r *node) *node {
 	case isText(r.typ) && !isBinary(l.typ):
 		t = r.typ
 	default:
-		b.unsupported("%s || %s", l.typ, r.typ)
+		b.refuseTypes("%s || %s", l.typ, r.typ)
 	}
 	return b.apply("||", t, kernel.Join, b.cast(l, t), b.cast(r, t))
 }

@@ -83,11 +83,28 @@ func isNested(t arrow.DataType) bool {
 	return nested
 }
 
-func holdsInterval(t arrow.DataType) bool {
+// isStorable reports whether LanceDB can declare a column of type t.
+func isStorable(t arrow.DataType) bool {
 	if nested, ok := t.(arrow.NestedType); ok {
-		return slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return holdsInterval(f.Type) })
+		return !slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return !isStorable(f.Type) })
 	}
-	return is(t, arrow.INTERVAL_MONTH_DAY_NANO)
+	if values := valueType(t); isDictionary(t) {
+		return isBasic(values) && !isDecimal(values)
+	}
+	return !is(t, arrow.INTERVAL_MONTH_DAY_NANO)
+}
+
+// isBasic reports whether t is one of the types between which we know every cast and coercion.
+func isBasic(t arrow.DataType) bool {
+	return isNumber(t) || isText(t) || isBinary(t) || is(t, arrow.BOOL)
+}
+
+// refuseTypes refuses what has no rule, for certain if all the types are basic.
+func (b *binder) refuseTypes(what string, x, y arrow.DataType) *node {
+	if isBasic(x) && isBasic(y) {
+		b.invalid("LanceDB does not allow "+what, x, y)
+	}
+	return b.unsupported(what, x, y)
 }
 
 // identical is same, and also compares the names and nullability of items.
