@@ -40,13 +40,28 @@ func (b *binder) decodedOperand(op string, n, other *node) *node {
 	return b.decoded(n)
 }
 
-// decodedArgument decodes the argument of a function, to which any text in a dictionary is a view.
-func (b *binder) decodedArgument(n *node) *node {
-	if isDictionary(n.typ) && isText(valueType(n.typ)) {
-		return b.cast(n, typeView)
+// callDecoded binds a function that takes the text in a dictionary as a view.
+// For other values, and in lists, each function of LanceDB has a way of its own.
+func (b *binder) callDecoded(name string, f function, args []*node) *node {
+	for i, arg := range args {
+		switch values := valueType(arg.typ); {
+		case !isDictionary(arg.typ):
+		case isText(values):
+			args[i] = b.cast(arg, typeView)
+		case isBinary(values):
+			args[i] = b.decoded(arg)
+		default:
+			b.unsupported("%s() of a dictionary of %s; CAST it", name, values)
+		}
 	}
-	return b.decoded(n)
+	n := f.bind(b, args)
+	if isNested(n.typ) && !slices.Contains(textSplitters, name) {
+		b.unsupported("%s() of a dictionary; CAST it", name)
+	}
+	return n
 }
+
+var textSplitters = strings.Fields("string_to_array string_to_list regexp_match")
 
 // castDictionary is one cast, as it is for LanceDB, however many steps it takes here.
 func (b *binder) castDictionary(op string, n *node, to arrow.DataType) *node {
@@ -75,4 +90,4 @@ func dictionaryType(a, b arrow.DataType) arrow.DataType {
 
 // dictionaryKeepers are the functions whose result can have, hold or name the type of a dictionary argument.
 var dictionaryKeepers = strings.Fields(`coalesce nvl2 nullif greatest least arrow_cast arrow_try_cast cast_to_type
-	try_cast_to_type arrow_typeof arrow_field arrow_metadata with_metadata named_struct struct row`)
+	try_cast_to_type arrow_typeof arrow_field arrow_metadata with_metadata named_struct struct row make_array make_list`)

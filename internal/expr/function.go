@@ -42,10 +42,8 @@ func (b *binder) call(s *syntax.Node) *node {
 	defer func(inner bool) { b.inner = inner }(b.inner)
 	b.inner = true
 	args := b.bindArguments(name, s.Args)
-	if !slices.Contains(dictionaryKeepers, name) {
-		for i, arg := range args {
-			args[i] = b.decodedArgument(arg)
-		}
+	if slices.ContainsFunc(args, func(n *node) bool { return isDictionary(n.typ) }) && !slices.Contains(dictionaryKeepers, name) {
+		return b.callDecoded(name, f, args)
 	}
 	return f.bind(b, args)
 }

@@ -41,7 +41,9 @@ func (b *binder) negate(n *node) *node {
 		return b.unsupported("negating %s", n.typ)
 	case isUnsigned(n.typ):
 		return b.invalid("cannot negate %s", n.typ)
-	case n.op == opNegate:
+	case n.constant != nil && isInteger(n.typ): // LanceDB checks for overflow only here
+		return b.apply(opNegate, n.typ, kernel.NumericOf(n.typ).CheckedNegate, n)
+	case n.op == opNegate && n.args[0].constant == nil:
 		return n.args[0]
 	case n.op == "&" || n.op == "|":
 		return b.negateBits(n)

@@ -38,7 +38,7 @@ func engineVersion() string {
 // literalText returns an argument that the planner reads before it computes anything.
 func (b *binder) literalText(n *node, what string) string {
 	if !n.written || !is(n.typ, arrow.STRING) {
-		b.invalid("%s must be a string literal", what)
+		b.unsupported("%s that is not a string literal", what)
 	}
 	text, _ := constantOf[string](n)
 	return text
@@ -46,7 +46,7 @@ func (b *binder) literalText(n *node, what string) string {
 
 func castToNamed(op string) bindFunc {
 	return func(b *binder, args []*node) *node {
-		n, to := args[0], b.readArrowType(b.literalText(args[1], "the type"))
+		n, to := args[0], b.readArrowType(b.literalText(args[1], "a type"))
 		if op == opCast && n.written && is(n.typ, arrow.INT64) && is(to, arrow.TIME32) {
 			return b.retype(n, to) // Lance's own addition
 		}

@@ -18,6 +18,8 @@ type Numeric struct {
 	// Operators maps + - * / %, and for integers & | ^ << >>, to kernels on two values of the type.
 	Operators   map[string]Func
 	Negate, Abs Func
+	// CheckedNegate, for integers, fails where Negate wraps.
+	CheckedNegate Func
 
 	toNumber               func(to arrow.Type) Func
 	toDecimal, fromDecimal func(*arrow.Decimal128Type) Func
@@ -67,6 +69,12 @@ func integerKernels[T Integer]() *Numeric {
 	k.Operators["^"] = Pure2(func(a, b T) T { return a ^ b })
 	k.Operators["<<"] = Pure2(func(a, b T) T { return a << (uint64(b) & shiftMask) })
 	k.Operators[">>"] = Pure2(func(a, b T) T { return a >> (uint64(b) & shiftMask) })
+	k.CheckedNegate = Map1(func(v T) (T, error) {
+		if v < 0 && -v < 0 {
+			return 0, errOverflow
+		}
+		return -v, nil
+	})
 	k.Abs = Map1(func(v T) (T, error) {
 		if v >= 0 {
 			return v, nil

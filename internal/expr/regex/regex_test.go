@@ -37,7 +37,9 @@ func (g generator) several(most int, one func() string) (s string) {
 }
 
 func (g generator) text() string {
-	return g.several(9, func() string { return g.pick("a a a b b ab A B k K \u212a é É ß ſ 1 ٣ _ - ␣ ␣ \n \r . ] 日 😀 \u0301 \u1c89 #") })
+	return g.several(9, func() string {
+		return g.pick("a a a b b ab A B k K \u212a é É ß ſ 1 ٣ _ - ␣ ␣ \n \r . ] 日 😀 \u0301 \u1c89 #")
+	})
 }
 
 func (g generator) class() string {
