@@ -5,7 +5,7 @@ LANCEDB38 := .cache/lancedb38/bin/python
 LINTERS := .cache/linters/bin
 DIST := dist
 
-.PHONY: build package test test-go test-integration lint lint-go lint-python bench judges system-tools
+.PHONY: build package test test-go test-integration test-sql-long lint lint-go lint-python bench judges system-tools
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/lancekeeper ./cmd/lancekeeper
@@ -23,6 +23,10 @@ test-go: judges system-tools
 test-integration: build judges system-tools
 	$(LANCEDB40) -m pytest $(PYTEST_ARGS)
 	$(LANCEDB38) -m pytest $(PYTEST_ARGS)
+
+# For example: make test-sql-long SQL_ARGS='-seed 7 -family json'
+test-sql-long: judges
+	go test ./internal/expr -run Random -timeout 0 -expressions 20000 -seed 2 $(SQL_ARGS)
 
 lint: lint-go lint-python
 

@@ -27,9 +27,6 @@ type corpusCase struct {
 	Libm                      bool
 }
 
-// completeFamilies may not be refused as unsupported.
-var completeFamilies = strings.Fields("ident literal arith compare logic in like cond")
-
 func readFile(t testing.TB, path string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(path)
@@ -73,13 +70,15 @@ func columnNamed(name string, batches ...arrow.RecordBatch) arrow.Array {
 func TestCorpus(t *testing.T) {
 	input := readInput(t, "testdata/input.arrow")
 	expected, projected := readBatch(t, "testdata/expected.arrow"), readBatch(t, "testdata/projected.arrow")
-	counts := map[string]map[string]int{}
+	unsupported := map[string]bool{}
+	for _, line := range readLines(t, "testdata/unsupported.txt") {
+		unsupported[strings.Fields(line)[0]] = true
+	}
 	for line := range bytes.Lines(readFile(t, "testdata/cases.jsonl")) {
 		var c corpusCase
 		if err := json.Unmarshal(line, &c); err != nil {
 			t.Fatal(err)
 		}
-		outcome := "agreed"
 		t.Run(c.Name, func(t *testing.T) {
 			e, err := Bind(c.SQL, input.Schema())
 			switch {
@@ -87,26 +86,23 @@ func TestCorpus(t *testing.T) {
 				if err == nil {
 					t.Errorf("%s: accepted, but LanceDB refuses it", c.SQL)
 				}
-			case errors.Is(err, ErrUnsupported) && !slices.Contains(completeFamilies, c.Family):
-				outcome = "unsupported"
+			case unsupported[c.Name]:
+				if !errors.Is(err, ErrUnsupported) {
+					t.Errorf("%s: is in testdata/unsupported.txt, but Bind gives %v", c.SQL, err)
+				}
 			case err != nil:
 				t.Errorf("%s: %v", c.SQL, err)
 			default:
 				checkCase(t, c, e, input, columnNamed(c.Name, expected, projected))
 			}
 		})
-		if counts[c.Family] == nil {
-			counts[c.Family] = map[string]int{}
-		}
-		counts[c.Family][outcome]++
 	}
-	t.Log(counts)
 }
 
 func checkCase(t *testing.T, c corpusCase, e *Expr, input arrow.RecordBatch, want arrow.Array) {
 	wantType := e.Type()
 	if want != nil {
-		wantType = want.DataType()
+		wantType, want = want.DataType(), withoutDictionaries(want)
 	}
 	got, failures, err := evalChecked(e, c.Inputs, wantType, input)
 	switch {
@@ -136,7 +132,7 @@ func evalChecked(e *Expr, wantInputs []string, wantType arrow.DataType, input ar
 	if err != nil {
 		return nil, nil, err
 	}
-	if e.Type().String() != wantType.String() || all.DataType().String() != wantType.String() {
+	if e.Type().String() != wantType.String() || all.DataType().String() != stored(wantType).String() {
 		return nil, nil, fmt.Errorf("type %s with values of %s, want %s", e.Type(), all.DataType(), wantType)
 	}
 	for start := range input.NumRows() {
@@ -154,6 +150,25 @@ func evalChecked(e *Expr, wantInputs []string, wantType arrow.DataType, input ar
 		}
 	}
 	return all, failures, nil
+}
+
+// withoutDictionaries gives LanceDB's values as Eval gives ours.
+func withoutDictionaries(a arrow.Array) arrow.Array {
+	if encoded, ok := a.(*array.Dictionary); ok {
+		rows := make([]int32, a.Len())
+		for row := range rows {
+			if rows[row] = -1; a.IsValid(row) {
+				rows[row] = int32(encoded.GetValueIndex(row))
+			}
+		}
+		return arrays.Take(encoded.Dictionary(), rows)
+	}
+	d := a.Data()
+	var children []arrow.ArrayData
+	for _, child := range d.Children() {
+		children = append(children, withoutDictionaries(array.MakeFromData(child)).Data())
+	}
+	return array.MakeFromData(array.NewData(stored(d.DataType()), d.Len(), d.Buffers(), children, d.NullN(), d.Offset()))
 }
 
 // callsLibm finds the functions whose last digits LanceDB leaves to the host's C library.

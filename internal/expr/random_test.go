@@ -127,6 +127,7 @@ func checkVerdict(t *testing.T, v verdict, input arrow.RecordBatch, valuesPath s
 	if err != nil {
 		return err
 	}
+	want = withoutDictionaries(want)
 	failed := map[int]error{}
 	for _, f := range failures {
 		failed[f.Row] = f.Err

@@ -48,7 +48,7 @@ func (b *binder) pairs(name string, args []*node) (firsts, seconds []*node) {
 }
 
 func (b *binder) fieldName(n *node) string {
-	if isText(n.typ) {
+	if isText(n.typ) && n.written {
 		if name, _ := constantOf[string](n); name != "" {
 			return name
 		}
