@@ -15,7 +15,7 @@ CORPUS = ROOT / "internal" / "expr" / "testdata"
 CASES = [json.loads(line) for line in (CORPUS / "cases.jsonl").read_text().splitlines()]
 UNSUPPORTED = {line.split()[0] for line in (CORPUS / "unsupported.txt").read_text().splitlines()}
 # LanceDB's refresh fails on these, but AND and OR guard each row here.
-GUARDED = set()
+GUARDED = {"logic_027", "logic_028"}
 LIBM_TOLERANCE = {pa.float32(): 1e-6, pa.float64(): 1e-12}
 
 

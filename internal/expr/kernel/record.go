@@ -14,9 +14,8 @@ import (
 var (
 	errNullKey     = errors.New("a map's key is null")
 	errRepeatedKey = errors.New("a map has a key twice")
-	errUnpairedKey = errors.New("a map has keys without values")
-	// LanceDB hands the surplus to the following rows.
-	errUnpairedValue = fmt.Errorf("%w: a map with more values than keys", ErrUnsupported)
+	// LanceDB fails, or pairs keys with the values of other rows.
+	errUnpaired = fmt.Errorf("%w: a map with more or fewer values than keys", ErrUnsupported)
 )
 
 // MakeStruct returns the struct of its arguments, which is never null.
@@ -47,10 +46,8 @@ func MakeMap(c *Call) arrow.Array {
 			r.fail(row, errNullKey)
 		case len(slices.CompactFunc(sorted, func(x, y item) bool { return order(x, y) == 0 })) < len(sorted):
 			r.fail(row, errRepeatedKey)
-		case values.null(row) || end-start < len(sorted):
-			r.fail(row, errUnpairedKey)
-		case end-start > len(sorted):
-			r.fail(row, errUnpairedValue)
+		case values.null(row) || end-start != len(sorted):
+			r.fail(row, errUnpaired)
 		}
 	}
 	var columns [2]arrow.ArrayData
