@@ -18,6 +18,7 @@ import (
 
 func init() {
 	register(jsonFunctions)
+	functions[syntax.JSONBLiteral] = function{minArgs: 1, maxArgs: 1, bind: bindJSONBLiteral} // its name has a space, so that no call reaches it
 	castRules = append(castRules, (*binder).castJSON)
 }
 
@@ -29,7 +30,6 @@ var (
 )
 
 var jsonFunctions = []function{
-	{syntax.JSONBLiteral, 1, 1, bindJSONBLiteral},
 	byKey("json_get", typeJSONB, kernel.JSONGet(kernel.JSONToDocument)),
 	byKey("json_get_string", typeText, kernel.JSONGet(kernel.JSONToString)),
 	byKey("json_get_int", typeInt64, kernel.JSONGet(kernel.JSONToInt)),
