@@ -1,6 +1,7 @@
 """The SQL corpus end to end: declared by both, filled by the binary, read back by LanceDB."""
 
 import json
+import re
 
 import lancedb
 import pyarrow as pa
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.lancedb40
 
 CORPUS = ROOT / "internal" / "expr" / "testdata"
 CASES = [json.loads(line) for line in (CORPUS / "cases.jsonl").read_text().splitlines()]
-UNSUPPORTED = {line.split()[0] for line in (CORPUS / "unsupported.txt").read_text().splitlines()}
+UNSUPPORTED = set(re.findall(r"(?m)^\w+", (CORPUS / "unsupported.txt").read_text()))
 # LanceDB's refresh fails on these, but AND and OR guard each row here.
 GUARDED = {"logic_027", "logic_028"}
 LIBM_TOLERANCE = {pa.float32(): 1e-6, pa.float64(): 1e-12}

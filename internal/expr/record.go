@@ -48,12 +48,12 @@ func (b *binder) pairs(name string, args []*node) (firsts, seconds []*node) {
 }
 
 func (b *binder) fieldName(n *node) string {
-	if isText(n.typ) && n.written {
+	if isText(n.typ) {
 		if name, _ := constantOf[string](n); name != "" {
 			return name
 		}
 	}
-	b.invalid("a field's name must be a string literal, and not empty")
+	b.invalid("a field's name must be a constant string, and not empty")
 	return ""
 }
 
