@@ -29,6 +29,7 @@ tables:
   # Every entry that covers a table applies, the more specific over the less.
   - path: ${LANCEDB_ROOT:-/srv/lancedb}/docs.lance
     commit_gap: 30s
+    external_blobs: [/srv/images]  # where blobs that are mere references may be read
     zone_maps: [created_at]  # also create these if they are absent
     columns:
       digest:

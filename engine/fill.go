@@ -31,7 +31,8 @@ type fill struct {
 	writer *file.ColumnWriter
 
 	// Of the current batch:
-	values   arrow.Array // nil while they are the stored ones
+	due      rowSet
+	results  arrow.Array // of the due rows
 	changed  rowSet
 	unusable rowSet // null because this column or an input failed
 
@@ -71,15 +72,52 @@ func (s *fragmentScan) newFill(ctx context.Context, step policy.Step) (*fill, er
 }
 
 // current returns the batch as it is to be stored.
-func (f *fill) current(b batch) (arrow.Array, error) {
-	if f.values != nil {
-		return f.values, nil
-	}
-	return f.stored.read(b)
+func (f *fill) current(ctx context.Context, b batch) (arrow.Array, error) {
+	return f.valuesFor(ctx, b, b.live)
 }
 
-func (f *fill) run(b batch) error {
-	f.values, f.changed, f.unusable = nil, nil, nil
+// valuesFor returns the batch with the results in it. Of its blobs, only those
+// in the wanted rows are sure to be there.
+func (f *fill) valuesFor(ctx context.Context, b batch, wanted rowSet) (arrow.Array, error) {
+	if len(f.due) == b.rows {
+		return f.results, nil
+	}
+	values, err := f.stored.whole(ctx, b, wanted.minus(f.due))
+	if err != nil || len(f.due) == 0 {
+		return values, err
+	}
+	if values, err = arrays.Patch(values, f.due, f.results); err != nil {
+		return nil, fault.Unsupportedf("%w", err)
+	}
+	return values, nil
+}
+
+func (in input) take(ctx context.Context, b batch, rows rowSet) (arrow.Array, error) {
+	if in.fill == nil {
+		return in.source.take(ctx, b, rows)
+	}
+	values, err := in.fill.valuesFor(ctx, b, rows)
+	if err != nil || len(rows) == b.rows {
+		return values, err
+	}
+	return arrays.Take(values, rows), nil
+}
+
+// payloadBytes adds up the blobs that the fill may fetch for a batch.
+func (f *fill) payloadBytes(b batch) (int64, error) {
+	total, err := f.stored.payloadBytes(b, f.scan.pass.batchBytes)
+	for _, in := range f.inputs {
+		if in.source != nil && err == nil {
+			var bytes int64
+			bytes, err = in.source.payloadBytes(b, f.scan.pass.batchBytes)
+			total += bytes
+		}
+	}
+	return total, err
+}
+
+func (f *fill) run(ctx context.Context, b batch) error {
+	f.due, f.results, f.changed, f.unusable = nil, nil, nil, nil
 	var inputChanged, inputFailed rowSet
 	for _, in := range f.inputs {
 		if in.fill != nil {
@@ -106,21 +144,53 @@ func (f *fill) run(b batch) error {
 	}
 
 	waiting := due.intersect(inputFailed)
-	results, failed, err := f.compute(b, due.minus(waiting))
+	addRows(f.waiting, b, waiting)
+	unreachable, err := f.unreachable(ctx, b, due.minus(waiting))
 	if err != nil {
 		return err
 	}
-	if len(waiting) > 0 {
-		results = arrays.Take(results, due.positionsIn(due.minus(waiting)))
-		addRows(f.waiting, b, waiting)
+	rows := due.minus(waiting).minus(unreachable)
+	results, failed, err := f.compute(ctx, b, rows)
+	if err != nil {
+		return err
 	}
-	f.unusable = failed.union(waiting)
+	if len(rows) < len(due) {
+		results = arrays.Take(results, due.positionsIn(rows))
+	}
+	failed = failed.union(unreachable)
+	addRows(f.failed, b, failed)
 	if f.Stops && len(failed) > 0 {
 		entry := f.result().entry
 		entry.Stopped = true
 		return &columnError{[]int32{f.Field}, f.scan.task.Fragment, policy.ErrStopped, entry}
 	}
-	return f.merge(b, due, results, len(valueless) == b.rows)
+	f.due, f.results, f.unusable = due, results, failed.union(waiting)
+	return f.compare(ctx, b, valueless)
+}
+
+// unreachable fails the rows whose external blobs cannot be read.
+func (f *fill) unreachable(ctx context.Context, b batch, rows rowSet) (failed rowSet, err error) {
+	for _, in := range f.inputs {
+		if in.source == nil {
+			continue
+		}
+		var found rowSet
+		err := in.source.unreachable(ctx, f.scan.pass.table, b, rows.minus(failed), func(row int32, err error) {
+			found = append(found, row)
+			f.noteFailure(b, row, err)
+		})
+		if err != nil {
+			return nil, err
+		}
+		failed = failed.union(found)
+	}
+	return failed, nil
+}
+
+func (f *fill) noteFailure(b batch, row int32, err error) {
+	if errs := &f.tally.entry.Errors; len(*errs) < state.MaxErrors {
+		*errs = append(*errs, state.RowError{Offset: uint32(b.start) + uint32(row), Message: clip(err.Error())})
+	}
 }
 
 // storedNulls reads the column only where its pages' metadata cannot tell.
@@ -140,22 +210,14 @@ func (f *fill) storedNulls(b batch) (rowSet, error) {
 }
 
 // compute evaluates the function on exactly these rows.
-func (f *fill) compute(b batch, rows rowSet) (results arrow.Array, failed rowSet, err error) {
+func (f *fill) compute(ctx context.Context, b batch, rows rowSet) (results arrow.Array, failed rowSet, err error) {
 	if len(rows) == 0 {
 		return arrays.Nulls(f.column.Type, 0), nil, nil
 	}
 	fields, columns := make([]arrow.Field, len(f.inputs)), make([]arrow.Array, len(f.inputs))
 	for i, in := range f.inputs {
-		if in.fill != nil {
-			columns[i], err = in.fill.current(b)
-		} else {
-			columns[i], err = in.source.read(b)
-		}
-		if err != nil {
+		if columns[i], err = in.take(ctx, b, rows); err != nil {
 			return nil, nil, err
-		}
-		if len(rows) < b.rows {
-			columns[i] = arrays.Take(columns[i], rows)
 		}
 		fields[i] = arrow.Field{Name: in.name, Type: columns[i].DataType(), Nullable: true}
 	}
@@ -170,52 +232,35 @@ func (f *fill) compute(b batch, rows rowSet) (results arrow.Array, failed rowSet
 	f.tally.computed += int64(len(rows))
 	f.resultRowBytes = int64(results.Data().SizeInBytes()) / int64(len(rows))
 	for _, rowError := range rowErrors {
-		row := rows[rowError.Row]
-		failed = append(failed, row)
-		if errs := &f.tally.entry.Errors; len(*errs) < state.MaxErrors {
-			*errs = append(*errs, state.RowError{Offset: uint32(b.start) + uint32(row), Message: clip(rowError.Err.Error())})
-		}
+		failed = append(failed, rows[rowError.Row])
+		f.noteFailure(b, rows[rowError.Row], rowError.Err)
 	}
-	addRows(f.failed, b, failed)
 	return results, failed, nil
 }
 
-// merge puts the results of the due rows among the stored values, and finds
-// the rows that this changes.
-func (f *fill) merge(b batch, due rowSet, results arrow.Array, storedAllNull bool) error {
-	if storedAllNull && len(due) == b.rows {
-		f.values, f.changed = results, allRows(b.rows).minus(nullRows(results))
-	} else {
-		stored, err := f.stored.read(b)
-		if err != nil {
-			return err
-		}
-		if f.values = results; len(due) < b.rows {
-			if f.values, err = arrays.Patch(stored, due, results); err != nil {
-				return fault.Unsupportedf("%w", err)
-			}
-		}
-		f.changed = arrays.Differing(stored, f.values)
-	}
-	if !f.column.Field.Nullable && len(nullRows(f.values).intersect(b.live)) > 0 {
+// compare finds the due rows whose results are not what is stored.
+func (f *fill) compare(ctx context.Context, b batch, valueless rowSet) (err error) {
+	nulls := nullRows(f.results)
+	if !f.column.Field.Nullable && len(nulls) > 0 {
 		return fault.Unsupportedf("the column was made non-nullable, but a row has no value; make it nullable again")
 	}
-	f.hasValue = f.hasValue || f.values.NullN() < b.rows
-	f.tally.changed += int64(len(f.changed))
-	if f.scan.pass.verifies {
-		return f.noteDifferences(b)
-	}
-	return nil
-}
+	f.hasValue = f.hasValue || len(nulls) < len(f.due) || len(valueless.union(f.due)) < b.rows
 
-func (f *fill) noteDifferences(b batch) error {
-	for _, row := range f.changed[:min(len(f.changed), mostRowsNamed-len(f.tally.differences))] {
-		stored, err := f.stored.read(b)
-		if err != nil {
+	var stored arrow.Array
+	differing := allRows(len(f.due)).minus(nulls)
+	if len(f.due.minus(valueless)) > 0 || f.scan.pass.verifies {
+		if stored, err = f.stored.take(ctx, b, f.due); err != nil {
 			return err
 		}
-		f.tally.differences = append(f.tally.differences, rowAt(f.scan.task.Fragment, uint32(b.start)+uint32(row),
-			fmt.Sprintf("stored %s, computed %s", show(stored, row), show(f.values, row))))
+		differing = arrays.Differing(stored, f.results)
+	}
+	f.changed = f.due.at(differing)
+	f.tally.changed += int64(len(differing))
+	if f.scan.pass.verifies {
+		for _, i := range differing[:min(len(differing), mostRowsNamed-len(f.tally.differences))] {
+			f.tally.differences = append(f.tally.differences, rowAt(f.scan.task.Fragment, uint32(b.start)+uint32(f.due[i]),
+				fmt.Sprintf("stored %s, computed %s", show(stored, i), show(f.results, i))))
+		}
 	}
 	return nil
 }

@@ -102,6 +102,7 @@ func (p *pass) openTable() error {
 		return err
 	}
 	p.table, p.url = lance.NewTable(s), s.URL()
+	p.table.ExternalPrefixes = p.Rules.ExternalBlobs
 	p.deletions = deletionChecks{table: p.table}
 	if p.url = cmp.Or(p.Rules.URL, p.url); store.IsLocal(p.url) {
 		p.url = store.FileURL(p.url)
@@ -114,6 +115,10 @@ func (p *pass) openTable() error {
 	if p.cache.URL != p.url {
 		p.cache.URL = p.url
 		clear(p.cache.Entries)
+	}
+	if !slices.Equal(p.cache.ExternalBlobs, p.Rules.ExternalBlobs) {
+		p.cache.ExternalBlobs = p.Rules.ExternalBlobs
+		maps.DeleteFunc(p.cache.Entries, func(_ state.Key, e state.Entry) bool { return !e.Failed.IsZero() })
 	}
 	return nil
 }

@@ -104,3 +104,15 @@ func (s rowSet) positionsIn(subset rowSet) []int32 {
 	}
 	return positions
 }
+
+// at returns the rows at some positions in s.
+func (s rowSet) at(positions rowSet) rowSet {
+	if len(positions) == len(s) {
+		return s
+	}
+	rows := make(rowSet, len(positions))
+	for i, position := range positions {
+		rows[i] = s[position]
+	}
+	return rows
+}

@@ -209,12 +209,12 @@ func (p *pass) discard(ctx context.Context, work ...*staged) {
 		for _, c := range s.columns {
 			p.report.RowsWasted += c.computed
 		}
-		p.remove(ctx, lance.DataPath(s.file))
+		p.warnIfLeft(p.table.RemoveDataFile(ctx, s.file))
 	}
 }
 
-func (p *pass) remove(ctx context.Context, name string) {
-	if err := p.table.Store.Remove(context.WithoutCancel(ctx), name); err != nil {
-		p.log.Warn("cannot remove an unused file of ours; Lance's cleanup will", "file", name, "error", err)
+func (p *pass) warnIfLeft(removal error) {
+	if removal != nil {
+		p.log.Warn("cannot remove an unused file of ours; Lance's cleanup will", "error", removal)
 	}
 }

@@ -1,16 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/apache/arrow-go/v18/arrow"
 
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/pb"
-	"lancekeeper/internal/lance/schema"
 	"lancekeeper/internal/state"
 	"lancekeeper/policy"
 	"lancekeeper/seed"
@@ -32,6 +30,7 @@ type fragmentScan struct {
 	reader     *lance.FragmentReader
 	sources    map[string]*source
 	fills      []*fill
+	blobRows   int64                 // of the last batch, if it had blobs
 	file       *lance.DataFileWriter // nil until a value changes
 }
 
@@ -40,15 +39,6 @@ type batch struct {
 	start int64
 	rows  int
 	live  rowSet
-}
-
-// source is a stored column. It is opened and read only if a step asks, and
-// once for all that do.
-type source struct {
-	field  *schema.Field
-	cursor *lance.Cursor
-	start  int64
-	values arrow.Array
 }
 
 func (p *pass) scan(ctx context.Context, task policy.Task) (*staged, error) {
@@ -63,9 +53,14 @@ func (p *pass) scan(ctx context.Context, task policy.Task) (*staged, error) {
 	}
 	total := int64(fragment.GetPhysicalRows())
 	for start := s.nextStart(batch{}); start < total; {
-		rows := int(min(s.batchRows(start), total-start))
-		b := batch{start, rows, allRows(rows).minus(s.passedOver.Within(start, rows))}
-		if err := p.onCore(ctx, func() error { return s.runBatch(ctx, b) }); err != nil {
+		var b batch
+		err := p.onCore(ctx, func() (err error) {
+			if b, err = s.batchAt(start, total, s.fills...); err != nil {
+				return err
+			}
+			return s.runBatch(ctx, b)
+		})
+		if err != nil {
 			return nil, err
 		}
 		start = s.nextStart(b)
@@ -109,28 +104,27 @@ func (s *fragmentScan) nextStart(done batch) int64 {
 	return end
 }
 
-// source opens a column, which may be a part of a struct.
-func (s *fragmentScan) source(ctx context.Context, field *schema.Field) (*source, error) {
-	key := fmt.Sprint(lance.FieldIDs(field))
-	if s.sources[key] == nil {
-		cursor, err := s.reader.Cursor(ctx, field)
-		if err != nil {
-			return nil, err
+// batchAt cuts the next batch so that the blobs of these fills fit the budget too.
+func (s *fragmentScan) batchAt(start, end int64, fills ...*fill) (batch, error) {
+	b := batch{start: start, rows: int(min(s.batchRows(start), end-start, 2*cmp.Or(s.blobRows, mostBatchRows)))}
+	for {
+		var payload int64
+		for _, f := range fills {
+			bytes, err := f.payloadBytes(b)
+			if err != nil {
+				return b, blame(err, s.task.Fragment, f.Field)
+			}
+			payload += bytes
 		}
-		s.sources[key] = &source{field: field, cursor: cursor}
-	}
-	return s.sources[key], nil
-}
-
-func (src *source) read(b batch) (arrow.Array, error) {
-	if src.values == nil || src.start != b.start {
-		values, err := src.cursor.Read(b.start, b.rows)
-		if err != nil {
-			return nil, err
+		if s.blobRows = 0; payload > 0 {
+			s.blobRows = int64(b.rows)
 		}
-		src.start, src.values = b.start, values
+		if payload <= s.pass.batchBytes || b.rows == 1 {
+			b.live = allRows(b.rows).minus(s.passedOver.Within(start, b.rows))
+			return b, nil
+		}
+		b.rows = max(1, min(b.rows/2, int(int64(b.rows)*s.pass.batchBytes/payload)))
 	}
-	return src.values, nil
 }
 
 // batchRows fits a batch, inputs and results, into the engine's budget.
@@ -154,7 +148,7 @@ func (s *fragmentScan) batchRows(start int64) int64 {
 
 func (s *fragmentScan) runBatch(ctx context.Context, b batch) error {
 	for _, f := range s.fills {
-		if err := f.run(b); err != nil {
+		if err := f.run(ctx, b); err != nil {
 			return blame(err, s.task.Fragment, f.Field)
 		}
 		if err := s.store(ctx, f, b); err != nil {
@@ -176,7 +170,7 @@ func (s *fragmentScan) store(ctx context.Context, f *fill, b batch) error {
 			return err
 		}
 	}
-	values, err := f.current(b)
+	values, err := f.current(ctx, b)
 	if err != nil {
 		return err
 	}
@@ -205,9 +199,11 @@ func (s *fragmentScan) startColumn(ctx context.Context, f *fill, rows int64) err
 			break
 		}
 	}
-	step := s.batchRows(rows)
-	for start := int64(0); start < rows; start += step {
-		stored, err := f.stored.cursor.Read(start, int(min(step, rows-start)))
+	for b := (batch{}); b.start < rows; b.start += int64(b.rows) {
+		if b, err = s.batchAt(b.start, rows, f); err != nil {
+			return err
+		}
+		stored, err := f.stored.whole(ctx, b, b.live)
 		if err != nil {
 			return err
 		}

@@ -79,7 +79,7 @@ func (p *pass) commitStamps(ctx context.Context, fresh checked) (uint64, error) 
 		columns := computed.Bind(outcome.Head)
 		for _, name := range created {
 			if !columns.UsesStampFile(name) {
-				p.remove(ctx, name)
+				p.warnIfLeft(p.table.Store.Remove(context.WithoutCancel(ctx), name))
 			}
 		}
 	}

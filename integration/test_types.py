@@ -77,6 +77,17 @@ CASES = {
     "list of lists": (pa.list_(pa.list_(pa.int64())), list_of(list_of(integers(40)))),
     "struct": (POINT, point),
     "list of structs": (pa.list_(POINT), list_of(point)),
+    "dictionary": (pa.dictionary(pa.int32(), pa.string()), lambda rng: sentence(rng, 1)),
+    "narrow dictionary": (pa.dictionary(pa.int8(), pa.string()), lambda rng: rng.choice(WORDS)),
+    "dictionary of numbers": (pa.dictionary(pa.uint16(), pa.int64()), integers(9)),
+    "list of dictionaries": (
+        pa.list_(pa.dictionary(pa.int16(), pa.string())),
+        list_of(lambda rng: rng.choice(WORDS)),
+    ),
+    "map": (
+        pa.map_(pa.string(), pa.int32()),
+        lambda rng: [(word, maybe(rng, 7)) for word in rng.sample(WORDS, rng.randrange(4))],
+    ),
     "nested struct": (
         pa.struct({"at": POINT, "tags": pa.list_(pa.int32())}),
         lambda rng: {"at": maybe(rng, point(rng)), "tags": maybe(rng, list_of(integers(8))(rng))},
@@ -84,8 +95,24 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("file_format", ["2.1", "2.2"])
-@pytest.mark.parametrize("case", CASES)
+def formats_for(case):
+    """Format 2.0 cannot store a null struct."""
+    if case == "map":
+        return ["2.2"]
+    return ["2.1", "2.2"] if "struct" in case else ["2.0", "2.1", "2.2"]
+
+
+def same_values(rows):
+    """Dictionaries may number the same values differently."""
+    return rows["copy"].equals(rows["v"]) or (
+        "dictionary" in str(rows["v"].type) and rows["copy"].to_pylist() == rows["v"].to_pylist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("case", "file_format"),
+    [(case, each) for case in CASES for each in formats_for(case)],
+)
 def test_column_is_copied_exactly(keeper, tmp_path, case, file_format):
     arrow_type, value = CASES[case]
     rng = random.Random(case)
@@ -100,10 +127,10 @@ def test_column_is_copied_exactly(keeper, tmp_path, case, file_format):
     keeper.once(table)
 
     rows = table.read()
-    assert rows["copy"].equals(rows["v"])
+    assert same_values(rows)
     # Taking rows goes through another part of LanceDB's reader than scanning does.
     taken = table.dataset().take([0, 1023, 1024, ROWS - 1, ROWS + 1, len(rows) - 1])
-    assert taken["copy"].equals(taken["v"])
+    assert same_values(taken)
     keeper.forget()
     with table.untouched():
         keeper.once(table)

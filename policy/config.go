@@ -87,13 +87,14 @@ func (d *decoder) columnKeys(s *columnSettings) keys {
 
 func (d *decoder) tableKeys(s *tableSettings) keys {
 	return d.columnKeys(&s.all).with(keys{
-		"settle":     optional(d, &s.settle, parseDuration),
-		"max_delay":  optional(d, &s.maxDelay, parseDuration),
-		"commit_gap": optional(d, &s.commitGap, parseDuration),
-		"index_gap":  optional(d, &s.indexGap, parseDuration),
-		"zone_maps":  func(n ast.Node) { s.zoneMaps = d.zoneMaps(n) },
-		"catch_up":   value(d, &s.catchUp, parseSchedule),
-		"time_zone":  value(d, &s.zone, parseZone),
+		"settle":         optional(d, &s.settle, parseDuration),
+		"max_delay":      optional(d, &s.maxDelay, parseDuration),
+		"commit_gap":     optional(d, &s.commitGap, parseDuration),
+		"index_gap":      optional(d, &s.indexGap, parseDuration),
+		"zone_maps":      func(n ast.Node) { s.zoneMaps = d.zoneMaps(n) },
+		"external_blobs": func(n ast.Node) { s.externalBlobs = new(d.list(n, d.parseLocation)) },
+		"catch_up":       value(d, &s.catchUp, parseSchedule),
+		"time_zone":      value(d, &s.zone, parseZone),
 	})
 }
 
@@ -107,7 +108,7 @@ func (d *decoder) entry(n ast.Node, earlier []entry) entry {
 		d.mapping(n, d.tableKeys(&e.tableSettings).with(keys{
 			"path":    readPath,
 			"url":     value(d, &e.url, d.parseLocation),
-			"exclude": func(n ast.Node) { e.exclude = d.excludes(n) },
+			"exclude": func(n ast.Node) { e.exclude = d.list(n, d.parseExclude) },
 			"columns": func(n ast.Node) { e.named = d.columns(n) },
 		}))
 	}
@@ -123,23 +124,26 @@ func (d *decoder) entry(n ast.Node, earlier []entry) entry {
 	return e
 }
 
-func (d *decoder) excludes(n ast.Node) (patterns []string) {
-	read := func(item ast.Node) {
-		var pattern string
-		value(d, &pattern, func(text string) (string, error) {
-			if path.Base(text) != text {
-				return d.parsePattern(text)
-			}
-			return text, checkGlob(text)
-		})(item)
-		patterns = append(patterns, pattern)
+// list reads a sequence of values, or a single one.
+func (d *decoder) list(n ast.Node, parse func(string) (string, error)) (items []string) {
+	read := func(n ast.Node) {
+		var item string
+		value(d, &item, parse)(n)
+		items = append(items, item)
 	}
 	if d.isScalar(n) {
 		read(n)
 	} else {
 		d.sequence(n, read)
 	}
-	return patterns
+	return items
+}
+
+func (d *decoder) parseExclude(text string) (string, error) {
+	if path.Base(text) != text {
+		return d.parsePattern(text)
+	}
+	return text, checkGlob(text)
 }
 
 // zoneMaps reads on, off, or a list of columns.
@@ -155,11 +159,7 @@ func (d *decoder) zoneMaps(n ast.Node) *zoneMapSettings {
 		})(n)
 		return s
 	}
-	d.sequence(n, func(item ast.Node) {
-		var name string
-		value(d, &name, func(text string) (string, error) { return text, nil })(item)
-		s.columns = append(s.columns, name)
-	})
+	s.columns = d.list(n, func(text string) (string, error) { return text, nil })
 	return s
 }
 

@@ -23,6 +23,8 @@ type Rules struct {
 	CommitGap time.Duration
 	// URL is where writers open the table, if that is not where we do.
 	URL string
+	// ExternalBlobs are the folders in which its external blobs may be read.
+	ExternalBlobs []string
 
 	indexGap    time.Duration
 	zoneMaps    []string // to create if absent
@@ -114,6 +116,7 @@ func override[T any](value, with *T) {
 
 // tableSettings are the keys that `defaults` and a `tables` entry share.
 type tableSettings struct {
+	externalBlobs                         *[]string
 	zoneMaps                              *zoneMapSettings
 	settle, maxDelay, commitGap, indexGap *time.Duration
 	catchUp                               *schedule
@@ -130,6 +133,7 @@ func (r *Rules) apply(s tableSettings, named bool) {
 	if s.zoneMaps != nil {
 		r.zoneMaps, r.zoneMapsOff, r.zoneMapsNamed = s.zoneMaps.columns, s.zoneMaps.off, named
 	}
+	override(&r.ExternalBlobs, s.externalBlobs)
 	override(&r.indexGap, s.indexGap)
 	override(&r.Settle, s.settle)
 	override(&r.MaxDelay, s.maxDelay)

@@ -51,6 +51,7 @@ type Column struct {
 	// Upstream are the computed columns among Reads.
 	Upstream []*Column
 
+	snapshot   *lance.Snapshot
 	inputs     []inputField
 	definition []byte // all that decides the values, apart from the data
 }
@@ -74,7 +75,7 @@ func Bind(s *lance.Snapshot) Columns {
 	var declared Columns
 	for _, field := range s.Fields() {
 		if field.Metadata[keyComputed] == "true" {
-			declared = append(declared, &Column{Field: field, Expression: field.Metadata[keyExpression]})
+			declared = append(declared, &Column{snapshot: s, Field: field, Expression: field.Metadata[keyExpression]})
 		}
 	}
 	if declared == nil {
@@ -82,7 +83,7 @@ func Bind(s *lance.Snapshot) Columns {
 	}
 	scope := scopeOf(s)
 	for _, c := range declared {
-		c.Blocked = c.bind(s, scope)
+		c.Blocked = c.bind(scope)
 		for _, read := range c.Reads {
 			if upstream := declared.ByID(read.ID); upstream != nil {
 				c.Upstream = append(c.Upstream, upstream)
@@ -92,7 +93,8 @@ func Bind(s *lance.Snapshot) Columns {
 	return inDependencyOrder(declared)
 }
 
-func (c *Column) bind(s *lance.Snapshot, scope *arrow.Schema) error {
+func (c *Column) bind(scope *arrow.Schema) error {
+	s := c.snapshot
 	switch kind := c.Field.Metadata[keyKind]; kind {
 	case "sql":
 	case "function":

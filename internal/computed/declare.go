@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"unicode/utf8"
 
@@ -27,7 +28,8 @@ func Declare(head *lance.Snapshot, name, expression string) (lance.AddNullColumn
 	if err != nil {
 		return none, err
 	}
-	if _, _, err := resolveInputs(head, bound.Inputs()); err != nil {
+	_, signed, err := resolveInputs(head, bound.Inputs())
+	if err != nil {
 		return none, err
 	}
 	var inputs bytes.Buffer
@@ -50,11 +52,32 @@ func Declare(head *lance.Snapshot, name, expression string) (lance.AddNullColumn
 	if err != nil {
 		return none, err
 	}
+	if len(bound.Inputs()) == 1 && (expr.IsProjection(expression) || strings.EqualFold(expression, bound.Inputs()[0])) {
+		if source := head.FieldByID(signed[0].lineage[len(signed[0].lineage)-1]); source.IsBlob() && !source.IsOldBlob() {
+			field = copyOfBlob(source, field)
+		}
+	}
 	version, err := head.FileVersion()
 	if err != nil {
 		return none, err
 	}
 	return lance.AddNullColumn{Field: field}, file.CanWrite(field, version)
+}
+
+// copyOfBlob makes a declared column a blob with the members and thresholds of its source.
+func copyOfBlob(source, declared *schema.Field) *schema.Field {
+	blob := *declared
+	blob.LogicalType, blob.Metadata = source.LogicalType, maps.Clone(source.Metadata)
+	maps.DeleteFunc(blob.Metadata, func(key, _ string) bool {
+		return strings.HasPrefix(key, keyComputed) || strings.HasPrefix(key, "computed_refresh.")
+	})
+	maps.Copy(blob.Metadata, declared.Metadata)
+	for i, member := range source.Children {
+		renumbered := *member
+		renumbered.ID = blob.ID + int32(1+i)
+		blob.Children = append(blob.Children, &renumbered)
+	}
+	return &blob
 }
 
 func checkName(head *lance.Snapshot, name string) error {

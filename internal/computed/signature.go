@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 
-	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/pb"
 )
 
@@ -33,7 +32,7 @@ func (c *Column) Signature(tableURL string, f *pb.Fragment) uint64 {
 		separator := "("
 		for df, column := range filesServing(f, input.lineage) {
 			// Rust and Go quote printable text alike.
-			text = strconv.AppendQuote(append(text, separator...), tableURL+"/"+lance.DataDir)
+			text = strconv.AppendQuote(append(text, separator...), c.snapshot.DataURL(tableURL, df))
 			text = strconv.AppendQuote(append(text, ", "...), df.GetPath())
 			text = append(strconv.AppendInt(append(text, ", "...), int64(column), 10), ')')
 			separator = ", ("

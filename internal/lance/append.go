@@ -69,7 +69,7 @@ func (t *Table) Append(ctx context.Context, rows arrow.RecordBatch) error {
 		return &appendFragment{file: written, rows: uint64(rows.NumRows())}, nil
 	})
 	if err != nil && !errors.Is(err, ErrUnknownOutcome) {
-		_ = t.Store.Remove(context.WithoutCancel(ctx), DataPath(written))
+		_ = t.RemoveDataFile(ctx, written)
 	}
 	return err
 }

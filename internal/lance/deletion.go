@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"strconv"
+	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -15,8 +17,11 @@ import (
 	"lancekeeper/internal/store"
 )
 
+const deletionsDir = "_deletions"
+
 // DeletionPath names the file that holds all of a fragment's deleted rows, or
-// is empty if there are none. The name changes whenever the set does.
+// is empty if there are none. The name changes whenever the set does. Under a
+// base path, it starts with that one's id and a colon.
 func DeletionPath(f *pb.Fragment) string {
 	d := f.GetDeletionFile()
 	if d == nil {
@@ -26,15 +31,16 @@ func DeletionPath(f *pb.Fragment) string {
 	if d.GetKind() == pb.DeletionFile_BITMAP {
 		extension = "bin"
 	}
-	return fmt.Sprintf("_deletions/%d-%d-%d.%s", f.GetId(), d.GetReadVersion(), d.GetId(), extension)
+	name := fmt.Sprintf("%s/%d-%d-%d.%s", deletionsDir, f.GetId(), d.GetReadVersion(), d.GetId(), extension)
+	if d.BaseId != nil {
+		return fmt.Sprintf("%d:%s", d.GetBaseId(), name)
+	}
+	return name
 }
 
 // Deleted returns the offsets of a fragment's deleted rows.
 func (t *Table) Deleted(ctx context.Context, f *pb.Fragment) (*roaring.Bitmap, error) {
 	d, name := f.GetDeletionFile(), DeletionPath(f)
-	if d != nil && d.BaseId != nil {
-		return nil, fault.Unsupportedf("deletion file %s lies under another base path", name)
-	}
 	deleted, err := t.ReadDeletions(ctx, name)
 	if err != nil {
 		return nil, err
@@ -53,7 +59,16 @@ func (t *Table) ReadDeletions(ctx context.Context, name string) (*roaring.Bitmap
 	if name == "" {
 		return roaring.New(), nil
 	}
-	data, err := store.ReadAll(ctx, t.Store, name)
+	var baseID *uint32
+	if digits, _, found := strings.Cut(name, ":"); found {
+		id, _ := strconv.ParseUint(digits, 10, 32)
+		baseID = new(uint32(id))
+	}
+	s, inStore, err := t.under(baseID, deletionsDir, path.Base(name))
+	if err != nil {
+		return nil, err
+	}
+	data, err := store.ReadAll(ctx, s, inStore)
 	if err != nil {
 		return nil, err
 	}

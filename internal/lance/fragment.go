@@ -1,16 +1,13 @@
 package lance
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/google/uuid"
 
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/file"
@@ -28,23 +25,26 @@ func DataPath(f *pb.DataFile) string { return DataDir + "/" + f.GetPath() }
 // FragmentReader reads columns of one fragment, opening only the files that
 // serve them. It is for one goroutine.
 type FragmentReader struct {
-	store    store.Store
+	table    *Table
 	fragment *pb.Fragment
 	readers  map[*pb.DataFile]*file.Reader
-	open     []store.File
+	open     map[*pb.DataFile]store.File
+
+	sidecarName string
+	sidecarFile store.File
 }
 
 // ReadFragment returns a reader that the caller closes.
 func (t *Table) ReadFragment(f *pb.Fragment) *FragmentReader {
-	return &FragmentReader{store: t.Store, fragment: f, readers: map[*pb.DataFile]*file.Reader{}}
+	return &FragmentReader{table: t, fragment: f, readers: map[*pb.DataFile]*file.Reader{}, open: map[*pb.DataFile]store.File{}}
 }
 
 // Cursor reads one column, deleted rows included. A field that no file serves
 // reads as null.
 func (r *FragmentReader) Cursor(ctx context.Context, field *schema.Field) (*Cursor, error) {
-	columns := map[int32]file.Column{}
+	columns, holders := map[int32]file.Column{}, map[int32]*pb.DataFile{}
 	var paths []string
-	for _, id := range FieldIDs(field) {
+	for _, id := range storedIDs(field) {
 		f, index, err := r.locate(id)
 		if err != nil {
 			return nil, err
@@ -56,7 +56,7 @@ func (r *FragmentReader) Cursor(ctx context.Context, field *schema.Field) (*Curs
 		if err != nil {
 			return nil, fmt.Errorf("data file %s: %w", f.GetPath(), err)
 		}
-		columns[id] = file.Column{File: reader, Index: index}
+		columns[id], holders[id] = file.Column{File: reader, Index: index}, f
 		if !slices.Contains(paths, f.GetPath()) {
 			paths = append(paths, f.GetPath())
 		}
@@ -69,13 +69,32 @@ func (r *FragmentReader) Cursor(ctx context.Context, field *schema.Field) (*Curs
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
-	return &Cursor{cursor, source}, nil
+	return &Cursor{cursor, source, r, field, holders}, nil
 }
 
-// Cursor is a file.Cursor whose errors name the column and its files.
+// storedIDs are the fields that may have a column with something in it. A
+// struct's own, in format 2.0, is empty, and each file with a member has one.
+func storedIDs(f *schema.Field) (ids []int32) {
+	if f.IsLeaf() {
+		return []int32{f.ID}
+	}
+	if f.IsList() {
+		ids = append(ids, f.ID)
+	}
+	for _, child := range f.Children {
+		ids = append(ids, storedIDs(child)...)
+	}
+	return ids
+}
+
+// Cursor is a file.Cursor that can fetch blobs, and whose errors name the
+// column and its files.
 type Cursor struct {
 	*file.Cursor
-	source string
+	source  string
+	reader  *FragmentReader
+	field   *schema.Field
+	holders map[int32]*pb.DataFile // by field id
 }
 
 // Read returns n rows from the offset start.
@@ -117,7 +136,7 @@ func (r *FragmentReader) Holder(ctx context.Context, column *schema.Field) (hold
 }
 
 func leafIDs(f *schema.Field) (ids []int32) {
-	if len(f.Children) == 0 {
+	if f.IsLeaf() {
 		return []int32{f.ID}
 	}
 	for _, child := range f.Children {
@@ -178,17 +197,18 @@ func (r *FragmentReader) reader(ctx context.Context, f *pb.DataFile) (*file.Read
 	if reader := r.readers[f]; reader != nil {
 		return reader, nil
 	}
-	if f.BaseId != nil {
-		return nil, fault.Unsupportedf("it lies under another base path, as in a shallow clone")
-	}
-	if !fs.ValidPath(DataPath(f)) {
-		return nil, fault.Corruptf("its name leads out of the table")
-	}
-	opened, err := r.store.Open(ctx, DataPath(f))
+	s, name, err := r.table.under(f.BaseId, DataDir, f.GetPath())
 	if err != nil {
 		return nil, err
 	}
-	r.open = append(r.open, opened)
+	opened, err := s.Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if r.open[f] != nil { // after an attempt that failed
+		_ = r.open[f].Close()
+	}
+	r.open[f] = opened
 	if size := f.GetSize(); size != 0 && size != uint64(opened.Size()) {
 		return nil, fault.Corruptf("it has %d bytes, the manifest says %d", opened.Size(), size)
 	}
@@ -206,57 +226,11 @@ func (r *FragmentReader) reader(ctx context.Context, f *pb.DataFile) (*file.Read
 // Close closes the files; the cursors are of no use afterwards.
 func (r *FragmentReader) Close() error {
 	var err error
+	if r.sidecarFile != nil {
+		err = r.sidecarFile.Close()
+	}
 	for _, f := range r.open {
 		err = errors.Join(err, f.Close())
 	}
 	return err
 }
-
-// DataFileWriter streams a new data file, which no version names yet.
-type DataFileWriter struct {
-	*file.Writer
-	name    string
-	version file.Version
-	buffer  *bufio.Writer
-	sink    store.Writer
-}
-
-// CreateDataFile starts a data file that ends with Finish or Abort.
-func (t *Table) CreateDataFile(ctx context.Context, version file.Version) (*DataFileWriter, error) {
-	// Random first, to spread over an object store's partitions; the suffix
-	// tells our files from Lance's.
-	id := uuid.New()
-	name := fmt.Sprintf("%x-lk.lance", id[:])
-	sink, err := t.Store.Create(ctx, DataDir+"/"+name)
-	if err != nil {
-		return nil, err
-	}
-	buffer := bufio.NewWriterSize(sink, 32<<10)
-	return &DataFileWriter{file.NewWriter(buffer, version), name, version, buffer, sink}, nil
-}
-
-// Finish completes the file and returns its manifest entry.
-func (w *DataFileWriter) Finish() (*pb.DataFile, error) {
-	defer w.Abort()
-	summary, err := w.Close()
-	if err != nil {
-		return nil, err
-	}
-	if err := w.buffer.Flush(); err != nil {
-		return nil, err
-	}
-	if err := w.sink.Finish(); err != nil {
-		return nil, err
-	}
-	return &pb.DataFile{
-		Path:          w.name,
-		Fields:        summary.FieldIDs,
-		ColumnIndices: summary.ColumnIndices,
-		MajorVersion:  w.version.Major,
-		MinorVersion:  w.version.Minor,
-		Size:          uint64(summary.Size),
-	}, nil
-}
-
-// Abort removes an unfinished file.
-func (w *DataFileWriter) Abort() { w.sink.Abort() }

@@ -26,6 +26,9 @@ var ErrNoTable = errors.New("not a Lance table: it has no manifest in " + Versio
 // Table is a handle on one table. It is safe for concurrent use.
 type Table struct {
 	Store store.Store
+	// ExternalPrefixes are the folders, besides its base paths, in which the
+	// table's external blobs may be read.
+	ExternalPrefixes []string
 
 	// newest spares a pass from parsing the same manifest for each commit.
 	newest atomic.Pointer[Snapshot]

@@ -18,10 +18,12 @@ type Key struct {
 // Cache is what we know of one table.
 type Cache struct {
 	// URL is the one that its entries were signed under.
-	URL     string
-	Entries map[Key]Entry
-	Columns map[int32]History       // by field id
-	Indexes map[string]CheckedIndex // by name
+	URL string
+	// ExternalBlobs are the folders that were allowed when its rows failed.
+	ExternalBlobs []string
+	Entries       map[Key]Entry
+	Columns       map[int32]History       // by field id
+	Indexes       map[string]CheckedIndex // by name
 }
 
 // CheckedIndex is a zone map as it was when we found it sound, or made it so.

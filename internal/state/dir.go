@@ -20,11 +20,12 @@ type Dir string
 const headerFormat = "lancekeeper-state 1 %08x\n"
 
 type document struct {
-	Table   string                  `json:"table"`
-	URL     string                  `json:"url,omitempty"`
-	Entries []record                `json:"entries"`
-	Columns map[int32]History       `json:"columns,omitempty"`
-	Indexes map[string]CheckedIndex `json:"indexes,omitempty"`
+	Table         string                  `json:"table"`
+	URL           string                  `json:"url,omitempty"`
+	ExternalBlobs []string                `json:"external_blobs,omitempty"`
+	Entries       []record                `json:"entries"`
+	Columns       map[int32]History       `json:"columns,omitempty"`
+	Indexes       map[string]CheckedIndex `json:"indexes,omitempty"`
 }
 
 type record struct {
@@ -72,7 +73,7 @@ func (d Dir) Load(table string) (Cache, error) {
 		return NewCache(), fmt.Errorf("%s is damaged, or of a later format", d.path(table))
 	}
 	cache := NewCache()
-	cache.URL = doc.URL
+	cache.URL, cache.ExternalBlobs = doc.URL, doc.ExternalBlobs
 	maps.Copy(cache.Indexes, doc.Indexes)
 	maps.Copy(cache.Columns, doc.Columns)
 	for _, r := range doc.Entries {
@@ -88,7 +89,7 @@ func (d Dir) Save(table string, cache Cache) error {
 	if d == "" {
 		return nil
 	}
-	doc := document{Table: table, URL: cache.URL, Entries: make([]record, 0, len(cache.Entries)), Columns: cache.Columns, Indexes: cache.Indexes}
+	doc := document{Table: table, URL: cache.URL, ExternalBlobs: cache.ExternalBlobs, Entries: make([]record, 0, len(cache.Entries)), Columns: cache.Columns, Indexes: cache.Indexes}
 	for key, entry := range cache.Entries {
 		doc.Entries = append(doc.Entries, record{key.Field, key.Fragment, entry})
 	}

@@ -53,6 +53,9 @@ func planWrite(field *schema.Field, v Version) (*node, error) {
 		return nil, fault.Unsupportedf("field %q holds a map, which needs file format 2.2", field.Name)
 	}
 	for _, leaf := range root.leaves() {
+		if leaf.field.IsBlob() && (leaf.field.IsOldBlob() || v != V22) {
+			return nil, fault.Unsupportedf("field %q is a blob, which we write only in its version 2 and file format 2.2", leaf.field.Name)
+		}
 		if leaf.members != nil {
 			return nil, fault.Unsupportedf("field %q is a packed struct, which we only read", leaf.field.Name)
 		}
@@ -75,14 +78,17 @@ func plan(field *schema.Field) (*node, error) {
 }
 
 func planNode(field *schema.Field, dataType arrow.DataType, outer []encoding.Layer) (_ *node, err error) {
-	if field.IsBlob() {
-		return nil, fault.Unsupportedf("field %q is a blob", field.Name)
-	}
-	if field.IsStruct() && len(field.Children) == 0 {
+	if field.IsStruct() && len(field.Children) == 0 && !field.IsBlob() {
 		return nil, fault.Unsupportedf("field %q is a struct without fields", field.Name)
 	}
 	n := &node{field: field, dataType: dataType}
 	layers := slices.Concat([]encoding.Layer{{List: field.IsList(), Nullable: field.Nullable}}, outer)
+	if field.IsBlob() {
+		n.shape = &encoding.Shape{
+			Kind: encoding.Variable, OffsetBytes: 8, Layers: layers, Members: encoding.BlobMembers, OldBlob: field.IsOldBlob(),
+		}
+		return n, nil
+	}
 	if !field.IsList() && !field.IsStruct() {
 		n.shape, err = leafShape(field, dataType, layers)
 		return n, err
@@ -105,7 +111,7 @@ func planNode(field *schema.Field, dataType arrow.DataType, outer []encoding.Lay
 func packedShape(n *node, layers []encoding.Layer) (*encoding.Shape, error) {
 	s := &encoding.Shape{Kind: encoding.Variable, OffsetBytes: 8, Layers: layers}
 	for _, member := range n.members {
-		if member.shape == nil || member.members != nil || member.shape.KeyBytes > 0 ||
+		if member.shape == nil || member.shape.Members != nil || member.shape.KeyBytes > 0 ||
 			member.shape.Kind == encoding.Bool || member.shape.Kind == encoding.Null {
 			return nil, fault.Unsupportedf("field %q is a packed struct with a member of type %s", n.field.Name, member.dataType)
 		}

@@ -49,16 +49,18 @@ type Writer struct {
 	globals  []byte // the table entries of the buffers after the descriptor
 	metadata map[string][]byte
 	seeds    []SeedWriter
+	sidecars sidecars
 	err      error
 }
 
 // ColumnWriter takes the rows of one top-level field.
 type ColumnWriter struct {
-	file     *Writer
-	root     *node
-	leaves   []*leafWriter
-	rows     int64
-	stepRows int
+	file       *Writer
+	root       *node
+	leaves     []*leafWriter
+	rows       int64
+	stepRows   int
+	takesCells bool
 }
 
 type leafWriter struct {
@@ -133,12 +135,17 @@ func (c *ColumnWriter) Append(a arrow.Array) error {
 	return c.file.err
 }
 
-func (c *ColumnWriter) append(a arrow.Array) error {
+func (c *ColumnWriter) append(a arrow.Array) (err error) {
 	if !arrays.SameType(c.root.dataType, a.DataType()) {
 		return fmt.Errorf("values of type %s for field %q of type %s", a.DataType(), c.root.field.Name, c.root.dataType)
 	}
 	c.rows += int64(a.Len())
 	c.file.observe(c.root.field.Name, a)
+	if c.root.field.HasBlob() {
+		if a, err = c.file.storePayloads(c.root.field, a, c.takesCells); err != nil {
+			return err
+		}
+	}
 	if c.file.version == V20 {
 		_, err := c.append20(c.root, 0, a, 0, a.Len())
 		return err
@@ -260,7 +267,7 @@ func (w *Writer) finish() (Summary, error) {
 			return Summary{}, fmt.Errorf("field %q has %d rows and %q has %d",
 				c.root.field.Name, c.rows, w.columns[0].root.field.Name, summary.Rows)
 		}
-		fields, leaves = append(fields, c.root.field), append(leaves, c.leaves...)
+		fields, leaves = append(fields, asStored(c.root.field)), append(leaves, c.leaves...)
 	}
 	for i, leaf := range leaves {
 		if err := w.flush(leaf); err != nil {
@@ -271,7 +278,7 @@ func (w *Writer) finish() (Summary, error) {
 		summary.FieldIDs = append(summary.FieldIDs, leaf.nodes[0].field.ID)
 		summary.ColumnIndices = append(summary.ColumnIndices, int32(i))
 	}
-	if err := w.writeSeeds(); err != nil {
+	if err := errors.Join(w.writeSeeds(), w.sidecars.closePack()); err != nil {
 		return Summary{}, err
 	}
 	descriptor := w.marshal(&pb.FileDescriptor{

@@ -52,8 +52,8 @@ var timeUnits = map[string]arrow.TimeUnit{
 	"s": arrow.Second, "ms": arrow.Millisecond, "us": arrow.Microsecond, "ns": arrow.Nanosecond,
 }
 
-// Arrow returns f with its metadata. Blobs and JSON get their storage types;
-// the extension name in the metadata tells them apart.
+// Arrow returns f with its metadata. A blob is large binary, as it is to an
+// expression. So is JSON, which the extension name in the metadata tells apart.
 func (f *Field) Arrow() (arrow.Field, error) { return f.toArrow(false) }
 
 // ValueType is the type of the arrays that hold f's values: its Arrow type,
@@ -66,6 +66,9 @@ func (f *Field) toArrow(decoded bool) (arrow.Field, error) {
 		return arrow.Field{}, err
 	}
 	metadata := f.Metadata
+	if f.IsBlob() {
+		metadata = nil
+	}
 	if f.LogicalType == "json" && metadata[extensionKey] == "" {
 		metadata = map[string]string{}
 		maps.Copy(metadata, f.Metadata)
@@ -79,6 +82,9 @@ func (f *Field) toArrow(decoded bool) (arrow.Field, error) {
 }
 
 func (f *Field) dataType(decoded bool) (arrow.DataType, error) {
+	if f.IsBlob() {
+		return arrow.BinaryTypes.LargeBinary, nil
+	}
 	if dictionary := f.Dictionary(); dictionary != nil && decoded {
 		return dictionary.ValueType, nil
 	} else if dictionary != nil {
@@ -133,7 +139,7 @@ func parseLeafType(logical string) arrow.DataType {
 		return t
 	}
 	switch kind, rest, _ := strings.Cut(logical, ":"); kind {
-	case "json", "blob":
+	case "json":
 		return arrow.BinaryTypes.LargeBinary
 	case "timestamp":
 		name, zone, _ := strings.Cut(rest, ":")

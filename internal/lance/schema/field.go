@@ -144,6 +144,9 @@ func appendProto(out []*pb.Field, fields []*Field, parent int32) []*pb.Field {
 			Id: f.ID, ParentId: parent, Name: f.Name, LogicalType: f.LogicalType, Nullable: f.Nullable,
 			Encoding: legacyEncoding(f.LogicalType), ExtensionName: f.Metadata[extensionKey],
 		}
+		if f.ID < 0 { // as Lance writes the members of a blob's descriptor
+			p.ParentId = noParent
+		}
 		if len(f.Metadata) > 0 {
 			p.Metadata = make(map[string][]byte, len(f.Metadata))
 			for key, value := range f.Metadata {

@@ -1,0 +1,63 @@
+package lance
+
+import (
+	"io/fs"
+	"path"
+	"strings"
+
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/lance/pb"
+	"lancekeeper/internal/store"
+)
+
+// A base path is another place that holds some of a table's files, as the
+// source of a shallow clone does. We only ever read there.
+
+func (s *Snapshot) base(id uint32) *pb.BasePath {
+	for _, base := range s.manifest.GetBasePaths() {
+		if base.GetId() == id {
+			return base
+		}
+	}
+	return nil
+}
+
+// DataURL returns the folder of a data file as LanceDB's signatures spell it.
+func (s *Snapshot) DataURL(tableURL string, f *pb.DataFile) string {
+	base := s.base(f.GetBaseId())
+	if f.BaseId == nil || base == nil {
+		return tableURL + "/" + DataDir
+	}
+	url, _, _ := strings.Cut(base.GetPath(), "?")
+	if store.IsLocal(url) {
+		url = store.FileURL(base.GetPath())
+	}
+	if url = strings.TrimRight(url, "/"); base.GetIsDatasetRoot() {
+		url += "/" + DataDir
+	}
+	return url
+}
+
+// under returns the Store of a base path, or the table's own for nil, and the
+// name there of a file that a table keeps in folder.
+func (t *Table) under(baseID *uint32, folder, name string) (store.Store, string, error) {
+	if !fs.ValidPath(name) {
+		return nil, "", fault.Corruptf("the name %q leads out of the table", name)
+	}
+	if baseID == nil {
+		return t.Store, path.Join(folder, name), nil
+	}
+	// An id keeps its meaning from version to version.
+	base := t.newest.Load().base(*baseID)
+	if base == nil {
+		return nil, "", fault.Corruptf("base path %d is not registered", *baseID)
+	}
+	s, err := store.At(base.GetPath())
+	if err != nil {
+		return nil, "", fault.Unsupportedf("base path %d: %w", *baseID, err)
+	}
+	if !base.GetIsDatasetRoot() {
+		folder = ""
+	}
+	return s, path.Join(folder, name), nil
+}
