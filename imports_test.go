@@ -21,6 +21,8 @@ const (
 	expr      = "internal/expr"
 	judge     = "internal/judge"
 	lance     = "internal/lance"
+	source    = "internal/source"
+	spill     = "internal/spill"
 	state     = "internal/state"
 	store     = "internal/store"
 	storetest = "internal/store/storetest"
@@ -31,14 +33,16 @@ const (
 // Besides these, anyone may import arrays, and tests may import testSupport.
 var mayImport = map[string][]string{
 	".":               nil,
-	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", state, computed, expr, worker, lance, store},
+	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", source, spill, state, computed, expr, worker, lance, store},
 	"configs":         {"policy"},
 	"systemd":         nil,
 	"daemon":          {"watcher", "policy", "engine", lance},
 	"watcher":         {lance, store},
 	"policy":          {state, computed, lance, store},
-	"engine":          {"policy", "seed", state, computed, expr, worker, lance, store},
+	"engine":          {"policy", "seed", source, spill, state, computed, expr, worker, lance, store},
 	"seed":            {lance},
+	source:            {lance, store},
+	spill:             nil,
 	state:             {computed},
 	computed:          {expr, lance, store},
 	expr:              nil,

@@ -126,7 +126,7 @@ def test_column_is_copied_exactly(keeper, tmp_path, case, file_format):
 
     keeper.once(table)
 
-    rows = table.read()
+    rows = table.open().to_arrow()
     assert same_values(rows)
     # Taking rows goes through another part of LanceDB's reader than scanning does.
     taken = table.dataset().take([0, 1023, 1024, ROWS - 1, ROWS + 1, len(rows) - 1])
