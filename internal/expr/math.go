@@ -15,7 +15,7 @@ func init() { register(mathFunctions) }
 var mathFunctions = []function{
 	{"abs", 1, 1, bindAbs},
 	onFloat("signum", kernel.Signum),
-	toWhole("floor", math.Floor, false),
+	toWhole(opFloor, math.Floor, false),
 	toWhole("ceil", math.Ceil, true),
 	{"round", 1, 2, bindRound},
 	{"trunc", 1, 2, bindTrunc},
@@ -90,7 +90,7 @@ func (b *binder) double(n *node) *node {
 	switch {
 	case arrow.IsDecimal(n.typ.ID()) && !isDecimal(n.typ):
 		b.unsupported("math on %s", n.typ)
-	case !isNumeric(n.typ) && !is(n.typ, arrow.NULL, arrow.FLOAT16):
+	case !isNumber(n.typ) && !is(n.typ, arrow.NULL):
 		b.invalid("%s where a number is needed", n.typ)
 	}
 	return b.cast(n, typeFloat64)
@@ -106,8 +106,7 @@ func (b *binder) applyFloat(op string, double, single kernel.Func, args ...*node
 
 // inFloat32 binds a function of float16 values, which LanceDB too computes as float32.
 func (b *binder) inFloat32(bind bindFunc, args ...*node) *node {
-	half := arrow.FixedWidthTypes.Float16
-	return b.hideFromRewrites(b.cast(bind(b, b.castAll(b.castAll(args, half), typeFloat32)), half))
+	return b.hideFromRewrites(b.cast(bind(b, b.castAll(b.castAll(args, typeFloat16), typeFloat32)), typeFloat16))
 }
 
 func onIntegers(name string, count int, f kernel.Func) function {

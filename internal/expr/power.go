@@ -29,7 +29,9 @@ func bindPower(b *binder, args []*node) *node {
 	power := b.power(base, exponent)
 	switch {
 	case b.isExactly(exponent, 0) && t != nil:
-		return b.rewrite(power, b.power(scalar(t, decimal{}), exponent))
+		one := b.power(scalar(t, decimal{}), exponent) // a cast of 1 would fail where t has no whole digit
+		one.plannedUnknown = power.plannedUnknown
+		return b.rewrite(power, one)
 	case b.isExactly(exponent, 0):
 		return b.rewrite(power, scalar(typeFloat64, 1.0))
 	case b.isExactly(exponent, 1):
@@ -99,7 +101,7 @@ func (b *binder) sameBase(x, y *node) bool {
 }
 
 func (b *binder) hideFromRewrites(n *node) *node {
-	return b.apply("as it is", n.typ, func(c *kernel.Call) arrow.Array { return c.Args[0] }, n)
+	return b.alias("as it is", n.typ, n)
 }
 
 // anyFloat is float that also leaves a float16 as it is.

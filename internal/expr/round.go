@@ -6,7 +6,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"lancekeeper/internal/expr/kernel"
+	"lancekeeper/internal/expr/syntax"
 )
+
+const opFloor = "floor"
+
+func init() { comparisonRules = append(comparisonRules, compareFloor) }
 
 // toWhole defines floor or ceil.
 func toWhole(name string, f func(float64) float64, up bool) function {
@@ -17,6 +22,37 @@ func toWhole(name string, f func(float64) float64, up bool) function {
 		}
 		return ofFloat(b, args)
 	}}
+}
+
+// compareFloor follows LanceDB in turning floor(x) = 2 into x >= 2 AND x < 3, and
+// so on. That shows only for decimals, whose floor can overflow and whose casts unwrap.
+func compareFloor(b *binder, op string, l, low *node) *node {
+	t := kernel.AsDecimal(l.typ)
+	if l.op != opFloor || t == nil || t.Scale == t.Precision {
+		return nil
+	}
+	v, _ := constantOf[decimal](low)
+	one, _ := constantOf[decimal](b.cast(scalar(typeInt64, int64(1)), t))
+	if _, fraction := v.Div(one); fraction != (decimal{}) {
+		return nil
+	}
+	x, high := l.args[0], scalar(t, v.Add(one))
+	within := func() *node { return b.connective(opAnd, b.compare(">=", x, low), b.compare("<", x, high)) }
+	switch op {
+	case "<", ">=":
+		return b.compare(op, x, low)
+	case ">":
+		return b.compare(">=", x, high)
+	case "<=":
+		return b.compare("<", x, high)
+	case "!=":
+		return b.not(within())
+	case syntax.Distinct:
+		return b.not(b.is("TRUE", within()))
+	case syntax.NotDistinct:
+		return b.is("TRUE", within())
+	}
+	return within()
 }
 
 func bindRound(b *binder, args []*node) *node {
@@ -32,7 +68,11 @@ func bindRound(b *binder, args []*node) *node {
 		return b.applyFloat("round", kernel.Pure2(kernel.Round[float64]), kernel.Pure2(kernel.Round[float32]), b.float(x), places)
 	}
 	to := roundedType(from, places)
-	return b.apply("round", to, kernel.RoundDecimal(from, to, places.constant == nil), x, places)
+	n := b.apply("round", to, kernel.RoundDecimal(from, to, places.constant == nil), x, places)
+	if planned := withCarry(from); len(args) == 2 && !same(planned, to) {
+		n.planned = planned // while LanceDB coerces, even a literal number of places is still a cast
+	}
+	return n
 }
 
 // roundedType drops the digits that a constant number of places rounds away,

@@ -72,7 +72,7 @@ func bindHalfVector(b *binder, args []*node) *node {
 	if n.constant != nil {
 		b.unsupported("_cast_list_f16() of a constant, which LanceDB cannot compute")
 	}
-	item := retypedItem(n.typ, arrow.FixedWidthTypes.Float16)
+	item := retypedItem(n.typ, typeFloat16)
 	if fixed, ok := n.typ.(*arrow.FixedSizeListType); ok {
 		return b.cast(n, arrow.FixedSizeListOfField(fixed.Len(), item))
 	}
