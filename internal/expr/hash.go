@@ -20,7 +20,10 @@ import (
 	"lancekeeper/internal/expr/kernel"
 )
 
-func init() { register(hashFunctions) }
+func init() {
+	register(hashFunctions)
+	dictionaryKeepers = append(dictionaryKeepers, "encode", "decode")
+}
 
 var hashFunctions = []function{
 	{"md5", 1, 1, func(b *binder, args []*node) *node {
@@ -100,14 +103,18 @@ func digestFunction(name string) function {
 // recoding defines a function whose result is large if its input is.
 func recoding(name string, t, large arrow.DataType, kernels map[string]kernel.Func) function {
 	return function{name, 2, 2, func(b *binder, args []*node) *node {
-		data := args[0]
+		data, method := b.decoded(args[0]), b.decoded(args[1])
 		switch {
+		case isDictionary(args[0].typ):
+			if !isText(data.typ) {
+				b.unsupported("%s() of %s, which LanceDB cannot compute", name, args[0].typ)
+			}
 		case is(data.typ, arrow.LARGE_STRING, arrow.LARGE_BINARY):
-			return b.applyNamed(name, large, kernels, data, args[1])
+			return b.applyNamed(name, large, kernels, data, method)
 		case is(data.typ, arrow.FIXED_SIZE_BINARY):
 			data = b.cast(data, typeBinary)
 		}
-		return b.applyNamed(name, t, kernels, b.bytes(data), args[1])
+		return b.applyNamed(name, t, kernels, b.bytes(data), method)
 	}}
 }
 

@@ -3,6 +3,7 @@ package expr
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -10,7 +11,24 @@ import (
 	"lancekeeper/internal/expr/libm"
 )
 
-func init() { register(mathFunctions) }
+func init() {
+	for _, f := range mathFunctions {
+		dictionaryKeepers = append(dictionaryKeepers, strings.Fields(f.names)...)
+		register([]function{{f.names, f.minArgs, f.maxArgs, refusingDictionaries(f.bind)}})
+	}
+}
+
+// refusingDictionaries guards a function, because LanceDB variously keeps, widens or fails on a dictionary of numbers.
+func refusingDictionaries(bind bindFunc) bindFunc {
+	return func(b *binder, args []*node) *node {
+		for _, arg := range args {
+			if isDictionary(arg.typ) {
+				b.unsupported("math on %s; CAST it", arg.typ)
+			}
+		}
+		return bind(b, args)
+	}
+}
 
 var mathFunctions = []function{
 	{"abs", 1, 1, bindAbs},
