@@ -55,8 +55,10 @@ def bits(column):
 
 def agree(case, got, want):
     if got.type == want.type and case.get("libm"):
-        near = pytest.approx(want.to_pylist(), rel=LIBM_TOLERANCE[want.type], abs=0, nan_ok=True)
-        return got.to_pylist() == near
+        near = pytest.approx(
+            want.drop_null().to_pylist(), rel=LIBM_TOLERANCE[want.type], abs=0, nan_ok=True
+        )
+        return got.is_null() == want.is_null() and got.drop_null().to_pylist() == near
     return got.type == want.type and bits(got).equals(bits(want))
 
 
@@ -71,7 +73,8 @@ def test_corpus(keeper, db, family):
 
     with ours.untouched():
         for name in refused | (cases.keys() & UNSUPPORTED):
-            keeper.call("declare", ours, "--", name, cases[name]["sql"], expect=USAGE)
+            done = keeper.call("declare", ours, "--", name, cases[name]["sql"], expect=USAGE)
+            assert "at character" in done.stderr, cases[name]["sql"]
     theirs.declare(declared)
     for name, sql in declared.items():
         keeper.call("declare", ours, "--", name, sql)

@@ -159,4 +159,4 @@ class Lancekeeper:
 
     def _command(self, *args: Argument) -> list[Argument]:
         config = self._config_flags if args[0] in ("once", "run") else []
-        return [BINARY, *args, *config, "--state-dir", self.state_dir]
+        return [BINARY, args[0], *config, "--state-dir", self.state_dir, *args[1:]]

@@ -3,6 +3,7 @@
 Reads the list DIRECTORY/texts.json and prints a verdict on each. Writes the rows to
 DIRECTORY/input.arrow and the values of expression number i to DIRECTORY/i.arrow.
 """
+
 import concurrent.futures
 import decimal
 import json
@@ -18,10 +19,31 @@ import sys
 import pyarrow as pa
 
 ROWS = 32
-SECONDS_EACH = 30
-MEMORY_BYTES = 3 << 30
-LETTERS = [*"aAbBeElLoz019  ,.-_%/\\'\"\t\n\0éÉßİıſΣσςǅŉﬁ٣Ж日本😀\u0301\u00a0\u2003\u212a\U00010400", "ab", "ll", "o w"]
-FLOATS = [0.0, -0.0, 0.5, -0.5, 2.5, 1e-5, 1e-7, 1e13, 1e16, 2.0**31, -(2.0**63), 2.0**53, float("inf"), -float("inf"), float("nan")]
+SECONDS_EACH = 20
+MEMORY_BYTES = 5 << 30  # reserved, not used: LanceDB starts with over 1 GiB
+LETTERS = [
+    *"aAbBeElLoz019  ,.-_%/\\'\"\t\n\0éÉßİıſΣσςǅŉﬁ٣Ж日本😀\u0301\u00a0\u2003\u212a\U00010400",
+    "ab",
+    "ll",
+    "o w",
+]
+FLOATS = [
+    0.0,
+    -0.0,
+    0.5,
+    -0.5,
+    2.5,
+    1e-5,
+    1e-7,
+    1e13,
+    1e16,
+    2.0**31,
+    -(2.0**63),
+    2.0**53,
+    float("inf"),
+    -float("inf"),
+    float("nan"),
+]
 # The other number and text columns keep their character: counts stay small and dates as text stay dates.
 WHOLE_RANGE = {"i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64"}
 FREE_TEXT = {"s", "ls", "w", "btxt", "tags", "name", "city"}
@@ -36,14 +58,34 @@ def random_integer(name, kind):
         return rng.randint(-(2**31), 2**32) if name == "epoch" else rng.randint(-3, 9)
     low = -(1 << kind.bit_width - 1) if pa.types.is_signed_integer(kind) else 0
     high = low + (1 << kind.bit_width) - 1
-    return rng.choice([low, low + 1, high - 1, high, rng.randint(low, high), rng.randint(low, high) >> rng.randrange(kind.bit_width)])
+    return rng.choice(
+        [
+            low,
+            low + 1,
+            high - 1,
+            high,
+            rng.randint(low, high),
+            rng.randint(low, high) >> rng.randrange(kind.bit_width),
+        ]
+    )
 
 
 def random_float(name, kind):
     if name not in WHOLE_RANGE:
-        return round(rng.uniform(-1, 1) * (1 if name == "unit" else 10 ** rng.randrange(4)), rng.choice([0, 1, 2, 3, 17]))
-    any_bits = struct.unpack("f" if kind.bit_width == 32 else "d", rng.randbytes(kind.bit_width // 8))[0]
-    return rng.choice([rng.choice(FLOATS), any_bits if any_bits == any_bits else 1.0, rng.uniform(-1, 1) * 10.0 ** rng.randint(-9, 20)])
+        return round(
+            rng.uniform(-1, 1) * (1 if name == "unit" else 10 ** rng.randrange(4)),
+            rng.choice([0, 1, 2, 3, 17]),
+        )
+    any_bits = struct.unpack(
+        "f" if kind.bit_width == 32 else "d", rng.randbytes(kind.bit_width // 8)
+    )[0]
+    return rng.choice(
+        [
+            rng.choice(FLOATS),
+            any_bits if any_bits == any_bits else 1.0,
+            rng.uniform(-1, 1) * 10.0 ** rng.randint(-9, 20),
+        ]
+    )
 
 
 def random_text():
@@ -61,7 +103,9 @@ def random_value(name, kind, samples):
         return random_float(name, kind)
     if types.is_decimal(kind):
         limit = 10 ** rng.randint(1, kind.precision) - 1
-        return decimal.Decimal(rng.choice([limit, -limit, rng.randint(-limit, limit)])).scaleb(-kind.scale)
+        return decimal.Decimal(rng.choice([limit, -limit, rng.randint(-limit, limit)])).scaleb(
+            -kind.scale
+        )
     if types.is_date(kind) or types.is_timestamp(kind):
         seconds = rng.randint(*SECONDS.get(name, (-2_000_000_000, 4_000_000_000)))
         if types.is_date(kind):
@@ -73,7 +117,10 @@ def random_value(name, kind, samples):
     if types.is_fixed_size_list(kind):
         return [random_float(name, kind.value_type) for _ in range(kind.list_size)]
     if types.is_list(kind):
-        return [random_value(name, kind.value_type, []) for _ in range(3 if name == "lf" else rng.randrange(6))]
+        return [
+            random_value(name, kind.value_type, [])
+            for _ in range(3 if name == "lf" else rng.randrange(6))
+        ]
     if name == "bin":
         return rng.randbytes(rng.randrange(9))
     return random_text() if name in FREE_TEXT else rng.choice(samples)
@@ -81,16 +128,44 @@ def random_value(name, kind, samples):
 
 def random_json(depth):
     """Returns JSON text, with the keys that the corpus uses."""
-    form = rng.randrange(2) if depth == 3 and rng.random() < 0.8 else rng.randrange(0 if depth else 2, 7)
+    form = (
+        rng.randrange(2)
+        if depth == 3 and rng.random() < 0.8
+        else rng.randrange(0 if depth else 2, 7)
+    )
     if form == 0:
-        keys = rng.sample(["name", "age", "score", "ok", "tags", "addr", "city", "a", "0", "é", ""], rng.randrange(9))
+        keys = rng.sample(
+            ["name", "age", "score", "ok", "tags", "addr", "city", "a", "0", "é", ""],
+            rng.randrange(9),
+        )
         return "{" + ", ".join(f'"{key}": {random_json(depth - 1)}' for key in keys) + "}"
     if form == 1:
         return "[" + ",".join(random_json(depth - 1) for _ in range(rng.randrange(5))) + "]"
     if form == 2:
-        return json.dumps(rng.choice([random_text(), "a", "b", "12", "-1.5", "true", "No", " 7", "1e3"]), ensure_ascii=rng.random() < 0.5)
+        return json.dumps(
+            rng.choice([random_text(), "a", "b", "12", "-1.5", "true", "No", " 7", "1e3"]),
+            ensure_ascii=rng.random() < 0.5,
+        )
     if form == 3:
-        return rng.choice(["null", "true", "false", "0", "1", "-0", "-0.0", "1.0", "1.50", "2.5", "1e2", "1E-7", "1e21", "1e300", "18446744073709551616"])
+        return rng.choice(
+            [
+                "null",
+                "true",
+                "false",
+                "0",
+                "1",
+                "-0",
+                "-0.0",
+                "1.0",
+                "1.50",
+                "2.5",
+                "1e2",
+                "1E-7",
+                "1e21",
+                "1e300",
+                "18446744073709551616",
+            ]
+        )
     if form == 4:
         return repr(rng.uniform(-1, 1) * 10.0 ** rng.randint(-9, 20))
     return str(random_integer("i64", rng.choice([pa.int8(), pa.int64(), pa.uint64()])))
@@ -103,12 +178,22 @@ def random_table(corpus):
         if field.name not in ("id", "j", "jb"):
             known = corpus[field.name].chunk(0)
             samples = [] if pa.types.is_temporal(field.type) else known.to_pylist()
-            fresh = [random_json(3) if field.name == "sjson" else random_value(field.name, field.type, samples) for _ in range(len(known))]
+            fresh = [
+                random_json(3)
+                if field.name == "sjson"
+                else random_value(field.name, field.type, samples)
+                for _ in range(len(known))
+            ]
             both = pa.concat_arrays([known, pa.array(fresh, field.type)])
             columns[field.name] = both.take(rng.sample(range(len(both)), ROWS))
     columns["j"] = pa.ExtensionArray.from_storage(corpus.schema.field("j").type, columns["sjson"])
     documents = db.create_table("documents", pa.table({"j": columns["j"]}))
-    columns["jb"] = documents.search().select({"jb": "arrow_cast(j, 'LargeBinary')"}).limit(ROWS).to_arrow()["jb"]
+    columns["jb"] = (
+        documents.search()
+        .select({"jb": "arrow_cast(j, 'LargeBinary')"})
+        .limit(ROWS)
+        .to_arrow()["jb"]
+    )
     return pa.table([columns[name] for name in corpus.column_names], schema=corpus.schema)
 
 
@@ -130,19 +215,23 @@ def start_worker():
 def query(table, sql, kind, start, end, verdict):
     """Returns the values of some rows in chunks, halving them until each failure is one row's."""
     try:
-        rows = table.search().where(f"id >= {start} AND id < {end}").select({"id": "id", "out": sql})
+        rows = (
+            table.search().where(f"id >= {start} AND id < {end}").select({"id": "id", "out": sql})
+        )
         values = rows.limit(ROWS).to_arrow()["out"]
     except Exception as error:
         if end - start == 1:
             verdict["failed"][start] = str(error)[:200]
             return [pa.nulls(1, kind)]
         middle = (start + end) // 2
-        return query(table, sql, kind, start, middle, verdict) + query(table, sql, kind, middle, end, verdict)
+        return query(table, sql, kind, start, middle, verdict) + query(
+            table, sql, kind, middle, end, verdict
+        )
     return values.cast(kind).chunks
 
 
 def judge(name, sql):
-    signal.alarm(SECONDS_EACH)
+    signal.alarm(SECONDS_EACH)  # ends the worker
     words = {"id", *re.findall(r"\w+", sql.lower())}
     used = [column for column in data.column_names if re.match(r"\w+", column.lower())[0] in words]
     table = db.create_table(name, data.select(used))
@@ -151,7 +240,11 @@ def judge(name, sql):
     except Exception as error:
         return {"status": "declare_error", "error": str(error)[:200]}
     field = table.schema.field("out")
-    verdict = {"status": "ok", "inputs": json.loads(field.metadata[b"computed_column.inputs"]), "failed": {}}
+    verdict = {
+        "status": "ok",
+        "inputs": json.loads(field.metadata[b"computed_column.inputs"]),
+        "failed": {},
+    }
     try:
         table.refresh_column("out")
         values = table.to_arrow()["out"]
@@ -165,20 +258,33 @@ def judge(name, sql):
 
 def new_worker():
     """LanceDB runs in a process of its own, because some expressions abort it."""
-    worker = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork"), start_worker)
+    worker = concurrent.futures.ProcessPoolExecutor(
+        1, multiprocessing.get_context("fork"), start_worker
+    )
     worker.submit(int).result()
     return worker
 
 
-worker, verdicts = new_worker(), []
-with open(os.path.join(directory, "texts.json")) as texts:
-    for i, sql in enumerate(json.load(texts)):
+def ask(name, sql):
+    """Tries again in a new worker, since earlier expressions may have used up the memory."""
+    global worker
+    for _ in range(2):
         try:
-            verdict = worker.submit(judge, str(i), sql).result()
+            return worker.submit(judge, name, sql).result()
         except concurrent.futures.BrokenExecutor:
-            worker, verdict = new_worker(), {"status": "no_verdict", "error": "LanceDB ran out of memory or time"}
+            worker = new_worker()
         except pa.ArrowException as error:
-            verdict = {"status": "no_verdict", "error": f"the query's values are not of the declared type: {error}"}
-        verdicts.append({"name": str(i), "sql": sql, **verdict})
+            return {
+                "status": "no_verdict",
+                "error": f"the query's values are not of the declared type: {error}",
+            }
+    return {"status": "no_verdict", "error": "LanceDB ran out of memory or time"}
+
+
+worker = new_worker()
+with open(os.path.join(directory, "texts.json")) as texts:
+    verdicts = [
+        {"name": str(i), "sql": sql, **ask(str(i), sql)} for i, sql in enumerate(json.load(texts))
+    ]
 worker.shutdown()
 print(json.dumps(verdicts))
