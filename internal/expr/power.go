@@ -115,8 +115,7 @@ func (b *binder) anyFloat(n *node) *node {
 // logarithm computes in the type of x. LanceDB converts a base of another
 // type only while computing, so its rewrites must not see that cast.
 func (b *binder) logarithm(base, x *node) *node {
-	var t arrow.DataType = typeFloat64
-	f := kernel.Logarithm(libm.Ln)
+	t, f := typeFloat64, kernel.Logarithm(libm.Ln)
 	switch {
 	case is(x.typ, arrow.FLOAT16):
 		return b.inFloat32(func(b *binder, args []*node) *node { return b.logarithm(args[0], args[1]) }, base, x)
