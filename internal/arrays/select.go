@@ -61,6 +61,21 @@ func Patch(base arrow.Array, rows []int32, values arrow.Array) (arrow.Array, err
 	return array.MakeFromData(data), nil
 }
 
+// Concat joins one or more arrays of the SameType. It fails if 32-bit offsets would overflow.
+func Concat(parts []arrow.Array) (arrow.Array, error) {
+	var plan runs
+	sources := make([]arrow.ArrayData, len(parts))
+	for i, part := range parts {
+		sources[i] = part.Data()
+		plan.add(i, 0, part.Len())
+	}
+	data, err := gather(parts[0].DataType(), sources, plan)
+	if err != nil {
+		return nil, err
+	}
+	return array.MakeFromData(data), nil
+}
+
 // Nulls returns n nulls of type t.
 func Nulls(t arrow.DataType, n int) arrow.Array {
 	var plan runs

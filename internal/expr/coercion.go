@@ -101,20 +101,6 @@ func commonType(a, b arrow.DataType) arrow.DataType {
 	case isNested(a) && isNested(b):
 		return nestedType(commonType, a, b)
 	}
-	return timeType(a, b)
-}
-
-func timeType(a, b arrow.DataType) arrow.DataType {
-	x, _ := a.(*arrow.TimestampType)
-	y, _ := b.(*arrow.TimestampType)
-	switch {
-	case x != nil && y != nil && x.TimeZone != "":
-		return &arrow.TimestampType{Unit: min(x.Unit, y.Unit), TimeZone: x.TimeZone}
-	case x != nil && y != nil:
-		return &arrow.TimestampType{Unit: min(x.Unit, y.Unit), TimeZone: y.TimeZone}
-	case x != nil && x.TimeZone == "" && is(b, arrow.DATE32), y != nil && y.TimeZone == "" && is(a, arrow.DATE32):
-		return &arrow.TimestampType{Unit: arrow.Nanosecond}
-	}
 	return nil
 }
 

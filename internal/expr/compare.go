@@ -169,33 +169,42 @@ func (b *binder) in(args []*node, negated bool) *node {
 	if rewritten := b.rewriteList(subject, items, negated); rewritten != nil {
 		return rewritten
 	}
-	op, f := opIn, b.anyEqual(subject)
-	if order := kernel.OrderOf(stored(subject.typ)); order != nil && allConstant {
-		values := make([]arrow.Array, len(items))
-		for i, item := range items {
-			values[i] = item.constant
-		}
-		lookUp := order.In(values)
-		f = func(c *kernel.Call) arrow.Array {
-			return lookUp(&kernel.Call{Rows: c.Rows, Args: c.Args[:1], Type: c.Type})
-		}
-	}
+	op, finish := opIn, func(c *kernel.Call) arrow.Array { return c.Args[0] }
 	if negated {
-		op, f = opNotIn, kernel.Then(f, typeBool, kernel.Not)
+		op, finish = opNotIn, kernel.Not
 	}
-	return b.apply(op, typeBool, f, append([]*node{subject}, items...)...)
+	var among func(f *frame, values arrow.Array) arrow.Array
+	if order := kernel.OrderOf(stored(subject.typ)); order != nil && allConstant {
+		among = amongConstants(order, items)
+	} else {
+		among = amongAny(b.comparer("=", subject.typ), items)
+	}
+	return b.newNode(op, typeBool, append([]*node{subject}, items...), func(f *frame) arrow.Array {
+		return f.test(finish, among(f, subject.eval(f)))
+	})
 }
 
-// anyEqual returns the kernel of IN for items that vary by row or are nested.
-func (b *binder) anyEqual(subject *node) kernel.Func {
-	equal, or := b.comparer("=", subject.typ), kernel.Connective(true)
-	return func(c *kernel.Call) arrow.Array {
-		on := func(f kernel.Func, args ...arrow.Array) arrow.Array {
-			return f(&kernel.Call{Rows: c.Rows, Args: args, Type: typeBool})
-		}
+// test runs a kernel that gives booleans.
+func (f *frame) test(k kernel.Func, args ...arrow.Array) arrow.Array {
+	return k(&kernel.Call{Rows: f.rows, Args: args, Type: typeBool, Fail: f.fail})
+}
+
+func amongConstants(order *kernel.Ordered, items []*node) func(*frame, arrow.Array) arrow.Array {
+	constants := make([]arrow.Array, len(items))
+	for i, item := range items {
+		constants[i] = item.constant
+	}
+	lookUp := order.In(constants)
+	return func(f *frame, values arrow.Array) arrow.Array { return f.test(lookUp, values) }
+}
+
+// amongAny tries the items in turn. As with OR, a row that has matched cannot fail on a later one.
+func amongAny(equal kernel.Func, items []*node) func(*frame, arrow.Array) arrow.Array {
+	or := kernel.Connective(true)
+	return func(f *frame, values arrow.Array) arrow.Array {
 		found := kernel.Scalar(typeBool, false)
-		for _, item := range c.Args[1:] {
-			found = on(or, found, on(equal, c.Args[0], item))
+		for _, item := range items {
+			found = f.test(or, found, f.test(equal, values, item.eval(f.sparing(kernel.Holds(found, f.rows, true)))))
 		}
 		return found
 	}

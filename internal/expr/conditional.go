@@ -109,11 +109,18 @@ func (b *binder) coalesce(args []*node) *node {
 	})
 }
 
+// matches is the test of CASE operand WHEN value. Unlike in a comparison,
+// LanceDB rewrites neither zeros nor casts, and skips the value for a null operand.
+func (b *binder) matches(operand, value *node) *node {
+	equal := b.comparer("=", value.typ)
+	return b.newNode("matches", typeBool, []*node{operand, value}, func(f *frame) arrow.Array {
+		operands := operand.eval(f)
+		return f.test(equal, operands, value.eval(f.sparing(func(row int) bool { return kernel.IsNull(operands, row) })))
+	})
+}
+
 // caseOf binds CASE from pairs of WHEN and THEN; operand and otherwise may be nil.
 func (b *binder) caseOf(operand *node, pairs []*node, otherwise *node) *node {
-	if otherwise == nil {
-		otherwise = null(arrow.Null)
-	}
 	whens, results := []*node{operand}, []*node{otherwise}
 	for pair := range slices.Chunk(pairs, 2) {
 		whens, results = append(whens, pair[0]), append(results, pair[1])
@@ -121,14 +128,19 @@ func (b *binder) caseOf(operand *node, pairs []*node, otherwise *node) *node {
 	if operand != nil {
 		whens = b.comparands(whens...)
 	}
-	results = b.unify(caseType, results)
+	if otherwise == nil {
+		results = b.unify(caseType, results[1:])
+		results = append([]*node{null(results[0].typ)}, results...)
+	} else {
+		results = b.unify(caseType, results)
+	}
 	otherwise = results[0]
 	var arms []*node
 	for i, when := range whens[1:] {
 		if is(when.typ, arrow.NULL) {
 			when = null(typeBool)
-		} else if operand != nil { // not compare: LanceDB rewrites neither zeros nor casts here
-			when = b.apply("matches", typeBool, b.comparer("=", when.typ), whens[0], when)
+		} else if operand != nil {
+			when = b.matches(whens[0], when)
 		}
 		when = b.cast(when, typeBool)
 		if v, ok := constantOf[bool](when); !ok {

@@ -32,11 +32,13 @@ func batchOf(t testing.TB, rows string, fields ...arrow.Field) arrow.RecordBatch
 func TestOnlyOffendingRowsFail(t *testing.T) {
 	batch := batchOf(t, `[{"z":5},{"z":0},{"z":null},{"z":0},{"z":300}]`, arrow.Field{Name: "z", Type: typeInt32, Nullable: true})
 	for text, want := range map[string][]int{
-		"10 / z":                                 {1, 3},
-		"coalesce(10 / z, 10 / z, 7)":            {1, 3},
-		"CAST(z AS TINYINT) / z":                 {1, 3, 4},
-		"z != 0 AND 10 / z > 1":                  nil,
-		"10 / z > 1 AND z != 0":                  {1, 3},
+		"10 / z":                      {1, 3},
+		"coalesce(10 / z, 10 / z, 7)": {1, 3},
+		"CAST(z AS TINYINT) / z":      {1, 3, 4},
+		"z != 0 AND 10 / z > 1":       nil,
+		"10 / z > 1 AND z != 0":       {1, 3},
+		"5 IN (z, 10 / (z - 5))":      nil,
+		"coalesce(CASE nullif(z, 0) WHEN 10 / z THEN 1 END)": nil,
 		"coalesce(z, 1 / 0)":                     {2},
 		"coalesce(CASE WHEN z > 9 THEN 1/0 END)": {4},
 	} {
@@ -50,6 +52,15 @@ func TestOnlyOffendingRowsFail(t *testing.T) {
 		if err != nil || !slices.Equal(got, want) {
 			t.Errorf("%s: failed rows %v, %v, want %v", text, got, err, want)
 		}
+	}
+}
+
+func TestALargeConstantIsNotRepeatedForAWholeBatch(t *testing.T) {
+	const rows = 300 // times 8 MB is more than 32-bit offsets hold
+	batch := batchOf(t, "["+strings.Repeat(`{},`, rows-1)+`{"s":"x"}]`, arrow.Field{Name: "s", Type: typeText, Nullable: true})
+	got, failures, err := mustBind(t, "octet_length(coalesce(s, repeat('a', 8000000)))", batch.Schema()).Eval(batch)
+	if err != nil || len(failures) > 0 || got.ValueStr(0) != "8000000" || got.ValueStr(rows-1) != "1" {
+		t.Errorf("got %v, %v, %v", got, failures, err)
 	}
 }
 
@@ -79,6 +90,9 @@ func TestRefusals(t *testing.T) {
 		{strings.Repeat("(", 1000) + "n", "nesting", false},
 		{strings.Repeat("n + ", 1000) + "n", "a chain", true},
 		{strings.Repeat("n", 1<<17), "longer than", true},
+		{"concat(" + strings.Repeat("repeat('a', 16000000), ", 1000) + "s)", "constants of more than", true},
+		{"arrow_cast(NULL, 'FixedSizeList(60000 x FixedSizeList(60000 x Int8))')", "the type", true},
+		{"CAST(n AS TEXT)", "only inside a call; wrap the expression in coalesce(...) (at character 11)", false},
 		{"b" + strings.Repeat(" BETWEEN b AND b2", 60), "steps", true},
 	} {
 		_, err := Bind(c.text, schema)

@@ -36,14 +36,23 @@ func (b *binder) typeRootLiterals(s *syntax.Node) {
 		b.typeRootLiterals(s.Args[0])
 		b.typeRootLiterals(s.Args[1])
 	case s.Kind == syntax.Binary, s.Kind == syntax.Between, s.Kind == syntax.In && unwrapped(s.Args[0]).Kind == syntax.Name:
-		if in, ok := b.resolve(s.Args[0]); ok {
+		if in, ok := b.faced(s.Args[0]); ok {
 			b.typeLiterals(s.Args[1:], in.field.Type)
 		} else if s.Kind == syntax.Binary {
-			if in, ok := b.resolve(s.Args[1]); ok {
+			if in, ok := b.faced(s.Args[1]); ok {
 				b.literalTypes[unwrapped(s.Args[0])] = in.field.Type
 			}
 		}
 	}
+}
+
+// faced returns the input that lends its type to a literal facing s. Of the names in get_field, Lance reads only the first.
+func (b *binder) faced(s *syntax.Node) (input, bool) {
+	call := *unwrapped(s)
+	if call.Kind == syntax.Call && len(call.Args) > 2 {
+		call.Args = call.Args[:2]
+	}
+	return b.resolve(&call)
 }
 
 func (b *binder) typeLiterals(list []*syntax.Node, t arrow.DataType) {

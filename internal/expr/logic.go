@@ -69,14 +69,9 @@ func (b *binder) connective(op string, l, r *node) *node {
 	}
 	combine := kernel.Connective(decisive)
 	return b.newNode(op, typeBool, []*node{l, r}, func(f *frame) arrow.Array {
-		left, guarded := l.eval(f), *f
-		decided := kernel.Holds(left, f.rows, decisive)
-		guarded.fail = func(row int, err error) {
-			if !decided(row) {
-				f.fail(row, err)
-			}
-		}
-		return combine(&kernel.Call{Rows: f.rows, Args: []arrow.Array{left, r.eval(&guarded)}, Type: typeBool})
+		left := l.eval(f)
+		right := r.eval(f.sparing(kernel.Holds(left, f.rows, decisive)))
+		return f.test(combine, left, right)
 	})
 }
 

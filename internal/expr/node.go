@@ -40,6 +40,8 @@ type node struct {
 	// id is the same for nodes that are built alike.
 	id    [sha256.Size]byte
 	steps int
+	// largestConstant is the size in bytes of the largest constant in or under the node.
+	largestConstant int
 }
 
 func (n *node) plannedType() arrow.DataType {
@@ -82,6 +84,15 @@ func (f *frame) narrow(rows []int32) *frame {
 	return &frame{len(rows), f.columns, picked, func(row int, err error) { f.fail(int(rows[row]), err) }}
 }
 
+// sparing returns a frame of the same rows in which those that are decided already cannot fail.
+func (f *frame) sparing(decided func(row int) bool) *frame {
+	return &frame{f.rows, f.columns, f.picked, func(row int, err error) {
+		if !decided(row) {
+			f.fail(row, err)
+		}
+	}}
+}
+
 func (f *frame) column(name string) arrow.Array {
 	if f.picked == nil {
 		return f.columns[name]
@@ -99,10 +110,16 @@ func constant(t arrow.DataType, value arrow.Array) *node {
 		eachBuffer(arrays.Take(value, []int32{0}).Data(), func(bytes []byte) {
 			identity.Write(fmt.Appendf(nil, " %d ", len(bytes)))
 			identity.Write(bytes)
+			n.largestConstant += len(bytes)
 		})
 	}
 	identity.Sum(n.id[:0])
 	return n
+}
+
+func sizeOf(a arrow.Array) (size int) {
+	eachBuffer(a.Data(), func(bytes []byte) { size += len(bytes) })
+	return size
 }
 
 func eachBuffer(data arrow.ArrayData, visit func(bytes []byte)) {
@@ -145,7 +162,7 @@ func (b *binder) newNode(op string, t arrow.DataType, args []*node, eval func(*f
 	identity, foldable := fmt.Appendf(nil, "%s %s", op, t), len(args) > 0
 	for _, arg := range args {
 		identity, foldable = append(identity, arg.id[:]...), foldable && arg.constant != nil
-		n.steps += arg.steps
+		n.steps, n.largestConstant = n.steps+arg.steps, max(n.largestConstant, arg.largestConstant)
 		if isDecimal(t) && op != opCast && op != opTryCast && (arg.planned != nil || arg.plannedUnknown) {
 			n.plannedUnknown = true
 		}
@@ -161,8 +178,7 @@ func (b *binder) newNode(op string, t arrow.DataType, args []*node, eval func(*f
 	value := eval(&frame{rows: 1, fail: func(_ int, err error) { failure = err }})
 	switch {
 	case failure == nil:
-		eachBuffer(value.Data(), func(bytes []byte) { b.constantBytes += len(bytes) })
-		if b.constantBytes > maxConstantBytes {
+		if b.constantBytes += sizeOf(value); b.constantBytes > maxConstantBytes {
 			b.unsupported("constants of more than %d bytes in all", maxConstantBytes)
 		}
 		folded := constant(t, value)

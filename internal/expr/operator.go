@@ -47,6 +47,8 @@ func (b *binder) negate(n *node) *node {
 		return n.args[0]
 	case n.op == "&" || n.op == "|":
 		return b.negateBits(n)
+	case isDecimal(n.typ) && n.isNull():
+		return b.unsupported("negating a decimal that is always null, which LanceDB cannot compute")
 	case isDecimal(n.typ):
 		return b.apply(opNegate, n.typ, kernel.Pure1(decimal.Negate), n)
 	case is(n.typ, arrow.FLOAT16):

@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"math"
-	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -74,19 +73,11 @@ func castHalf(from, to arrow.DataType) Func {
 	case to.ID() == arrow.FLOAT32:
 		return widenHalves
 	case isText(to):
-		return Append1(appendHalf)
+		return Append1(func(dst []byte, h uint16) ([]byte, error) { return PlainFloat(dst, fromHalf(h)) })
 	case to.ID() == arrow.FLOAT16 && (NumericOf(from) != nil || isText(from) || from.ID() == arrow.BOOL):
 		return Then(Cast(from, single), single, narrowFloats)
 	case NumericOf(to) != nil, to.ID() == arrow.BOOL:
 		return Then(widenHalves, single, Cast(single, to))
 	}
 	return nil
-}
-
-// appendHalf differs from appendFloat in writing neither an exponent nor ".0".
-func appendHalf(dst []byte, h uint16) ([]byte, error) {
-	if h&halfInfinity == halfInfinity {
-		return appendFloat(dst, fromHalf(h))
-	}
-	return strconv.AppendFloat(dst, float64(fromHalf(h)), 'f', -1, 32), nil
 }
