@@ -13,6 +13,8 @@ import (
 func init() {
 	register([]function{{"interval", 1, 2, (*binder).intervalLiteral}})
 	operatorRules = append(operatorRules, (*binder).timeOperator)
+	unaryRules = append(unaryRules, (*binder).timeUnary)
+	comparisonRules = append(comparisonRules, (*binder).yearRange)
 }
 
 // intervalLiteral takes the amount and, if it was written apart, the unit.
@@ -35,8 +37,8 @@ func (b *binder) intervalLiteral(args []*node) *node {
 
 func (b *binder) timeOperator(op string, l, r *node) *node {
 	if op == syntax.AtTimeZone {
-		if b.needInner(op); textConstant(r) == "" {
-			b.invalid("%s needs the name of a zone, as a constant", op)
+		if b.needInner(op); !r.written || textConstant(r) == "" {
+			b.invalid("%s needs the name of a zone, as a literal", op)
 		}
 		return b.cast(l, timestampType(arrow.Nanosecond, textConstant(r)))
 	}
@@ -104,10 +106,9 @@ func (b *binder) asInterval(n *node) *node {
 func (b *binder) timeBetween(l, r *node) *node {
 	isUTC := func(zone string) bool { return zone == "UTC" || zone == "+00:00" }
 	switch x, y := zoneName(l.typ), zoneName(r.typ); {
-	case isDate(l.typ) && same(l.typ, r.typ):
-		return b.strict("-", typeInt64, kernel.DaysBetween(l.typ), l, r)
 	case isDate(l.typ) && isDate(r.typ):
-		return b.unsupported("%s - %s, for which LanceDB declares one type and computes another", l.typ, r.typ)
+		t := commonType(l.typ, r.typ)
+		return b.strict("-", typeInt64, kernel.DaysBetween(t), b.cast(l, t), b.cast(r, t))
 	case isTimestamp(l.typ) && isTimestamp(r.typ) && unitOf(l.typ) == unitOf(r.typ):
 	case x != "" && y != "" && x != y && (!isUTC(x) || !isUTC(y)):
 		return nil
@@ -126,6 +127,8 @@ func (b *binder) timeUnary(op string, n *node) *node {
 		return n
 	case op == "-" && isInterval(n.typ):
 		return b.apply(opNegate, n.typ, kernel.AddIntervals(-1), scalar(n.typ, kernel.PackedInterval{}), n)
+	case op == "-" && is(n.typ, arrow.DURATION):
+		return b.invalid("cannot negate %s", n.typ)
 	}
 	return nil
 }

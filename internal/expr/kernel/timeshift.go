@@ -42,11 +42,19 @@ func DaysBetween(t arrow.DataType) Func {
 
 // Shift adds sign times an interval to a date or a timestamp of type t. A date moves by whole days.
 func Shift(t arrow.DataType, sign int64) Func {
+	shift := shifter(t, sign)
+	return func(c *Call) arrow.Array {
+		v, by := readTicks(c.Args[0]), Read[PackedInterval](c.Args[1])
+		return buildTicks(c.strict(), func(row int) (int64, error) { return shift(v(row), UnpackInterval(by(row))) })
+	}
+}
+
+func shifter(t arrow.DataType, sign int64) func(v int64, by calendar.Interval) (int64, error) {
 	z, per, date, perDay := ZoneOf(t), ticksPerSecond(t), isDate(t), int64(1)
 	if t.ID() == arrow.DATE64 {
 		perDay = millisPerDay
 	}
-	shift := func(v int64, by calendar.Interval) (int64, error) {
+	return func(v int64, by calendar.Interval) (int64, error) {
 		if date {
 			v, by.Nanos = v/perDay*millisPerDay, by.Nanos-by.Nanos%nanosPerDay
 		}
@@ -58,10 +66,6 @@ func Shift(t arrow.DataType, sign int64) Func {
 			return at.Day() * perDay, err
 		}
 		return at.Ticks(per)
-	}
-	return func(c *Call) arrow.Array {
-		v, by := readTicks(c.Args[0]), Read[PackedInterval](c.Args[1])
-		return buildTicks(c.strict(), func(row int) (int64, error) { return shift(v(row), UnpackInterval(by(row))) })
 	}
 }
 
