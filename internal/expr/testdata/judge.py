@@ -7,44 +7,27 @@ DIRECTORY/input.arrow and the values of expression number i to DIRECTORY/i.arrow
 import concurrent.futures
 import decimal
 import json
+import math
 import multiprocessing
-import os
 import random
 import re
 import resource
 import signal
 import struct
 import sys
+from pathlib import Path
 
 import pyarrow as pa
 
 ROWS = 32
 SECONDS_EACH = 20
 MEMORY_BYTES = 5 << 30  # reserved, not used: LanceDB starts with over 1 GiB
-LETTERS = [
-    *"aAbBeElLoz019  ,.-_%/\\'\"\t\n\0éÉßİıſΣσςǅŉﬁ٣Ж日本😀\u0301\u00a0\u2003\u212a\U00010400",
-    "ab",
-    "ll",
-    "o w",
-]
-FLOATS = [
-    0.0,
-    -0.0,
-    0.5,
-    -0.5,
-    2.5,
-    1e-5,
-    1e-7,
-    1e13,
-    1e16,
-    2.0**31,
-    -(2.0**63),
-    2.0**53,
-    float("inf"),
-    -float("inf"),
-    float("nan"),
-]
-# The other number and text columns keep their character: counts stay small and dates as text stay dates.
+AWKWARD_LETTERS = "éÉßİıſΣσςǅŉﬁ٣Ж日本😀\u0301\u00a0\u2003\u212a\U00010400"
+LETTERS = [*"aAbBeElLoz019  ,.-_%/\\'\"\t\n\0", *AWKWARD_LETTERS, "ab", "ll", "o w"]
+FLOATS = [0.0, -0.0, 0.5, -0.5, 2.5, 1e-5, 1e-7, 1e13, 1e16, 2.0**31, -(2.0**63), 2.0**53]
+FLOATS += [math.inf, -math.inf, math.nan]
+JSON_SCALARS = "null true false 0 1 -0 -0.0 1.0 1.50 2.5 1e2 1E-7 1e21 1e300 18446744073709551616"
+# The other columns keep their character: counts stay small and dates as text stay dates.
 WHOLE_RANGE = {"i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64"}
 FREE_TEXT = {"s", "ls", "w", "btxt", "tags", "name", "city"}
 SECONDS = {"tsfar": (-62135596800, 253402300799), "d": (-5_000_000_000, 9_000_000_000)}
@@ -147,25 +130,7 @@ def random_json(depth):
             ensure_ascii=rng.random() < 0.5,
         )
     if form == 3:
-        return rng.choice(
-            [
-                "null",
-                "true",
-                "false",
-                "0",
-                "1",
-                "-0",
-                "-0.0",
-                "1.0",
-                "1.50",
-                "2.5",
-                "1e2",
-                "1E-7",
-                "1e21",
-                "1e300",
-                "18446744073709551616",
-            ]
-        )
+        return rng.choice(JSON_SCALARS.split())
     if form == 4:
         return repr(rng.uniform(-1, 1) * 10.0 ** rng.randint(-9, 20))
     return str(random_integer("i64", rng.choice([pa.int8(), pa.int64(), pa.uint64()])))
@@ -198,7 +163,7 @@ def random_table(corpus):
 
 
 def write(name, table):
-    with pa.ipc.new_file(os.path.join(directory, name + ".arrow"), table.schema) as writer:
+    with pa.ipc.new_file(Path(directory, name + ".arrow"), table.schema) as writer:
         writer.write_table(table.combine_chunks())
 
 
@@ -282,7 +247,7 @@ def ask(name, sql):
 
 
 worker = new_worker()
-with open(os.path.join(directory, "texts.json")) as texts:
+with Path(directory, "texts.json").open() as texts:
     verdicts = [
         {"name": str(i), "sql": sql, **ask(str(i), sql)} for i, sql in enumerate(json.load(texts))
     ]
