@@ -10,7 +10,7 @@ import (
 // field reads a field of a computed struct, or a key of a map.
 func (b *binder) field(parent *node, name string) *node {
 	if is(parent.typ, arrow.MAP) {
-		return b.element(parent, scalar(typeText, name))
+		return b.mapValue(parent, scalar(typeText, name))
 	}
 	return b.apply("field "+name, b.structField(parent.typ, name).Type, func(c *kernel.Call) arrow.Array {
 		return kernel.Child(kernel.Spread(c.Args[0], c.Rows), name)
@@ -20,7 +20,7 @@ func (b *binder) field(parent *node, name string) *node {
 // element binds a subscript.
 func (b *binder) element(container, index *node) *node {
 	if is(container.typ, arrow.MAP) {
-		return b.invoke("get_field", container, index)
+		return b.mapValue(container, index)
 	}
 	return b.invoke("array_element", container, index)
 }

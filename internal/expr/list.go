@@ -17,6 +17,9 @@ const opMakeList = "make_array"
 func init() {
 	register(listFunctions)
 	operatorRules = append(operatorRules, (*binder).listOperator)
+	for _, f := range slices.Concat(listFunctions, listSearchFunctions) { // a dictionary becomes the type of the items
+		dictionaryKeepers = append(dictionaryKeepers, strings.Fields(f.names)...)
+	}
 }
 
 // listNames gives each suffix its two names, array_X and list_X.
@@ -33,7 +36,7 @@ var listFunctions = []function{
 	{"make_array make_list", 0, many, func(b *binder, args []*node) *node {
 		types := make([]arrow.DataType, len(args))
 		for i, arg := range args {
-			types[i] = arg.typ
+			types[i] = b.settledType(arg)
 		}
 		item := b.itemUnion(types)
 		return b.makeList(item, b.castAll(args, item)...)
@@ -42,15 +45,7 @@ var listFunctions = []function{
 	{listNames("prepend push_front"), 2, 2, listFunction("EL", func(b *binder, a []*node) *node { return b.attach(a[1], a[0], true) })},
 	{listNames("concat cat"), 1, many, (*binder).concatLists},
 	{"arrays_zip list_zip", 1, many, (*binder).zipLists},
-	{listNames("repeat"), 2, 2, func(b *binder, a []*node) *node {
-		var t arrow.DataType = arrow.ListOf(a[0].typ)
-		if is(a[0].typ, arrow.LARGE_LIST) {
-			t = arrow.LargeListOf(a[0].typ)
-		}
-		return b.apply("array_repeat", t, kernel.RepeatItem, a[0], b.listCount(a[1]))
-	}},
-	{"range", 1, 3, ranging("range", false)},
-	{"generate_series", 1, 3, ranging("generate_series", true)},
+	{listNames("repeat"), 2, 2, (*binder).repeatItem},
 
 	{listNames("element extract"), 2, 2, listFunction("LI", orNull(func(b *binder, a []*node) *node {
 		return b.apply("array_element", itemType(a[0].typ), kernel.Element, a[0], b.indexUnderNull(a[1], a[0]))
@@ -93,22 +88,6 @@ var listFunctions = []function{
 	{"empty " + listNames("empty"), 1, 1, listFunction("F", func(b *binder, a []*node) *node {
 		return b.apply("empty", typeBool, kernel.IsEmptyList, b.typedList(a[0]))
 	})},
-
-	{listNames("to_string join"), 2, 3, listFunction("LSS", func(b *binder, a []*node) *node {
-		a = append(a, null(typeText))
-		return b.apply("array_to_string", typeText, kernel.JoinItems, b.leavesAsText(b.typedList(a[0])), a[1], a[2])
-	})},
-	{"string_to_array string_to_list", 2, 3, func(b *binder, a []*node) *node {
-		a = append(a, null(typeText))[:3]
-		for i, arg := range a {
-			if is(arg.typ, arrow.NULL) {
-				a[i] = null(typeText)
-			} else if !isText(arg.typ) {
-				b.invalid("%s where text is needed", arg.typ)
-			}
-		}
-		return b.apply("string_to_array", arrow.ListOf(a[0].typ), kernel.SplitText, a...)
-	}},
 }
 
 func int64Constant(v int64) *node { return scalar(typeInt64, v) }
@@ -136,7 +115,7 @@ func (b *binder) measureList(op string, f kernel.Func, list *node) *node {
 
 // listCount admits any integer.
 func (b *binder) listCount(n *node) *node {
-	if !isInteger(n.typ) && !is(n.typ, arrow.NULL) {
+	if !isInteger(valueType(n.typ)) && !is(n.typ, arrow.NULL) {
 		b.invalid("%s where an integer is needed", n.typ)
 	}
 	return b.cast(n, typeInt64)
@@ -159,6 +138,8 @@ func (b *binder) listOperator(op string, l, r *node) *node {
 		if !isText(l.typ) && !isText(r.typ) { // text makes it the joining of text
 			b.needInner("|| on lists")
 		}
+	case op == "||" && (wasDictionary(l) || wasDictionary(r)):
+		b.unsupported("|| on a list and a dictionary; use array_append() or array_prepend()")
 	case op == "||" && left == right:
 		return b.invoke("array_concat", l, r)
 	case op == "||" && left > right:
@@ -174,6 +155,8 @@ func (b *binder) listOperator(op string, l, r *node) *node {
 	}
 	return nil
 }
+
+func wasDictionary(n *node) bool { return n.op == opCast && isDictionary(n.args[0].typ) }
 
 // attach puts a value at the end or the front of a list. The result is never null.
 func (b *binder) attach(list, value *node, front bool) *node {
@@ -229,6 +212,18 @@ func (b *binder) concatLists(args []*node) *node {
 	return b.apply("array_concat", types[depth], kernel.ConcatLists, parts...)
 }
 
+func (b *binder) repeatItem(args []*node) *node {
+	value, times := args[0], b.listCount(args[1])
+	var t arrow.DataType = arrow.ListOf(b.settledType(value))
+	if is(value.typ, arrow.LARGE_LIST) {
+		t = arrow.LargeListOf(value.typ)
+	}
+	if is(value.typ, arrow.LIST, arrow.LARGE_LIST) && hidesItems(value, false) {
+		value = b.apply(opDoubtNulls, value.typ, kernel.DoubtNulls, value, times)
+	}
+	return b.apply("array_repeat", t, kernel.RepeatItem, value, times)
+}
+
 func (b *binder) zipLists(args []*node) *node {
 	fields := make([]arrow.Field, len(args))
 	for i, arg := range args {
@@ -282,41 +277,5 @@ func failEveryRow(err error) kernel.Func {
 			c.Fail(row, err)
 		}
 		return arrays.Nulls(c.Type, c.Rows)
-	}
-}
-
-// leavesAsText writes the values below all levels of lists as array_to_string does.
-func (b *binder) leavesAsText(n *node) *node {
-	switch {
-	case isText(leafType(n.typ)), is(leafType(n.typ), arrow.NULL):
-		return n
-	case is(n.typ, arrow.FLOAT32):
-		return b.apply("plain float", typeText, kernel.Append1(kernel.PlainFloat[float32]), n)
-	case is(n.typ, arrow.FLOAT64):
-		return b.apply("plain float", typeText, kernel.Append1(kernel.PlainFloat[float64]), n)
-	case is(n.typ, arrow.STRUCT, arrow.MAP):
-		return b.unsupported("array_to_string() of %s", n.typ)
-	case !isList(n.typ):
-		return b.convert(opTryCast, n, typeText)
-	}
-	var t arrow.DataType
-	write := b.kernelOf(itemType(n.typ), func(item *node) *node {
-		item = b.leavesAsText(item)
-		t = arrow.ListOf(item.typ)
-		return item
-	})
-	return b.apply("leaves as text", t, kernel.CastList(write, false), n)
-}
-
-func ranging(op string, inclusive bool) bindFunc {
-	return func(b *binder, args []*node) *node {
-		if len(args) == 1 {
-			args = []*node{int64Constant(0), args[0]}
-		}
-		args = append(args, int64Constant(1))
-		if is(args[2].typ, arrow.INTERVAL_MONTH_DAY_NANO) {
-			b.unsupported("%s() of dates or times", op)
-		}
-		return b.apply(op, arrow.ListOf(typeInt64), kernel.Range(inclusive), b.listCount(args[0]), b.listCount(args[1]), b.listCount(args[2]))
 	}
 }

@@ -1,6 +1,8 @@
 package expr
 
 import (
+	"slices"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"lancekeeper/internal/expr/kernel"
@@ -31,7 +33,7 @@ func (b *binder) listArguments(signature listSignature, args []*node) []*node {
 		switch param := signature[i]; {
 		case param == indexParam, param == textParam:
 		case param == itemParam, is(arg.typ, arrow.NULL):
-			items = append(items, arg.typ)
+			items = append(items, b.settledType(arg))
 		case isList(arg.typ):
 			items = append(items, itemType(arg.typ))
 			large, fixed = large || is(arg.typ, arrow.LARGE_LIST), fixed && param == fixedParam && fixedSize(arg.typ) >= 0
@@ -69,7 +71,7 @@ func (b *binder) listArguments(signature listSignature, args []*node) []*node {
 
 // acceptsInList is accepts with the conversions that only the items of lists need.
 func acceptsInList(to, from arrow.DataType) bool {
-	switch {
+	switch to, from = valueType(to), valueType(from); {
 	case accepts(to, from):
 		return true
 	case is(to, arrow.LIST, arrow.LARGE_LIST):
@@ -98,12 +100,26 @@ func leafType(t arrow.DataType) arrow.DataType {
 	return t
 }
 
+// settledType returns the type of a value that goes into a list.
+func (b *binder) settledType(n *node) arrow.DataType {
+	if n.planned != nil || n.plannedUnknown {
+		b.unsupported("a list item whose type LanceDB changes after it has chosen the list's; CAST it")
+	}
+	return n.typ
+}
+
 // itemUnion returns the type in which values become items of one list.
 func (b *binder) itemUnion(types []arrow.DataType) arrow.DataType {
+	has := func(test func(arrow.DataType) bool) bool {
+		return slices.ContainsFunc(types, func(t arrow.DataType) bool { return test(valueType(t)) })
+	}
+	isBytes := func(t arrow.DataType) bool { return isBinary(t) || is(t, arrow.FIXED_SIZE_BINARY) }
+	isDate := func(t arrow.DataType) bool { return is(t, arrow.DATE32, arrow.DATE64) }
+	exclusive := has(isBytes) || has(isDate) && has(isInteger)
 	var union arrow.DataType = arrow.Null
 	for _, t := range types {
-		if isInteger(t) && is(union, arrow.DATE32, arrow.DATE64) || isInteger(union) && is(t, arrow.DATE32, arrow.DATE64) {
-			b.invalid("cannot mix %s and %s in a list", union, t)
+		if exclusive && !identical(t, types[0]) {
+			b.invalid("cannot mix %s and %s in a list", types[0], t)
 		}
 		union = b.meet(coalesceType, t, union)
 	}

@@ -12,6 +12,8 @@ import (
 // is null, and get what the operation before happened to leave there. This file
 // supplies that where it is known, and fails the row elsewhere.
 
+const opDoubtNulls = "doubt nulls"
+
 // indexUnderNull returns an index as it is read for a list that is not null.
 func (b *binder) indexUnderNull(index, list *node) *node {
 	switch {
@@ -20,7 +22,7 @@ func (b *binder) indexUnderNull(index, list *node) *node {
 	case b.isWholeColumn(index):
 		return b.apply("zero for null", index.typ, kernel.ZeroForNull, index, list)
 	}
-	return b.apply("doubt nulls", index.typ, kernel.DoubtNulls, index, list)
+	return b.apply(opDoubtNulls, index.typ, kernel.DoubtNulls, index, list)
 }
 
 func (b *binder) isWholeColumn(n *node) bool {
@@ -45,7 +47,7 @@ func (b *binder) listUnderNull(n *node) *node {
 		item := itemType(n.typ)
 		return b.coalesce([]*node{n, b.cast(b.makeList(item, null(item)), n.typ)})
 	}
-	return b.apply("doubt nulls", n.typ, kernel.DoubtNulls, n)
+	return b.apply(opDoubtNulls, n.typ, kernel.DoubtNulls, n)
 }
 
 // innerListsUnderNull returns a list whose null items, if they are lists, are read as empty.

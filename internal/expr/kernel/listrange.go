@@ -4,10 +4,16 @@ import (
 	"errors"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/expr/calendar"
 )
 
-// numberBytes is the size of the widest Number.
-const numberBytes = 8
+const (
+	// numberBytes is the size of the widest Number.
+	numberBytes = 8
+	// maxRange is the most items in one range.
+	maxRange = MaxGrowth / numberBytes
+)
 
 var errZeroStep = errors.New("the step of a range is 0")
 
@@ -51,7 +57,7 @@ func Range(inclusive bool) Func {
 			if !inclusive {
 				distance--
 			}
-			if distance/stride >= MaxGrowth/numberBytes {
+			if distance/stride >= maxRange {
 				return nil, ErrTooLong
 			}
 			count := int64(distance/stride) + 1
@@ -60,6 +66,59 @@ func Range(inclusive bool) Func {
 			}
 			for i := range count {
 				dst = append(dst, start+i*step)
+			}
+			return dst, nil
+		})
+	}
+}
+
+// DateRange is Range for dates and an interval. Without inclusive, it ends a whole step before the stop.
+func DateRange(inclusive bool) Func {
+	forward, back := shifter(arrow.FixedWidthTypes.Date32, 1), shifter(arrow.FixedWidthTypes.Date32, -1)
+	return func(c *Call) arrow.Array {
+		starts, stops, steps := Read[int32](c.Args[0]), Read[int32](c.Args[1]), Read[PackedInterval](c.Args[2])
+		return generateLists(c.strict(), func(dst []int32, row int) (_ []int32, err error) {
+			day, last, step := int64(starts(row)), int64(stops(row)), UnpackInterval(steps(row))
+			if step.Months == 0 && step.Days == 0 {
+				return nil, errors.New("the step of a range of dates is less than a day")
+			}
+			if !inclusive {
+				if last, err = back(last, step); err != nil {
+					return nil, err
+				}
+			}
+			falling, full := step.Months < 0 || step.Days < 0, len(dst)+maxRange
+			for ; err == nil && (day == last || (day > last) == falling); day, err = forward(day, step) {
+				if len(dst) == full {
+					return nil, ErrTooLong
+				}
+				dst = append(dst, int32(day))
+			}
+			return dst, nil
+		})
+	}
+}
+
+// TimeRange is Range for timestamps of type t and an interval. It ends before a time that has no successor.
+func TimeRange(t arrow.DataType, inclusive bool) Func {
+	forward := shifter(t, 1)
+	return func(c *Call) arrow.Array {
+		starts, stops, steps := Read[int64](c.Args[0]), Read[int64](c.Args[1]), Read[PackedInterval](c.Args[2])
+		return generateLists(c.strict(), func(dst []int64, row int) ([]int64, error) {
+			at, stop, step := starts(row), stops(row), UnpackInterval(steps(row))
+			if step == (calendar.Interval{}) {
+				return nil, errZeroStep
+			}
+			next, err := forward(at, step)
+			if err != nil {
+				return nil, err
+			}
+			falling, full := next < at, len(dst)+maxRange
+			for ; err == nil && (at == stop && inclusive || at != stop && (at > stop) == falling); next, err = forward(at, step) {
+				if len(dst) == full {
+					return nil, ErrTooLong
+				}
+				dst, at = append(dst, at), next
 			}
 			return dst, nil
 		})
