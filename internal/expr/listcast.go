@@ -39,11 +39,11 @@ func (b *binder) kernelOf(t arrow.DataType, bind func(value *node) *node) kernel
 
 func (b *binder) castNested(op string, n *node, to arrow.DataType) *node {
 	from := n.typ
-	_, fromNested := from.(arrow.NestedType)
-	_, toNested := to.(arrow.NestedType)
 	switch {
-	case !fromNested && !toNested, is(from, arrow.NULL):
+	case !isNested(from) && !isNested(to), is(from, arrow.NULL):
 		return nil
+	case !structsAlike(from, to) && (op == opTryCast || from.ID() != to.ID() || is(to, arrow.FIXED_SIZE_LIST, arrow.MAP)):
+		return b.unsupported("a cast from %s to %s, in which LanceDB matches fields by position", from, to)
 	case fixedSize(from) >= 0 && fixedSize(to) >= 0 && fixedSize(from) != fixedSize(to):
 		if fixedSize(from) == 1 || fixedSize(to) == 1 {
 			return b.unsupported("a cast from %s to %s", from, to)
@@ -62,6 +62,21 @@ func (b *binder) castNested(op string, n *node, to arrow.DataType) *node {
 		return b.castStruct(op, n, to.(*arrow.StructType))
 	}
 	return b.invalid("cannot cast %s to %s", from, to)
+}
+
+// structsAlike reports whether the structs that face each other in two types have the same field names.
+func structsAlike(from, to arrow.DataType) bool {
+	from, to = leafType(from), leafType(to)
+	if x, ok := from.(*arrow.MapType); ok && is(to, arrow.MAP) {
+		y := to.(*arrow.MapType)
+		return structsAlike(x.KeyType(), y.KeyType()) && structsAlike(x.ItemType(), y.ItemType())
+	}
+	x, _ := from.(*arrow.StructType)
+	y, _ := to.(*arrow.StructType)
+	return x == nil || y == nil || x.NumFields() == y.NumFields() && !slices.ContainsFunc(y.Fields(), func(f arrow.Field) bool {
+		source, ok := x.FieldByName(f.Name)
+		return !ok || !structsAlike(source.Type, f.Type)
+	})
 }
 
 // castItem converts a value to the item type of a list or map.
@@ -95,7 +110,7 @@ func (b *binder) castStruct(op string, n *node, to *arrow.StructType) *node {
 			b.unsupported("a cast to the field %q, which cannot be null", f.Name)
 		}
 	}
-	if matched == 0 || op == opTryCast && (matched != from.NumFields() || matched != to.NumFields()) {
+	if matched == 0 {
 		b.unsupported("a cast from %s to %s", from, to)
 	}
 	return b.structOf(op, n, to, names)

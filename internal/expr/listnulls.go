@@ -70,9 +70,8 @@ var (
 
 // hidesItems reports whether LanceDB may hold items under a null of n, or if deep under a null list anywhere in it.
 func hidesItems(n *node, deep bool) bool {
-	_, nested := n.typ.(arrow.NestedType)
 	switch {
-	case !nested, n.constant != nil && fixedSize(n.typ) < 0, !deep && slices.Contains(rebuildingOps, n.op):
+	case !isNested(n.typ), n.constant != nil && fixedSize(n.typ) < 0, !deep && slices.Contains(rebuildingOps, n.op):
 		return false
 	case n.op == "nullif", slices.Contains(slicingOps, n.op), fixedSize(n.typ) >= 0:
 		return true

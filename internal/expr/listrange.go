@@ -30,13 +30,14 @@ func ranging(op string, inclusive bool) bindFunc {
 		case interval && is(start.typ, arrow.TIMESTAMP) && is(stop.typ, arrow.TIMESTAMP):
 			start, stop = b.inNanoseconds(start), b.inNanoseconds(stop)
 			return b.apply(op, arrow.ListOf(start.typ), kernel.TimeRange(start.typ, inclusive), start, stop, step)
-		case slices.ContainsFunc(args, func(n *node) bool { return is(n.typ, arrow.NULL) }) && (interval || !isNumber(start.typ) && !is(start.typ, arrow.NULL)):
-			b.unsupported("an untyped NULL in a range of dates or times")
+		case slices.ContainsFunc(args, (*node).isNull) && (interval || !isNumber(start.typ) && !start.isNull()):
+			b.unsupported("NULL in this range of dates or times")
 		}
 		return b.apply(op, arrow.ListOf(typeInt64), kernel.Range(inclusive), b.listCount(start), b.listCount(stop), b.listCount(step))
 	}
 }
 
+// inNanoseconds gives null for a time that they cannot hold.
 func (b *binder) inNanoseconds(n *node) *node {
-	return b.cast(n, &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: n.typ.(*arrow.TimestampType).TimeZone})
+	return b.convert(opTryCast, n, &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: n.typ.(*arrow.TimestampType).TimeZone})
 }

@@ -133,7 +133,7 @@ func combining(op string, f kernel.Func) bindFunc {
 func extremeItem(op string, sign int) bindFunc {
 	return listFunction("L", func(b *binder, args []*node) *node {
 		item := itemType(b.orderedList(args[0]).typ)
-		if _, nested := item.(arrow.NestedType); nested {
+		if isNested(item) {
 			b.unsupported("%s() of items of type %s", op, item)
 		}
 		return b.apply(op, item, kernel.ExtremeItem(sign), args...)
