@@ -156,6 +156,7 @@ func (b *binder) listOperator(op string, l, r *node) *node {
 	return nil
 }
 
+// wasDictionary finds a decoded dictionary, which looks just like one that is cast.
 func wasDictionary(n *node) bool { return n.op == opCast && isDictionary(n.args[0].typ) }
 
 // attach puts a value at the end or the front of a list. The result is never null.
@@ -195,10 +196,7 @@ func (b *binder) concatLists(args []*node) *node {
 	}
 	parts := make([]*node, len(args))
 	for i, arg := range args {
-		level := listDepth(arg.typ)
-		if level == 0 {
-			b.invalid("cannot join an untyped NULL to a list")
-		}
+		level := listDepth(b.typedList(arg).typ)
 		if large && depth > 1 && level < depth {
 			b.unsupported("joining large lists of different depths")
 		}

@@ -126,7 +126,7 @@ func (b *binder) itemUnion(types []arrow.DataType) arrow.DataType {
 	return union
 }
 
-// typedList admits anything but an untyped NULL, on which LanceDB always fails.
+// typedList admits anything but an untyped NULL, on which LanceDB fails.
 func (b *binder) typedList(n *node) *node {
 	if is(n.typ, arrow.NULL) {
 		b.unsupported("an untyped NULL for a list here")

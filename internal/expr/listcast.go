@@ -52,6 +52,9 @@ func (b *binder) castNested(op string, n *node, to arrow.DataType) *node {
 		castItem := b.kernelOf(itemType(from), func(item *node) *node { return b.castItem(op, item, to) })
 		return b.apply(op, to, kernel.CastList(castItem, op == opTryCast), n)
 	case is(to, arrow.LIST, arrow.LARGE_LIST), fixedSize(to) == 1:
+		if wasDictionary(n) { // whose nulls LanceDB does not wrap
+			return b.unsupported("a cast from a dictionary to a list")
+		}
 		wrap := b.kernelOf(from, func(value *node) *node { return b.castItem(op, value, to) })
 		return b.apply(op, to, kernel.Then(wrap, stored(itemType(to)), kernel.MakeList), n)
 	case is(from, arrow.LIST, arrow.LARGE_LIST) && isText(to):
