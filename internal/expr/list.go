@@ -33,13 +33,11 @@ func listNames(suffixes string) string {
 
 // listFunctions are those that make and rearrange lists.
 var listFunctions = []function{
-	{"make_array make_list", 0, many, func(b *binder, args []*node) *node {
-		types := make([]arrow.DataType, len(args))
-		for i, arg := range args {
-			types[i] = b.settledType(arg)
-		}
-		item := b.itemUnion(types)
-		return b.makeList(item, b.castAll(args, item)...)
+	{opMakeList, 0, many, (*binder).listOf},
+	// LanceDB wraps a call by an alias in a label, through which array_has does not see the items.
+	{"make_list", 0, many, func(b *binder, args []*node) *node {
+		list := b.listOf(args)
+		return b.alias("make_list", list.typ, list)
 	}},
 	{listNames("append push_back"), 2, 2, listFunction("LE", func(b *binder, a []*node) *node { return b.attach(a[0], a[1], false) })},
 	{listNames("prepend push_front"), 2, 2, listFunction("EL", func(b *binder, a []*node) *node { return b.attach(a[1], a[0], true) })},
@@ -121,6 +119,16 @@ func (b *binder) listCount(n *node) *node {
 	return b.cast(n, typeInt64)
 }
 
+// listOf converts the values to one type.
+func (b *binder) listOf(args []*node) *node {
+	types := make([]arrow.DataType, len(args))
+	for i, arg := range args {
+		types[i] = b.settledType(arg)
+	}
+	item := b.itemUnion(types)
+	return b.makeList(item, b.castAll(args, item)...)
+}
+
 // makeList takes values of the item type.
 func (b *binder) makeList(item arrow.DataType, values ...*node) *node {
 	t := arrow.ListOf(item)
@@ -163,10 +171,7 @@ func wasDictionary(n *node) bool { return n.op == opCast && isDictionary(n.args[
 func (b *binder) attach(list, value *node, front bool) *node {
 	one := b.makeList(value.typ, value)
 	if is(list.typ, arrow.NULL) {
-		if one.constant != nil {
-			return one
-		}
-		return b.apply("array_concat", one.typ, kernel.ConcatLists, one) // array_has must not take it for make_array
+		return b.alias("array_concat", one.typ, one) // array_has must not take it for make_array
 	}
 	parts := []*node{list, one}
 	if !is(value.typ, arrow.LIST, arrow.LARGE_LIST) {
@@ -238,7 +243,7 @@ func (b *binder) zipLists(args []*node) *node {
 func (b *binder) flatten(args []*node) *node {
 	list, inner := args[0], itemType(args[0].typ)
 	if !isList(inner) {
-		return b.apply("flatten", list.typ, kernel.ConcatLists, list)
+		return b.alias("flatten", list.typ, list)
 	}
 	var t arrow.DataType = arrow.ListOfField(itemField(inner))
 	if is(list.typ, arrow.LARGE_LIST) || is(inner, arrow.LARGE_LIST) {
