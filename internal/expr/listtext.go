@@ -31,8 +31,8 @@ func (b *binder) leavesAsText(n *node) *node {
 	switch n = b.decoded(n); {
 	case isText(leafType(n.typ)), is(leafType(n.typ), arrow.NULL):
 		return n
-	case is(n.typ, arrow.FLOAT16, arrow.FLOAT32):
-		return b.apply("plain float", typeText, kernel.Append1(kernel.PlainFloat[float32]), b.cast(n, typeFloat32))
+	case is(n.typ, arrow.FLOAT32):
+		return b.apply("plain float", typeText, kernel.Append1(kernel.PlainFloat[float32]), n)
 	case is(n.typ, arrow.FLOAT64):
 		return b.apply("plain float", typeText, kernel.Append1(kernel.PlainFloat[float64]), n)
 	case is(n.typ, arrow.STRUCT, arrow.MAP, arrow.DURATION):
