@@ -31,6 +31,9 @@ var timeConversions = []function{
 // and whose failure on a constant does not refuse the declaration.
 func (b *binder) castWithin(name string, n *node, to arrow.DataType) *node {
 	f := func(c *kernel.Call) arrow.Array { return kernel.Spread(c.Args[0], c.Rows) }
+	if is(n.typ, arrow.FLOAT16) {
+		n = b.cast(n, typeFloat32)
+	}
 	if !same(n.typ, to) {
 		if f = kernel.Cast(stored(n.typ), to); f == nil {
 			b.unsupported("%s() of %s", name, n.typ)

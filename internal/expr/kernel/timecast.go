@@ -66,7 +66,7 @@ func wrappingRescale(fromPer, toPer int64) Func {
 	})
 }
 
-// errDateRange survives TRY_CAST, for which LanceDB's answer is not a null.
+// errDateRange survives TRY_CAST: where CAST fails, Arrow's own kernel wraps and gives no null.
 var errDateRange = fmt.Errorf("%w: a date that the timestamp's unit cannot hold", ErrUnsupported)
 
 // castToTimestamp reads a value without a zone as wall time in the target's zone.
