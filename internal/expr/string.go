@@ -19,7 +19,7 @@ var stringFunctions = []function{
 	{"reverse", 1, 1, editing("reverse", "s", kernel.Append1(appendReversed))},
 	{"repeat", 2, 2, editing("repeat", "TN", kernel.Map2(repeatText))},
 	{"translate", 3, 3, editing("translate", "suu", kernel.Translate)},
-	{"split_part", 3, 3, editing("split_part", "TTN", kernel.Map3(splitPart))},
+	{"split_part", 3, 3, bindSplitPart},
 	{"substr_index substring_index", 3, 3, editing("substr_index", "ssi", kernel.Map3(substringIndex))},
 	{"btrim trim", 1, 2, orSpace(2, editing("btrim", "TT", kernel.Pure2(strings.Trim)))},
 	{"ltrim", 1, 2, orSpace(2, editing("ltrim", "TT", kernel.Pure2(strings.TrimLeft)))},
@@ -129,11 +129,20 @@ func bindConcat(b *binder, args []*node) *node {
 		return b.apply("concat", args[0].typ, kernel.Concat, args...)
 	}
 	// Only the whole has to be UTF-8.
-	joined := b.apply("concat", typeBinary, kernel.Concat, args...)
-	if joined.constant == nil && slices.ContainsFunc(args, func(n *node) bool { return n.constant != nil }) {
-		b.invalid("concat() cannot join a binary constant to a binary column")
+	n := b.apply("concat", typeText, kernel.Then(kernel.Concat, typeBinary, kernel.Cast(typeBinary, typeText)), args...)
+	if slices.ContainsFunc(args, func(arg *node) bool { return arg.isNull() || !varies(arg) && varies(n) }) {
+		b.invalid("concat() takes a binary constant only if it is not null and the result is constant text")
 	}
-	return b.apply("concat", typeText, kernel.Cast(typeBinary, typeText), joined)
+	return n
+}
+
+func bindSplitPart(b *binder, args []*node) *node {
+	args = b.textArguments("TTN", args)
+	_, hasDelimiter := constantOf[string](args[1])
+	if place, ok := constantOf[int64](args[2]); ok && place == 0 && hasDelimiter && varies(args[0]) {
+		return b.failing(args[0].typ, args, "the position in split_part is 0") // in null rows too
+	}
+	return b.apply("split_part", args[0].typ, kernel.Map3(splitPart), args...)
 }
 
 func bindConcatSeparated(b *binder, args []*node) *node {

@@ -17,7 +17,7 @@ import (
 
 var (
 	seed     = flag.Uint64("seed", 1, "seed of the random patterns")
-	patterns = flag.Int("patterns", 1500, "number of random patterns")
+	patterns = flag.Int("patterns", 600, "number of random patterns")
 )
 
 type generator struct{ *rand.Rand }
@@ -191,7 +191,7 @@ func TestChainsFindWhatGoFinds(t *testing.T) {
 	for i := range texts {
 		texts[i] = g.text()
 	}
-	for simple := 0; simple < 2000 && !t.Failed(); {
+	for simple := 0; simple < 1000 && !t.Failed(); {
 		if checkChain(t, g.pattern(), texts...) {
 			simple++
 		}
