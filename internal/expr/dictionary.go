@@ -48,7 +48,7 @@ func (b *binder) callDecoded(name string, f function, args []*node) *node {
 		case !isDictionary(arg.typ):
 		case isText(values):
 			args[i] = b.cast(arg, typeView)
-		case values != nil && isBinary(values):
+		case isBinary(values):
 			args[i] = b.decoded(arg)
 		default:
 			b.unsupported("%s() of a dictionary of %s; CAST it", name, values)
@@ -75,9 +75,9 @@ func dictionaryType(a, b arrow.DataType) arrow.DataType {
 	y, _ := b.(*arrow.DictionaryType)
 	values := coalesceType(valueType(a), valueType(b))
 	switch {
-	case isBinary(values):
+	case values == nil, isBinary(values):
 		return nil
-	case values == nil, (x == nil || y == nil) && is(values, arrow.STRING_VIEW):
+	case (x == nil || y == nil) && is(values, arrow.STRING_VIEW):
 		return values
 	case x == nil:
 		x = y
