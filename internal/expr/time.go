@@ -78,6 +78,9 @@ func (b *binder) datePart(args []*node) *node {
 	case "nanosecond":
 		t = typeInt64
 	}
+	if is(args[0].typ, arrow.LARGE_STRING) {
+		return b.failing(t, []*node{value}, "date_part() cannot take the name of a part as a large string")
+	}
 	if b.knownZone(value.typ); !is(value.typ, arrow.NULL) {
 		if f := kernel.DatePart(part, value.typ); f != nil {
 			return b.apply(opDatePart+" "+part, t, f, value)

@@ -19,9 +19,15 @@ func init() {
 
 // intervalLiteral takes the amount and, if it was written apart, the unit.
 func (b *binder) intervalLiteral(args []*node) *node {
+	if !args[0].written {
+		b.unsupported("an interval whose amount is not a literal")
+	}
 	text := textConstant(args[0])
 	if v, ok := floatOf(args[0]); ok {
-		text = strconv.FormatFloat(v, 'f', -1, 64)
+		const exactLength = 16 // 15 digits and the point
+		if text = strconv.FormatFloat(v, 'f', -1, 64); len(text) > exactLength {
+			b.unsupported("an interval of so many digits, unless they are quoted")
+		}
 	} else if isInteger(args[0].typ) {
 		text = textConstant(b.cast(args[0], typeText))
 	}

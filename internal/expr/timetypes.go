@@ -70,9 +70,12 @@ func commonTimeType(a, b arrow.DataType) arrow.DataType {
 	return nil
 }
 
-// timeCast binds the casts that fail a row even as TRY_CAST.
+// timeCast widens a float16, and binds the casts that fail a row even as TRY_CAST.
 func (b *binder) timeCast(op string, n *node, to arrow.DataType) *node {
 	from := b.knownZone(n.typ)
+	if is(from, arrow.FLOAT16) && is(to, arrow.TIMESTAMP, arrow.DURATION) {
+		return b.convert(op, b.cast(n, typeFloat32), to)
+	}
 	if b.knownZone(to); isTemporal(from) && isText(to) || isTimestamp(from) && (is(to, arrow.DATE32) || isClock(to)) {
 		return b.apply(op, to, kernel.Cast(from, stored(to)), n)
 	}
