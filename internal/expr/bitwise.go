@@ -74,7 +74,12 @@ func (b *binder) withoutTerm(chain, term *node) *node {
 	case chain.args[1].id == term.id:
 		return chain.args[0]
 	}
-	return b.strict("^", chain.typ, kernel.NumericOf(chain.typ).Operators["^"], b.withoutTerm(chain.args[0], term), b.withoutTerm(chain.args[1], term))
+	l, r := b.withoutTerm(chain.args[0], term), b.withoutTerm(chain.args[1], term)
+	rest := b.strict("^", chain.typ, kernel.NumericOf(chain.typ).Operators["^"], l, r)
+	if b.onBits("^", l, r).id != rest.id { // it stops after a few rounds, and we do not count them
+		b.unsupported("a chain of ^ that LanceDB rewrites more than once")
+	}
+	return rest
 }
 
 // negateBits applies De Morgan's laws to the negation of & or |, as DataFusion does.
