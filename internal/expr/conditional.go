@@ -94,7 +94,10 @@ func (b *binder) coalesce(args []*node) *node {
 	for len(args) > 1 && args[0].isNull() {
 		args = args[1:]
 	}
-	if len(args) == 1 || args[0].nullability == neverNull {
+	if last := slices.IndexFunc(args, func(n *node) bool { return n.nullability == neverNull }); last >= 0 {
+		args = args[:last+1]
+	}
+	if len(args) == 1 {
 		return args[0]
 	}
 	return b.newNode(opCoalesce, t, args, func(f *frame) arrow.Array {

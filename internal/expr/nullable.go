@@ -30,6 +30,8 @@ func nullabilityOf(op string, args []*node) nullability {
 		return neverNull
 	case opTryCast:
 		return maybeNull
+	case "array_remove": // wrongly: a null item makes the result null
+		return args[0].nullability
 	case opCoalesce:
 		return least
 	case opCase:

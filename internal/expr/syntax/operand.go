@@ -82,8 +82,18 @@ var intervalUnits = setOf(`YEAR YEARS MONTH MONTHS WEEK WEEKS DAY DAYS HOUR HOUR
 var otherDateParts = setOf("DAYOFWEEK DAYOFYEAR DATE DATETIME ISOWEEK TIME TIMEZONE_ABBR TIMEZONE_REGION")
 
 func (p *parser) interval(pos int) *Node {
-	defer p.descend()()
-	args := []*Node{p.operand()}
+	sign := ""
+	if p.accept("-") {
+		sign = "-"
+	} else {
+		p.accept("+")
+	}
+	if kind := p.peek().kind; kind != tokenString && kind != tokenNumber {
+		p.unexpected()
+	}
+	// Even a number is read from its text, so that a long fraction stays exact.
+	amount := p.next()
+	args := []*Node{newNode(String, amount.pos, sign+amount.text)}
 	if unit := p.peek(); intervalUnits[unit.key] {
 		args = append(args, newNode(String, unit.pos, p.next().key))
 	}
@@ -95,11 +105,10 @@ func signed(sign token, n *Node) *Node {
 	if sign.key != "-" || n.Kind != Special || n.Text != "interval" {
 		return newNode(Unary, sign.pos, sign.key, n)
 	}
-	value := n.Args[0]
-	if value.Kind != String && value.Kind != Number {
-		panic(&Error{Pos: sign.pos, Message: "a minus before an interval that is not a string or a number"})
+	if strings.HasPrefix(n.Args[0].Text, "-") {
+		panic(&Error{Pos: sign.pos, Message: "a minus before an interval that starts with one"})
 	}
-	value.Kind, value.Text = String, "-"+value.Text
+	n.Args[0].Text = "-" + n.Args[0].Text
 	return n
 }
 
