@@ -49,7 +49,7 @@ func functionTable(t *testing.T) string {
 		{"Regular expressions", regexes},
 		{"Hashes and encodings", hashFunctions},
 		{"Dates and times", slices.Concat(timeFunctions, timeConversions)},
-		{"Lists", slices.Concat(listFunctions, listSearchFunctions)},
+		{"Lists", slices.Concat(listFunctions, listSearchFunctions, listTextFunctions, rangeFunctions)},
 		{"Vectors", vectorFunctions},
 		{"Structs and maps", recordFunctions},
 		{"JSON", jsonFunctions},

@@ -10,10 +10,10 @@ import (
 
 // form is a line of testdata/forms/<family>.txt, such as "#N = round(#N, #K)":
 // a kind, and a text of that kind with holes for others. Lines that start with
-// "--" are comments.
+// "--" are comments. A kind that starts with "#_" is no expression by itself.
 type form struct{ family, kind, text string }
 
-var kindName = regexp.MustCompile(`#[A-Z][A-Za-z0-9_]*`)
+var kindName = regexp.MustCompile(`#_?[A-Z][A-Za-z0-9_]*`)
 
 // grammar generates random expressions from forms.
 type grammar struct {
@@ -62,7 +62,7 @@ func newGrammar(t *testing.T, seed uint64, favoured string) *grammar {
 				t.Fatalf("%s.txt: no form gives the %s of %q", f.family, kind, f.text)
 			}
 		}
-		if len(holes) > 0 && (favoured == "" || f.family == favoured) {
+		if len(holes) > 0 && !strings.HasPrefix(f.kind, "#_") && (favoured == "" || f.family == favoured) {
 			g.roots = append(g.roots, f)
 		}
 		switch {

@@ -46,21 +46,24 @@ func TestRandomExpressionsAgainstLanceDB(t *testing.T) {
 	} else {
 		texts = randomTexts(t)
 	}
-	statuses, seed := map[string]int{}, *randomSeed<<20
+	counts, seed := map[string]int{}, *randomSeed<<20
 	for some := range slices.Chunk(texts, expressionsPerTable) {
 		dir := t.TempDir()
 		verdicts := askLanceDB(t, some, seed, dir)
 		input := roughen(readInput(t, filepath.Join(dir, "input.arrow")))
 		for _, v := range verdicts {
-			statuses[v.Status]++
-			if err := checkVerdict(t, v, input, filepath.Join(dir, v.Name+".arrow")); err != nil {
+			counts[v.Status]++
+			if err := checkVerdict(t, v, input, filepath.Join(dir, v.Name+".arrow"), counts); err != nil {
 				t.Errorf("%s\n\t%v", v.SQL, err)
 			}
 		}
 		seed++
 	}
-	t.Log(statuses)
-	if computed := statuses["ok"] + statuses["refresh_error"]; computed < len(texts)/4 && *givenTexts == "" {
+	t.Log(counts)
+	if counts["rows not supported"] > counts["rows compared"]/5 && *givenTexts == "" {
+		t.Error("too many rows fail as not supported for the comparison to mean much")
+	}
+	if computed := counts["ok"] + counts["refresh_error"]; computed < len(texts)/4 && *givenTexts == "" {
 		t.Errorf("LanceDB computed only %d of %d expressions", computed, len(texts))
 	}
 }
@@ -107,8 +110,8 @@ func askLanceDB(t *testing.T, texts []string, seed uint64, dir string) (verdicts
 	return verdicts
 }
 
-// checkVerdict returns the first way in which we differ from LanceDB.
-func checkVerdict(t *testing.T, v verdict, input arrow.RecordBatch, valuesPath string) error {
+// checkVerdict returns the first way in which we differ from LanceDB, and counts the rows.
+func checkVerdict(t *testing.T, v verdict, input arrow.RecordBatch, valuesPath string, counts map[string]int) error {
 	defer nameInPanic(v.SQL)
 	e, err := Bind(v.SQL, input.Schema())
 	switch {
@@ -142,7 +145,12 @@ func checkVerdict(t *testing.T, v verdict, input arrow.RecordBatch, valuesPath s
 		if failed[row] != nil {
 			ours = "a failure: " + failed[row].Error()
 		}
-		if !errors.Is(failed[row], ErrUnsupported) && (theyFail != (failed[row] != nil) || slices.Contains(differing, int32(row))) {
+		if errors.Is(failed[row], ErrUnsupported) {
+			counts["rows not supported"]++
+			continue
+		}
+		counts["rows compared"]++
+		if theyFail != (failed[row] != nil) || slices.Contains(differing, int32(row)) {
 			return fmt.Errorf("with%s\n\tgot  %s\n\twant %s (%s %s)", showInputs(e, input, row), ours, theirs, v.Status, v.Error)
 		}
 	}

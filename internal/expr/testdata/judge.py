@@ -153,12 +153,8 @@ def random_table(corpus):
             columns[field.name] = both.take(rng.sample(range(len(both)), ROWS))
     columns["j"] = pa.ExtensionArray.from_storage(corpus.schema.field("j").type, columns["sjson"])
     documents = db.create_table("documents", pa.table({"j": columns["j"]}))
-    columns["jb"] = (
-        documents.search()
-        .select({"jb": "arrow_cast(j, 'LargeBinary')"})
-        .limit(ROWS)
-        .to_arrow()["jb"]
-    )
+    stored_bytes = "decode(encode(j, 'hex'), 'hex')"  # j itself would come back as text
+    columns["jb"] = documents.search().select({"jb": stored_bytes}).limit(ROWS).to_arrow()["jb"]
     return pa.table([columns[name] for name in corpus.column_names], schema=corpus.schema)
 
 
