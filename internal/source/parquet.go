@@ -1,0 +1,130 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	parquetfile "github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+)
+
+const parquetMagic = "PAR1"
+
+// parquetDecoder holds a page of each column that it reads, never a row group.
+type parquetDecoder struct {
+	file    *openFile
+	reader  *pqarrow.FileReader
+	columns []arrow.Field
+}
+
+func openParquet(f *openFile) (decoder, error) {
+	d := &parquetDecoder{file: f}
+	return d, f.decode("Parquet", func() error {
+		properties := parquet.NewReaderProperties(memory.DefaultAllocator)
+		properties.BufferedStreamEnabled, properties.BufferSize = true, 256<<10
+		// pyarrow ends a page only every 1,024 values, however large they are.
+		properties.MaxCompressedPageSize, properties.MaxUncompressedPageSize = f.Size(), math.MaxInt32
+		opened, err := parquetfile.NewParquetReader(f.section(), parquetfile.WithReadProps(properties))
+		if err != nil {
+			return err
+		}
+		if d.reader, err = pqarrow.NewFileReader(opened, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator); err != nil {
+			return err
+		}
+		for i := range d.reader.Manifest.Fields {
+			column := &d.reader.Manifest.Fields[i]
+			decodeDictionaries(column)
+			field := *column.Field
+			if origin := d.reader.Manifest.OriginSchema; origin != nil {
+				field = withMetadataOf(origin.Field(i), field)
+			}
+			d.columns = append(d.columns, field)
+		}
+		return nil
+	})
+}
+
+// decodeDictionaries has a column read as plain values, which arrow-go gives in
+// one piece, without a copy of the dictionary for each batch.
+func decodeDictionaries(column *pqarrow.SchemaField) {
+	if t, ok := column.Field.Type.(*arrow.DictionaryType); ok {
+		column.Field.Type = t.ValueType
+	} else if _, isExtension := column.Field.Type.(arrow.ExtensionType); len(column.Children) > 0 && !isExtension {
+		children := make([]arrow.Field, len(column.Children))
+		for i := range children {
+			decodeDictionaries(&column.Children[i])
+			children[i] = *column.Children[i].Field
+		}
+		column.Field.Type = withChildren(column.Field.Type, children)
+	}
+}
+
+// withMetadataOf restores what arrow-go drops from list items, such as being blobs.
+func withMetadataOf(origin, f arrow.Field) arrow.Field {
+	if origin.HasMetadata() {
+		f.Metadata = origin.Metadata
+	}
+	originType, wasNested := origin.Type.(arrow.NestedType)
+	if t, ok := f.Type.(arrow.NestedType); ok && wasNested && t.NumFields() == originType.NumFields() {
+		children := t.Fields()
+		for i, child := range originType.Fields() {
+			children[i] = withMetadataOf(child, children[i])
+		}
+		f.Type = withChildren(t, children)
+	}
+	return f
+}
+
+func (d *parquetDecoder) fields() []arrow.Field { return d.columns }
+
+func (d *parquetDecoder) scan(ctx context.Context, columns []int, batchBytes int64, visit func([]rawColumn) error) error {
+	leaves := map[int]bool{}
+	for leaf := range d.reader.Manifest.ColIndexToField {
+		leaves[leaf] = true
+	}
+	n := nextBatchRows(nil, batchBytes)
+	for group := range d.reader.ParquetReader().NumRowGroups() {
+		readers := make([]*pqarrow.ColumnReader, len(columns))
+		for left := d.reader.ParquetReader().MetaData().RowGroups[group].GetNumRows(); left > 0; {
+			rows, raw := min(int64(n), left), make([]rawColumn, len(columns))
+			for i, column := range columns {
+				raw[i].field = d.columns[column]
+				err := d.file.decode("Parquet", func() (err error) {
+					if readers[i] == nil {
+						readers[i], err = d.reader.GetFieldReader(ctx, column, leaves, []int{group})
+					}
+					if err == nil {
+						raw[i].values, err = nextValues(readers[i], rows)
+					}
+					return err
+				})
+				if err != nil {
+					return fmt.Errorf("row group %d, column %q: %w", group+1, raw[i].field.Name, err)
+				}
+			}
+			if err := visit(raw); err != nil {
+				return err
+			}
+			left, n = left-rows, nextBatchRows(raw, batchBytes)
+		}
+	}
+	return nil
+}
+
+func nextValues(reader *pqarrow.ColumnReader, rows int64) (arrow.Array, error) {
+	chunks, err := reader.NextBatch(rows)
+	switch {
+	case err != nil:
+		return nil, err
+	case int64(chunks.Len()) != rows:
+		return nil, fmt.Errorf("it gave %d rows where %d were due", chunks.Len(), rows)
+	case len(chunks.Chunks()) == 1:
+		return chunks.Chunk(0), nil
+	}
+	return array.Concatenate(chunks.Chunks(), memory.DefaultAllocator)
+}

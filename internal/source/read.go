@@ -1,0 +1,138 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"lancekeeper/internal/lance/schema"
+)
+
+const maxBatchRows = 1 << 16
+
+// Column asks for a column of the source as the values of a field.
+type Column struct {
+	Name string
+	As   *schema.Field
+}
+
+// Read streams columns in the source's order, in batches of at most 65,536 rows
+// and about batchBytes. Each array has the type As.ValueType(), with a cell in
+// place of each blob, and stays valid. A null is an error where As allows none.
+// If the source has changed since Open, Read fails, at the latest as it ends.
+func (s *Source) Read(ctx context.Context, columns []Column, batchBytes int64, visit func(values []arrow.Array) error) error {
+	if len(columns) == 0 {
+		return errors.New("no columns to read")
+	}
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = c.Name
+	}
+	indexes, err := s.indexes(names)
+	if err != nil {
+		return err
+	}
+	// The cap keeps a batch well within 32-bit offsets.
+	batchBytes = min(max(batchBytes, 1), 1<<30)
+	var row int64
+	var visitErr error
+	err = s.format.scan(ctx, indexes, batchBytes, func(raw []rawColumn) error {
+		for start, total := 0, raw[0].values.Len(); start < total; {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			values, err := s.convertRows(raw, columns, start, batchBytes, row)
+			if err != nil {
+				return err
+			}
+			start, row = start+values[0].Len(), row+int64(values[0].Len())
+			if visitErr = visit(values); visitErr != nil {
+				return visitErr
+			}
+		}
+		return nil
+	})
+	if err == nil || visitErr != nil {
+		return visitErr
+	}
+	return fmt.Errorf("%s: %w", s.location, err)
+}
+
+// convertRows converts one batch from start on, which is the source's row firstRow.
+func (s *Source) convertRows(raw []rawColumn, columns []Column, start int, batchBytes, firstRow int64) ([]arrow.Array, error) {
+	values := make([]arrow.Array, len(raw))
+	return values, guard(func() (err error) {
+		n := min(raw[0].values.Len()-start, maxBatchRows)
+		for n > 1 && batchSize(raw, start, start+n) > batchBytes+batchBytes/4 {
+			n /= 2
+		}
+		for i, column := range raw {
+			column.values = array.NewSlice(column.values, int64(start), int64(start+n))
+			values[i], err = convert(column, columns[i].As)
+			if bad, ok := errors.AsType[valueError](err); ok {
+				return inputErrorf("%s, column %q: %w", s.Place(firstRow+int64(bad.row)), columns[i].Name, bad.cause)
+			} else if err != nil {
+				return fmt.Errorf("column %q: %w", columns[i].Name, err)
+			}
+		}
+		return nil
+	})
+}
+
+func batchSize(raw []rawColumn, from, to int) (size int64) {
+	for _, column := range raw {
+		size += plainSize(column.values, from, to)
+	}
+	return size
+}
+
+// plainSize is about the bytes that some rows take once they are decoded.
+func plainSize(values arrow.Array, from, to int) (size int64) {
+	if from == to {
+		return 0
+	}
+	rows := int64(to - from)
+	switch a := values.(type) {
+	case array.ExtensionArray:
+		return plainSize(a.Storage(), from, to)
+	case *array.Dictionary:
+		for i := from; i < to; i++ {
+			if a.IsValid(i) {
+				size += plainSize(a.Dictionary(), a.GetValueIndex(i), a.GetValueIndex(i)+1)
+			}
+		}
+		return size
+	case *array.Struct:
+		for i := range a.NumField() {
+			size += plainSize(a.Field(i), from, to)
+		}
+		return size
+	case array.ListLike:
+		first, _ := a.ValueOffsets(from)
+		_, last := a.ValueOffsets(to - 1)
+		return 4*rows + plainSize(a.ListValues(), int(first), int(max(first, last)))
+	case interface{ ValueLen(int) int }:
+		for i := from; i < to; i++ {
+			size += int64(a.ValueLen(i))
+		}
+		return 4*rows + size
+	}
+	if t, ok := values.DataType().(arrow.FixedWidthDataType); ok {
+		return rows * int64(t.BitWidth()+7) / 8
+	}
+	return rows
+}
+
+// nextBatchRows paces a format that is asked for rows, not bytes. Batches start
+// at one row and grow by steps, as nothing tells the size of a value beforehand.
+func nextBatchRows(last []rawColumn, batchBytes int64) int {
+	if last == nil {
+		return 1
+	}
+	rows := last[0].values.Len()
+	fitting := batchBytes * int64(rows) / max(batchSize(last, 0, rows), 1)
+	return int(max(1, min(fitting, 8*int64(rows), maxBatchRows)))
+}

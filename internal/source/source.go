@@ -1,0 +1,121 @@
+// Package source reads the outside data of a backfill: Parquet, Arrow IPC, CSV,
+// JSON Lines or a Lance table. A value arrives unchanged in the type asked for,
+// or an error says where it is and why not.
+package source
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/lance/schema"
+)
+
+// Source is a file, a folder of part files or a table. It is for one goroutine.
+type Source struct {
+	location string
+	format   format
+}
+
+// format decodes one kind of source. Columns are given by their index in names.
+type format interface {
+	names() []string
+	// infer returns the columns' own types, or those that their values suggest.
+	infer(ctx context.Context, columns []int) ([]arrow.Field, error)
+	// scan visits all rows in order, in batches that should be near batchBytes.
+	scan(ctx context.Context, columns []int, batchBytes int64, visit func([]rawColumn) error) error
+	place(row int64) string
+}
+
+// rawColumn is a batch of one column as its format holds it.
+type rawColumn struct {
+	field  arrow.Field
+	values arrow.Array
+	// addText, if set, reads each of the values, which are strings.
+	addText func(b *builder, text string) error
+}
+
+// Open tells the format of a source and reads its column names. A table is
+// pinned at its newest version.
+func Open(ctx context.Context, location string) (*Source, error) {
+	s := &Source{location: location}
+	if err := s.detect(ctx); err != nil {
+		return nil, fmt.Errorf("%s: %w", location, err)
+	}
+	return s, nil
+}
+
+// Close ends the use of the source. Files are open only while they are read,
+// so that a folder of many parts needs one descriptor.
+func (s *Source) Close() error { return nil }
+
+// Columns returns the names of the columns, in the source's order.
+func (s *Source) Columns() []string { return slices.Clone(s.format.names()) }
+
+// Find returns the source's spelling of a name, or "" if it has none. Failing an
+// exact match it ignores case, surrounding spaces, and space against underscore.
+func (s *Source) Find(name string) (string, error) {
+	for _, spelling := range []func(string) string{func(name string) string { return name }, looseName} {
+		var found []string
+		for _, column := range s.format.names() {
+			if spelling(column) == spelling(name) {
+				found = append(found, column)
+			}
+		}
+		if len(found) > 1 {
+			return "", inputErrorf("%s: the columns %q and %q could both be %q; rename one", s.location, found[0], found[1], name)
+		} else if len(found) == 1 {
+			return found[0], nil
+		}
+	}
+	return "", nil
+}
+
+func looseName(name string) string { return strings.ToLower(strings.Join(strings.Fields(name), "_")) }
+
+func (s *Source) indexes(columns []string) ([]int, error) {
+	indexes := make([]int, len(columns))
+	for i, name := range columns {
+		found, err := s.Find(name)
+		if err != nil {
+			return nil, err
+		}
+		if found == "" {
+			return nil, inputErrorf("%s has no column %q; it has %q", s.location, name, s.format.names())
+		}
+		indexes[i] = slices.Index(s.format.names(), found)
+	}
+	return indexes, nil
+}
+
+// Infer returns the fields that new columns should have, nullable and numbered
+// depth first from *nextID. For text it reads the whole source, once.
+func (s *Source) Infer(ctx context.Context, columns []string, nextID *int32) ([]*schema.Field, error) {
+	indexes, err := s.indexes(columns)
+	if err != nil {
+		return nil, err
+	}
+	own, err := s.format.infer(ctx, indexes)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.location, err)
+	}
+	fields := make([]*schema.Field, len(own))
+	for i, f := range own {
+		if f, err = storable(f); err == nil {
+			fields[i], err = FieldOf(f, nextID)
+		}
+		if err != nil {
+			return nil, inputErrorf("%s: column %q: %w", s.location, columns[i], err)
+		}
+	}
+	return fields, nil
+}
+
+// Place says how a user finds a row, counted from 0: "line 12" or "row 11". For
+// text it reads the source up to there.
+func (s *Source) Place(row int64) string { return s.format.place(row) }
+
+func rowPlace(row int64) string { return fmt.Sprintf("row %d", row+1) }

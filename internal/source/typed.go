@@ -1,0 +1,126 @@
+package source
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"lancekeeper/internal/arrays"
+)
+
+// decoder reads one open file that carries its own types.
+type decoder interface {
+	fields() []arrow.Field
+	scan(ctx context.Context, columns []int, batchBytes int64, visit func([]rawColumn) error) error
+}
+
+// typedFiles is the format of Parquet and of Arrow IPC.
+type typedFiles struct {
+	parts []*typedPart
+	open  func(*openFile) (decoder, error)
+}
+
+type typedPart struct {
+	*inputFile
+	fields []arrow.Field
+	rows   int64 // as far as any scan has come
+}
+
+func openTyped(ctx context.Context, files []*inputFile, open func(*openFile) (decoder, error)) (format, error) {
+	t := &typedFiles{open: open}
+	for _, file := range files {
+		err := file.read(ctx, func(f *openFile) error {
+			d, err := open(f)
+			if err == nil {
+				t.parts = append(t.parts, &typedPart{inputFile: file, fields: d.fields()})
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if names := fieldNames(t.parts[len(t.parts)-1].fields); !slices.Equal(names, t.names()) {
+			return nil, inputErrorf("%s has the columns %q, but %s has %q", file.name, names, files[0].name, t.names())
+		}
+	}
+	return t, nil
+}
+
+func fieldNames(fields []arrow.Field) []string {
+	names := make([]string, len(fields))
+	for i, f := range fields {
+		names[i] = f.Name
+	}
+	return names
+}
+
+func (t *typedFiles) names() []string { return fieldNames(t.parts[0].fields) }
+
+func (t *typedFiles) infer(_ context.Context, columns []int) ([]arrow.Field, error) {
+	fields := make([]arrow.Field, len(columns))
+	for i, column := range columns {
+		var from *typedPart
+		for _, part := range t.parts {
+			switch f := part.fields[column]; {
+			case from == nil || fields[i].Type.ID() == arrow.NULL:
+				fields[i], from = f, part
+			case f.Type.ID() != arrow.NULL && !arrays.SameType(f.Type, fields[i].Type):
+				return nil, inputErrorf("column %q is %s in %s but %s in %s; state its type", f.Name, fields[i].Type, from.name, f.Type, part.name)
+			}
+		}
+	}
+	return fields, nil
+}
+
+func (t *typedFiles) scan(ctx context.Context, columns []int, batchBytes int64, visit func([]rawColumn) error) error {
+	for _, part := range t.parts {
+		err := part.read(ctx, func(f *openFile) error {
+			d, err := t.open(f)
+			if err != nil {
+				return err
+			}
+			var rows int64
+			return d.scan(ctx, columns, batchBytes, func(raw []rawColumn) error {
+				rows += int64(raw[0].values.Len())
+				part.rows = max(part.rows, rows)
+				return visit(raw)
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *typedFiles) place(row int64) string {
+	within := row
+	for _, part := range t.parts {
+		if within < part.rows {
+			return part.at(rowPlace(within))
+		}
+		within -= part.rows
+	}
+	return rowPlace(row)
+}
+
+// detached returns the same bytes in an array that no reader will release.
+func detached(data arrow.ArrayData) *array.Data {
+	buffers := make([]*memory.Buffer, len(data.Buffers()))
+	for i, b := range data.Buffers() {
+		if b != nil {
+			buffers[i] = memory.NewBufferBytes(b.Bytes())
+		}
+	}
+	if data.DataType().ID() == arrow.DICTIONARY {
+		return array.NewDataWithDictionary(data.DataType(), data.Len(), buffers, data.NullN(), data.Offset(), detached(data.Dictionary()))
+	}
+	children := make([]arrow.ArrayData, len(data.Children()))
+	for i, child := range data.Children() {
+		children[i] = detached(child)
+	}
+	return array.NewData(data.DataType(), data.Len(), buffers, children, data.NullN(), data.Offset())
+}
