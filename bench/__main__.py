@@ -5,6 +5,8 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
+from bench.backfill import report_backfill
+from bench.blobs import report_blobs
 from bench.burst import report_burst
 from bench.idle import report_idle
 from bench.latency import report_latency
@@ -22,6 +24,8 @@ BENCHMARKS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     "idle": lambda scratch, args: report_idle(scratch, args.idle_tables, args.runs),
     "burst": lambda scratch, _: report_burst(scratch),
     "zonemaps": lambda scratch, args: report_zone_maps(scratch, args.fragment_rows, args.runs),
+    "blobs": lambda scratch, args: report_blobs(scratch, args.fragment_rows, args.runs),
+    "backfill": lambda scratch, args: report_backfill(scratch, args.fragment_rows, args.runs),
 }
 
 

@@ -23,13 +23,15 @@ class Cost:
 def fill_with_lancekeeper(table: Path) -> Cost:
     """Measures a whole process, from start-up to its last fsync, with no cached state."""
     with tempfile.TemporaryDirectory(dir=table.parent) as state:
-        done = subprocess.run(
-            [sys.executable, "-S", LAUNCHER, BINARY, "once", table, "--state-dir", state],
-            capture_output=True,
-            text=True,
-        )
+        return measure(BINARY, "once", table, "--state-dir", state)
+
+
+def measure(*command: str | Path) -> Cost:
+    done = subprocess.run(
+        [sys.executable, "-S", LAUNCHER, *command], capture_output=True, text=True
+    )
     if done.returncode != 0:
-        raise RuntimeError(f"lancekeeper exited with {done.returncode}:\n{done.stderr}")
+        raise RuntimeError(f"{command[0]} exited with {done.returncode}:\n{done.stderr}")
     seconds, peak_bytes = done.stdout.split()
     return Cost(float(seconds), int(peak_bytes))
 

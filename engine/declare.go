@@ -24,9 +24,8 @@ func (e *Engine) Declare(ctx context.Context, table, name, expression string) (d
 		if err != nil {
 			return nil, fmt.Errorf("%w %q: %w", ErrDeclaration, name, err)
 		}
-		field, err := change.Field.Arrow()
-		dataType = fmt.Sprint(field.Type)
-		return change, err
+		dataType = typeName(change.Fields[0])
+		return change, nil
 	})
 	if err != nil {
 		return "", 0, err

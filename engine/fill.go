@@ -25,7 +25,7 @@ type fill struct {
 	policy.Step
 	scan   *fragmentScan
 	column *computed.Column
-	stored *source
+	stored *storedColumn
 	nulls  file.NullState // of stored
 	inputs []input
 	writer *file.ColumnWriter
@@ -48,7 +48,7 @@ type fill struct {
 type input struct {
 	name   string
 	fill   *fill
-	source *source
+	source *storedColumn
 	failed state.Rows // of a computed source
 }
 
@@ -73,30 +73,14 @@ func (s *fragmentScan) newFill(ctx context.Context, step policy.Step) (*fill, er
 
 // current returns the batch as it is to be stored.
 func (f *fill) current(ctx context.Context, b batch) (arrow.Array, error) {
-	return f.valuesFor(ctx, b, b.live)
-}
-
-// valuesFor returns the batch with the results in it. Of its blobs, only those
-// in the wanted rows are sure to be there.
-func (f *fill) valuesFor(ctx context.Context, b batch, wanted rowSet) (arrow.Array, error) {
-	if len(f.due) == b.rows {
-		return f.results, nil
-	}
-	values, err := f.stored.whole(ctx, b, wanted.minus(f.due))
-	if err != nil || len(f.due) == 0 {
-		return values, err
-	}
-	if values, err = arrays.Patch(values, f.due, f.results); err != nil {
-		return nil, fault.Unsupportedf("%w", err)
-	}
-	return values, nil
+	return f.stored.patched(ctx, b, b.live, f.due, f.results)
 }
 
 func (in input) take(ctx context.Context, b batch, rows rowSet) (arrow.Array, error) {
 	if in.fill == nil {
 		return in.source.take(ctx, b, rows)
 	}
-	values, err := in.fill.valuesFor(ctx, b, rows)
+	values, err := in.fill.stored.patched(ctx, b, rows, in.fill.due, in.fill.results)
 	if err != nil || len(rows) == b.rows {
 		return values, err
 	}

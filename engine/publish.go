@@ -96,16 +96,20 @@ func (t *commitTurn) end() {
 // commitFiles publishes, in one commit, the files whose preconditions hold in
 // the newest version, and removes the others.
 func (p *pass) commitFiles(ctx context.Context, files []*staged) ([]*staged, error) {
-	outcome, valid, err := p.replaceData(ctx, files)
-	// Lance's optimize may cover the fragments again before we are back.
-	const mostEvictions = 8
-	for evictions := 0; errors.Is(err, errNullsListed) && evictions < mostEvictions; evictions++ {
-		if err = p.evict(ctx, valid); err != nil {
-			valid = nil
-			break
+	outcome, valid, err := p.commitPastZoneMaps(ctx, func(head *lance.Snapshot) (_ lance.Change, valid []*staged, _ error) {
+		columns, change := computed.Bind(head), lance.ReplaceData{}
+		for _, s := range files {
+			if ok, err := p.fileHolds(ctx, head, columns, s); err != nil {
+				return nil, nil, err
+			} else if ok {
+				valid, change[s.fragment] = append(valid, s), s.file
+			}
 		}
-		outcome, valid, err = p.replaceData(ctx, files)
-	}
+		if len(change) == 0 {
+			return nil, nil, nil
+		}
+		return change, valid, nil
+	})
 	if err != nil && !errors.Is(err, lance.ErrUnknownOutcome) {
 		valid = nil
 	}
@@ -132,28 +136,32 @@ func (p *pass) commitFiles(ctx context.Context, files []*staged) ([]*staged, err
 	return valid, nil
 }
 
-func (p *pass) replaceData(ctx context.Context, files []*staged) (outcome lance.Outcome, valid []*staged, err error) {
-	outcome, err = p.table.Update(ctx, func(head *lance.Snapshot) (lance.Change, error) {
-		valid = nil
-		columns, change := computed.Bind(head), lance.ReplaceData{}
-		for _, s := range files {
-			if ok, err := p.fileHolds(ctx, head, columns, s); err != nil {
-				return nil, err
-			} else if ok {
-				valid, change[s.fragment] = append(valid, s), s.file
+// commitPastZoneMaps commits what decide makes of the newest version. decide
+// also names the files by which its change replaces columns: their fragments
+// leave the zone maps first.
+func (p *pass) commitPastZoneMaps(ctx context.Context, decide func(head *lance.Snapshot) (lance.Change, []*staged, error)) (outcome lance.Outcome, files []*staged, err error) {
+	// Lance's optimize may cover the fragments again before we are back.
+	const mostEvictions = 8
+	for evictions := 0; ; evictions++ {
+		outcome, err = p.table.Update(ctx, func(head *lance.Snapshot) (change lance.Change, err error) {
+			if change, files, err = decide(head); err != nil || files == nil {
+				return change, err
 			}
+			listing, err := p.zoneMapsListingNulls(ctx, head, files)
+			if listing != nil {
+				err = errNullsListed
+			}
+			return change, err
+		})
+		p.countCommit(outcome)
+		if !errors.Is(err, errNullsListed) || evictions == mostEvictions {
+			return outcome, files, err
 		}
-		if len(change) == 0 {
-			return nil, nil
+		if err := p.evict(ctx, files); err != nil {
+			// Whatever became of that commit, it named none of the files.
+			return outcome, nil, fmt.Errorf("updating a zone map: %s", err.Error())
 		}
-		listing, err := p.zoneMapsListingNulls(ctx, head, valid)
-		if listing != nil {
-			err = errNullsListed
-		}
-		return change, err
-	})
-	p.countCommit(outcome)
-	return outcome, valid, err
+	}
 }
 
 func (p *pass) fileHolds(ctx context.Context, head *lance.Snapshot, columns computed.Columns, s *staged) (bool, error) {

@@ -161,6 +161,12 @@ func (p *pass) countCommit(outcome lance.Outcome) {
 	}
 }
 
+func (p *pass) progress(planned, done int64) {
+	if p.Progress != nil {
+		p.Progress(planned, done)
+	}
+}
+
 func (p *pass) tellInterim() {
 	if p.Interim != nil {
 		p.Interim(p.reportSoFar(nil))

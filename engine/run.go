@@ -128,13 +128,11 @@ func (p *pass) startTasks(ctx context.Context, tasks []policy.Task) *runningTask
 	ctx, cancel := context.WithCancel(ctx)
 	// The buffer lets workers go on while a group is being committed.
 	running := &runningTasks{results: make(chan *staged, min(len(tasks), p.group.fragments)), cancel: cancel}
-	if p.Progress != nil {
-		var rows int64
-		for _, task := range tasks {
-			rows += cmp.Or(int64(len(task.Sample)), lance.LiveRows(p.snapshot.Fragment(task.Fragment)))
-		}
-		p.Progress(rows, 0)
+	var rows int64
+	for _, task := range tasks {
+		rows += cmp.Or(int64(len(task.Sample)), lance.LiveRows(p.snapshot.Fragment(task.Fragment)))
 	}
+	p.progress(rows, 0)
 	workers, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
 	for range min(p.workers, len(tasks)) {

@@ -28,7 +28,7 @@ type fragmentScan struct {
 	// passedOver are the deleted rows, and those outside a sample.
 	passedOver state.Rows
 	reader     *lance.FragmentReader
-	sources    map[string]*source
+	sources    map[string]*storedColumn
 	fills      []*fill
 	blobRows   int64                 // of the last batch, if it had blobs
 	file       *lance.DataFileWriter // nil until a value changes
@@ -45,7 +45,7 @@ func (p *pass) scan(ctx context.Context, task policy.Task) (*staged, error) {
 	fragment := p.snapshot.Fragment(task.Fragment)
 	s := &fragmentScan{
 		pass: p, task: task, fragment: fragment,
-		reader: p.table.ReadFragment(fragment), sources: map[string]*source{},
+		reader: p.table.ReadFragment(fragment), sources: map[string]*storedColumn{},
 	}
 	defer s.close()
 	if err := s.prepare(ctx); err != nil {
@@ -64,9 +64,7 @@ func (p *pass) scan(ctx context.Context, task policy.Task) (*staged, error) {
 			return nil, err
 		}
 		start = s.nextStart(b)
-		if p.Progress != nil {
-			p.Progress(0, int64(len(b.live)))
-		}
+		p.progress(0, int64(len(b.live)))
 	}
 	return s.finish(ctx)
 }
@@ -105,26 +103,22 @@ func (s *fragmentScan) nextStart(done batch) int64 {
 }
 
 // batchAt cuts the next batch so that the blobs of these fills fit the budget too.
-func (s *fragmentScan) batchAt(start, end int64, fills ...*fill) (batch, error) {
-	b := batch{start: start, rows: int(min(s.batchRows(start), end-start, 2*cmp.Or(s.blobRows, mostBatchRows)))}
-	for {
-		var payload int64
+func (s *fragmentScan) batchAt(start, end int64, fills ...*fill) (b batch, err error) {
+	b = batch{start: start, rows: int(min(s.batchRows(start), end-start, 2*cmp.Or(s.blobRows, mostBatchRows)))}
+	b.rows, err = fitPayloads(b, s.pass.batchBytes, func(b batch) (total int64, err error) {
 		for _, f := range fills {
 			bytes, err := f.payloadBytes(b)
-			if err != nil {
-				return b, blame(err, s.task.Fragment, f.Field)
+			if total += bytes; err != nil {
+				return 0, blame(err, s.task.Fragment, f.Field)
 			}
-			payload += bytes
 		}
-		if s.blobRows = 0; payload > 0 {
+		if s.blobRows = 0; total > 0 {
 			s.blobRows = int64(b.rows)
 		}
-		if payload <= s.pass.batchBytes || b.rows == 1 {
-			b.live = allRows(b.rows).minus(s.passedOver.Within(start, b.rows))
-			return b, nil
-		}
-		b.rows = max(1, min(b.rows/2, int(int64(b.rows)*s.pass.batchBytes/payload)))
-	}
+		return total, nil
+	})
+	b.live = allRows(b.rows).minus(s.passedOver.Within(start, b.rows))
+	return b, err
 }
 
 // batchRows fits a batch, inputs and results, into the engine's budget.
@@ -184,10 +178,7 @@ func (s *fragmentScan) startColumn(ctx context.Context, f *fill, rows int64) err
 		s.file, err = s.pass.table.CreateDataFile(ctx, version)
 	}
 	if err == nil {
-		// A column that was made non-nullable still has nulls in deleted rows.
-		field := *f.column.Field
-		field.Nullable = true
-		f.writer, err = s.file.AddColumn(&field)
+		f.writer, err = addColumn(s.file, f.column.Field)
 	}
 	if err != nil {
 		return err

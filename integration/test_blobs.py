@@ -79,7 +79,8 @@ def test_a_copy_honours_its_own_thresholds(keeper, db):
 def test_blobs_in_structs_and_lists(keeper, db):
     blobs, rows = lance.blob_array(PAYLOADS), len(PAYLOADS)
     struct = pa.StructArray.from_arrays(
-        [blobs, pa.array(range(rows))], fields=[lance.blob_field("image"), pa.field("n", pa.int64())]
+        [blobs, pa.array(range(rows))],
+        fields=[lance.blob_field("image"), pa.field("n", pa.int64())],
     )
     ends = [0, 3, 3, *[rows] * (rows - 2)]
     lists = pa.ListArray.from_arrays(ends, blobs, pa.list_(lance.blob_field("item")))

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"lancekeeper/engine"
@@ -28,13 +25,7 @@ once or run fills them. Put -- before SQL that starts with a minus sign.`,
 			defer stop()
 			dataType, version, err := a.newEngine(&policy.Config{}).Declare(ctx, table, args[1], args[2])
 			if err != nil {
-				code := exitFailed
-				if errors.Is(err, engine.ErrDeclaration) {
-					code = exitUsage
-				} else if engine.StateOf(err) == engine.Blocked {
-					code = exitSomethingLeft
-				}
-				return exitError{code, fmt.Errorf("%s: %w", table, err)}
+				return tableError(table, err, engine.ErrDeclaration)
 			}
 			var out text
 			out.linef("%s: declared %s (%s) in version %d; lancekeeper once or run fills it", table, args[1], dataType, version)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"lancekeeper/engine"
 	"lancekeeper/internal/state"
 )
 
@@ -33,6 +34,18 @@ func (e exitError) Error() string { return fmt.Sprint(e.cause) }
 func (e exitError) Unwrap() error { return e.cause }
 
 func usageError(cause error) error { return exitError{exitUsage, cause} }
+
+// tableError gives a command's failure on one table its exit code. An error
+// that matches wrongUse is the user's to correct.
+func tableError(table string, err, wrongUse error) error {
+	code := exitFailed
+	if errors.Is(err, wrongUse) {
+		code = exitUsage
+	} else if engine.StateOf(err) == engine.Blocked {
+		code = exitSomethingLeft
+	}
+	return exitError{code, fmt.Errorf("%s: %w", table, err)}
+}
 
 // app is what all commands share.
 type app struct {
@@ -91,7 +104,7 @@ Exit codes: 0 everything is current; 1 failed; 2 wrong usage or config;
 	flags.StringVar(&a.logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&a.logLevel, "log-level", "info", "debug, info, warn or error")
 	root.AddCommand(a.demoCommand(), a.runCommand(), a.onceCommand(), a.statusCommand(), a.verifyCommand(),
-		a.declareCommand(), a.holdCommand(), a.checkConfigCommand(), a.versionCommand(), a.manualCommand())
+		a.declareCommand(), a.backfillCommand(), a.holdCommand(), a.checkConfigCommand(), a.versionCommand(), a.manualCommand())
 	return root
 }
 

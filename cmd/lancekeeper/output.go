@@ -26,6 +26,10 @@ func (a *app) writeReports(doc document, asJSON bool, describe func(*text, engin
 		return writeText(a.stdout, doc.Tables, describe)
 	}
 	doc.Format = jsonFormat
+	return a.writeJSON(doc)
+}
+
+func (a *app) writeJSON(doc any) error {
 	encoder := json.NewEncoder(a.stdout)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)

@@ -74,7 +74,7 @@ func (cs Columns) ByID(id int32) *Column {
 func Bind(s *lance.Snapshot) Columns {
 	var declared Columns
 	for _, field := range s.Fields() {
-		if field.Metadata[keyComputed] == "true" {
+		if IsDeclared(field) {
 			declared = append(declared, &Column{snapshot: s, Field: field, Expression: field.Metadata[keyExpression]})
 		}
 	}

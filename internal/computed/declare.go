@@ -3,11 +3,8 @@ package computed
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"maps"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -19,9 +16,9 @@ import (
 
 // Declare returns the change by which LanceDB 0.40 would add this computed
 // column to head. It refuses a column that we could not fill.
-func Declare(head *lance.Snapshot, name, expression string) (lance.AddNullColumn, error) {
-	var none lance.AddNullColumn
-	if err := checkName(head, name); err != nil {
+func Declare(head *lance.Snapshot, name, expression string) (lance.AddColumns, error) {
+	var none lance.AddColumns
+	if err := head.CheckNewName(name); err != nil {
 		return none, err
 	}
 	bound, err := expr.Bind(expression, scopeOf(head))
@@ -61,16 +58,13 @@ func Declare(head *lance.Snapshot, name, expression string) (lance.AddNullColumn
 	if err != nil {
 		return none, err
 	}
-	return lance.AddNullColumn{Field: field}, file.CanWrite(field, version)
+	return lance.AddColumns{Fields: []*schema.Field{field}}, file.CanWrite(field, version)
 }
 
 // copyOfBlob makes a declared column a blob with the members and thresholds of its source.
 func copyOfBlob(source, declared *schema.Field) *schema.Field {
 	blob := *declared
-	blob.LogicalType, blob.Metadata = source.LogicalType, maps.Clone(source.Metadata)
-	maps.DeleteFunc(blob.Metadata, func(key, _ string) bool {
-		return strings.HasPrefix(key, keyComputed) || strings.HasPrefix(key, "computed_refresh.")
-	})
+	blob.LogicalType, blob.Metadata = source.LogicalType, WithoutDeclaration(source.Metadata)
 	maps.Copy(blob.Metadata, declared.Metadata)
 	for i, member := range source.Children {
 		renumbered := *member
@@ -80,20 +74,14 @@ func copyOfBlob(source, declared *schema.Field) *schema.Field {
 	return &blob
 }
 
-func checkName(head *lance.Snapshot, name string) error {
-	switch name {
-	case "":
-		return errors.New("the name is empty")
-	case "_rowid", "_rowaddr", "_rowoffset", "_row_last_updated_at_version", "_row_created_at_version":
-		return fmt.Errorf("the name %q is reserved by Lance", name)
-	}
-	switch {
-	case !utf8.ValidString(name):
-		return errors.New("the name is not UTF-8")
-	case strings.Contains(name, "."):
-		return errors.New("a column's name cannot hold a dot")
-	case head.Field(name) != nil:
-		return fmt.Errorf("column %q already exists", name)
-	}
-	return nil
+// IsDeclared reports whether a column is a computed one, of whatever kind.
+func IsDeclared(column *schema.Field) bool { return column.Metadata[keyComputed] == "true" }
+
+// WithoutDeclaration returns a copy of a column's metadata for another column.
+func WithoutDeclaration(metadata map[string]string) map[string]string {
+	metadata = maps.Clone(metadata)
+	maps.DeleteFunc(metadata, func(key, _ string) bool {
+		return strings.HasPrefix(key, keyComputed) || strings.HasPrefix(key, "computed_refresh.")
+	})
+	return metadata
 }

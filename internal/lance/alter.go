@@ -1,9 +1,12 @@
 package lance
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
@@ -52,25 +55,62 @@ func (c SetFieldMetadata) showsIn(later *Snapshot) bool {
 	})
 }
 
-// AddNullColumn adds a nullable column that no file serves yet. Its ids start
-// at the head's NextFieldID.
-type AddNullColumn struct{ Field *schema.Field }
+// AddColumns adds columns whose ids start at the head's NextFieldID. They are
+// null in a fragment that gets none of the Files, by fragment id.
+type AddColumns struct {
+	Fields []*schema.Field
+	Files  map[uint64]*pb.DataFile
+}
 
-func (c AddNullColumn) apply(head *Snapshot, d *draft) error {
-	if head.Field(c.Field.Name) != nil || c.Field.ID < head.NextFieldID() || !c.Field.Nullable {
-		return fmt.Errorf("column %q cannot be added to version %d", c.Field.Name, head.Version())
+func (c AddColumns) apply(head *Snapshot, d *draft) (err error) {
+	nullable := true
+	for _, field := range c.Fields {
+		if head.Field(field.Name) != nil || field.ID < head.NextFieldID() {
+			return fmt.Errorf("column %q cannot be added to version %d", field.Name, head.Version())
+		}
+		nullable = nullable && field.Nullable
 	}
-	d.manifest.Fields = slices.Concat(d.manifest.GetFields(), schema.ToProto([]*schema.Field{c.Field}))
+	d.manifest.Fields = slices.Concat(d.manifest.GetFields(), schema.ToProto(c.Fields))
+	d.manifest.Fragments = slices.Clone(head.Fragments())
+	for i, fragment := range d.manifest.GetFragments() {
+		added := c.Files[fragment.GetId()]
+		if added == nil && !nullable {
+			return fmt.Errorf("fragment %d has no values for a column that may not be null", fragment.GetId())
+		} else if added != nil {
+			if d.manifest.Fragments[i], err = head.withFiles(fragment, append(slices.Clip(fragment.GetFiles()), added)); err != nil {
+				return err
+			}
+		}
+	}
 	d.transaction.Operation = &pb.Transaction_Merge_{Merge: &pb.Transaction_Merge{
-		Fragments:            head.Fragments(),
+		Fragments:            d.manifest.GetFragments(),
 		Schema:               d.manifest.GetFields(),
 		SchemaMetadata:       d.manifest.GetSchemaMetadata(),
-		PreservesNullability: true,
+		PreservesNullability: nullable,
 	}}
 	return nil
 }
 
-func (c AddNullColumn) showsIn(later *Snapshot) bool {
-	field := later.Field(c.Field.Name)
-	return field != nil && field.ID == c.Field.ID
+func (c AddColumns) showsIn(later *Snapshot) bool {
+	field := later.Field(c.Fields[0].Name)
+	return field != nil && field.ID == c.Fields[0].ID
+}
+
+// CheckNewName says why a new column cannot have a name, if it cannot.
+func (s *Snapshot) CheckNewName(name string) error {
+	switch name {
+	case "":
+		return errors.New("a column's name is empty")
+	case "_rowid", "_rowaddr", "_rowoffset", "_row_last_updated_at_version", "_row_created_at_version":
+		return fmt.Errorf("the name %q is reserved by Lance", name)
+	}
+	switch {
+	case !utf8.ValidString(name):
+		return fmt.Errorf("the name %q is not UTF-8", name)
+	case strings.Contains(name, "."):
+		return fmt.Errorf("the name %q holds a dot, which no column's can", name)
+	case s.Field(name) != nil:
+		return fmt.Errorf("column %q already exists", name)
+	}
+	return nil
 }

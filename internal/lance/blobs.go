@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math/bits"
+	"os"
 	"slices"
 	"strings"
 
@@ -146,11 +148,8 @@ func (t *Table) locateExternal(blob file.Blob) (store.Store, string, error) {
 	for _, base := range t.newest.Load().manifest.GetBasePaths() {
 		allowed = append(allowed, base.GetPath())
 	}
-	// Resolving removes any "..", and a relative URI is inside nothing.
-	location, err := store.Resolve(blob.URI, "/dev/null")
 	for _, prefix := range allowed {
-		prefix, prefixErr := store.Resolve(prefix, "")
-		if name, inside := strings.CutPrefix(location, strings.TrimSuffix(prefix, "/")+"/"); inside && err == nil && prefixErr == nil {
+		if name, ok := nameInside(prefix, blob.URI); ok {
 			s, err := store.At(prefix)
 			if err != nil {
 				return nil, "", fault.Unsupportedf("external blob %s: %w", blob.URI, err)
@@ -159,6 +158,33 @@ func (t *Table) locateExternal(blob file.Blob) (store.Store, string, error) {
 		}
 	}
 	return nil, "", fault.Unsupportedf("external blob %s is outside the table's base paths; add its folder to external_blobs in the config", blob.URI)
+}
+
+func nameInside(folder, uri string) (name string, inside bool) {
+	folder, folderErr := store.Resolve(folder, "")
+	// Resolving removes any "..", and a relative URI is inside nothing.
+	location, err := store.Resolve(uri, os.DevNull)
+	name, inside = strings.CutPrefix(location, strings.TrimSuffix(folder, "/")+"/")
+	return name, inside && err == nil && folderErr == nil && fs.ValidPath(name)
+}
+
+// RegisterExternal makes the references among a field's cells relative to the
+// table's base paths, and refuses one that lies in none.
+func (s *Snapshot) RegisterExternal(field *schema.Field, cells arrow.Array) (arrow.Array, error) {
+	return file.MapBlobs(field, cells, func(dst []byte, _ *schema.Field, cell []byte) ([]byte, error) {
+		if !file.IsExternalCell(cell) {
+			return append(dst, cell...), nil
+		}
+		blob := file.ParseBlob(cell)
+		for _, base := range s.manifest.GetBasePaths() {
+			// A table's own files are no outside objects, and 0 means "no base".
+			if name, ok := nameInside(base.GetPath(), blob.URI); ok && !base.GetIsDatasetRoot() && base.GetId() != 0 {
+				blob.ID, blob.URI = base.GetId(), name
+				return file.AppendExternalCell(dst, blob), nil
+			}
+		}
+		return nil, fmt.Errorf("the external blob %s is outside the table's registered base paths; register its folder with add_bases", blob.URI)
+	})
 }
 
 // sidecarWriter finishes a sidecar file on Close.

@@ -60,20 +60,26 @@ func (r ReplaceData) apply(head *Snapshot, d *draft) error {
 		if f == nil {
 			continue
 		}
-		fragment = shallowClone(fragment)
-		fragment.Files = filesWith(fragment.GetFiles(), f, replaced, live)
+		files := filesWith(fragment.GetFiles(), f, replaced, live)
 		if len(zoneMaps) > 0 {
-			fragment.Files = withoutStaleSeedsFirst(fragment.GetFiles(), f, live)
+			files = withoutStaleSeedsFirst(files, f, live)
 		}
-		if head.HasStableRowIDs() {
-			// Consumers of changed rows would otherwise never see these.
-			if fragment.LastUpdatedVersions, err = allRowsAt(fragment, d.manifest.GetVersion()); err != nil {
-				return err
-			}
+		if d.manifest.Fragments[i], err = head.withFiles(fragment, files); err != nil {
+			return err
 		}
-		d.manifest.Fragments[i] = fragment
 	}
 	return nil
+}
+
+// withFiles returns a fragment as the next version has it, with other files.
+func (s *Snapshot) withFiles(fragment *pb.Fragment, files []*pb.DataFile) (_ *pb.Fragment, err error) {
+	fragment = shallowClone(fragment)
+	fragment.Files = files
+	if s.HasStableRowIDs() {
+		// Consumers of changed rows would otherwise never see these.
+		fragment.LastUpdatedVersions, err = allRowsAt(fragment, s.Version()+1)
+	}
+	return fragment, err
 }
 
 // filesWith returns a fragment's files with added as the only one that serves

@@ -120,6 +120,11 @@ func (s *Snapshot) Fragments() []*pb.Fragment { return s.manifest.GetFragments()
 // Fragment returns the fragment with this id, or nil.
 func (s *Snapshot) Fragment(id uint64) *pb.Fragment { return s.fragments[id] }
 
+// HasHadFragment reports whether the id has been given out by this version.
+func (s *Snapshot) HasHadFragment(id uint32) bool {
+	return s.Fragment(uint64(id)) != nil || s.manifest.MaxFragmentId != nil && id <= s.manifest.GetMaxFragmentId()
+}
+
 // HasStableRowIDs reports whether rows keep their ids when they move.
 func (s *Snapshot) HasStableRowIDs() bool {
 	return s.manifest.GetReaderFlags()&flagStableRowIDs != 0

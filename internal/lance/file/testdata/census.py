@@ -59,7 +59,9 @@ def vectors(n, dim, items=lambda n: pa.array(rng.random(n, "float32"))):
 def lists(n, items, low=0, high=4, nulls=0.2, kind=pa.ListArray):
     null = rng.random(n) < nulls
     offsets = np.concatenate([[0], np.cumsum(rng.integers(low, high, n) * ~null)])
-    return kind.from_arrays(offsets, items(int(offsets[-1])), mask=pa.array(null) if nulls else None)
+    return kind.from_arrays(
+        offsets, items(int(offsets[-1])), mask=pa.array(null) if nulls else None
+    )
 
 
 def struct(n, nulls=0.2, **members):
@@ -90,7 +92,9 @@ def columns(n):
         "int32": ints(n),
         "int64": ints(n, 2**41, "int64"),
         "signed": pa.array(rng.integers(-(2**63), 2**63 - 1, n)),
-        "widths": pa.array(rng.integers(0, 2**64 - 1, n, "uint64") >> (np.arange(n) // 1024 % 65).astype("uint64")),
+        "widths": pa.array(
+            rng.integers(0, 2**64 - 1, n, "uint64") >> (np.arange(n) // 1024 % 65).astype("uint64")
+        ),
         "half": pa.array(rng.random(n).astype("float16")),
         "double": pa.array(rng.random(n)),
         "date": ints(n, 20_000).cast(pa.date32()),
@@ -127,7 +131,9 @@ def columns(n):
             "huge_string": rarely("huge " * 10_000),
             "long_fixed": fixed(n, 300),
             "long_tuple": vectors(n, 200),
-            "long_tuple_holes": vectors(n, 70, lambda n: pa.array(np.arange(n), pa.int32(), mask=np.arange(n) % 9 == 1)),
+            "long_tuple_holes": vectors(
+                n, 70, lambda n: pa.array(np.arange(n), pa.int32(), mask=np.arange(n) % 9 == 1)
+            ),
             "matrix": vectors(n, 2, lambda n: vectors(n, 3)),
         }
     nested = {
@@ -150,9 +156,13 @@ def columns(n):
         "long_lists": lists(n, ints, low=2000, high=9000, nulls=1 - min(1, 20 / n)),
         "list_lists": lists(n, lambda n: lists(n, lambda n: holes(ints(n)))),
         "tuple_lists": lists(n, lambda n: holes(vectors(n, 2))),
-        "struct": struct(n, a=holes(ints(n)), b=text(n), c=struct(n, d=mask(n), e=pa.nulls(n, pa.int8()))),
+        "struct": struct(
+            n, a=holes(ints(n)), b=text(n), c=struct(n, d=mask(n), e=pa.nulls(n, pa.int8()))
+        ),
         "struct_lists": lists(n, lambda n: struct(n, a=holes(ints(n)), b=lists(n, text))),
-        "valid_struct_lists": lists(n, lambda n: struct(n, nulls=0, a=holes(ints(n)), b=lists(n, text))),
+        "valid_struct_lists": lists(
+            n, lambda n: struct(n, nulls=0, a=holes(ints(n)), b=lists(n, text))
+        ),
         "list_struct": struct(n, a=lists(n, ints), b=ints(n)),
     }
     if n <= SETS["medium"]:
@@ -169,9 +179,13 @@ def columns(n):
 def load(folder, name, version):
     table = pa.ipc.open_file(pa.memory_map(str(folder / f"{name}.arrow"))).read_all()
     if version == "2.0":  # It cannot store a null struct.
-        table = table.select([c for c in table.column_names if "struct" not in c or c.startswith("valid_")])
+        table = table.select(
+            [c for c in table.column_names if "struct" not in c or c.startswith("valid_")]
+        )
     # Copied, because Lance needs decimals aligned to 16 bytes.
-    return pa.table([pa.concat_arrays(column.chunks) for column in table.columns], table.schema.names)
+    return pa.table(
+        [pa.concat_arrays(column.chunks) for column in table.columns], table.schema.names
+    )
 
 
 def source(folder):
@@ -188,13 +202,19 @@ def write(folder, writer):
             if writer == "pylance":
                 import lance
 
-                lance.write_dataset(load(folder, name, version), folder / f"{table}.lance", data_storage_version=version)
+                lance.write_dataset(
+                    load(folder, name, version),
+                    folder / f"{table}.lance",
+                    data_storage_version=version,
+                )
             else:
                 import lancedb
 
                 options = {"new_table_data_storage_version": version}
                 data = load(folder, name, version)
-                lancedb.connect(folder, storage_options=options).create_table(table, data, schema=data.schema, on_bad_vectors="null")
+                lancedb.connect(folder, storage_options=options).create_table(
+                    table, data, schema=data.schema, on_bad_vectors="null"
+                )
 
 
 def tuned_columns(folder, tuning, version):
@@ -217,7 +237,9 @@ def packed_columns(version, n=3000):
     if version == "2.2":
         members = [text(n), ints(n), text(n).cast(pa.large_binary())]
         columns["variable"] = pa.StructArray.from_arrays(members, ["a", "b", "c"], mask=mask(n))
-    fields = [pa.field(name, column.type, metadata={"packed": "true"}) for name, column in columns.items()]
+    fields = [
+        pa.field(name, column.type, metadata={"packed": "true"}) for name, column in columns.items()
+    ]
     return pa.table(list(columns.values()), schema=pa.schema(fields))
 
 
@@ -230,14 +252,20 @@ def tune(folder):
             with LanceFileWriter(str(folder / f"{name}-{version}.tuned"), version=version) as out:
                 out.write_batch(table)
             with pa.ipc.new_file(folder / f"{name}-{version}.arrow", table.schema) as out:
-                out.write_table(pa.table([with_null_members(c.chunk(0)) for c in table.columns], schema=table.schema))
+                out.write_table(
+                    pa.table(
+                        [with_null_members(c.chunk(0)) for c in table.columns], schema=table.schema
+                    )
+                )
 
 
 def with_null_members(array):
     """The members of a null struct read back as null."""
     if not pa.types.is_struct(array.type):
         return array
-    return pa.StructArray.from_arrays(array.flatten(), fields=list(array.type), mask=array.is_null())
+    return pa.StructArray.from_arrays(
+        array.flatten(), fields=list(array.type), mask=array.is_null()
+    )
 
 
 def compare(what, got, want):
@@ -251,7 +279,10 @@ def check(folder, reader):
 
     for path in sorted(folder.glob("*.ours")):
         name, version = path.stem.split("-")
-        want, summary = load(folder, name, version), json.loads(path.with_suffix(".json").read_text())
+        want, summary = (
+            load(folder, name, version),
+            json.loads(path.with_suffix(".json").read_text()),
+        )
         # Two fragments, so that compaction has work to do.
         uri, fragments = folder / f"{path.stem}-read-{reader}.lance", []
         lance.write_dataset(want.schema.empty_table(), uri, data_storage_version=version)
@@ -259,16 +290,29 @@ def check(folder, reader):
         for i in range(2):
             shutil.copy(path, uri / "data" / f"{i}.lance")
             major, minor = map(int, version.split("."))
-            file = lance.fragment.DataFile(f"{i}.lance", summary["FieldIDs"], summary["ColumnIndices"], major, minor, summary["Size"])
+            file = lance.fragment.DataFile(
+                f"{i}.lance",
+                summary["FieldIDs"],
+                summary["ColumnIndices"],
+                major,
+                minor,
+                summary["Size"],
+            )
             fragments.append(lance.FragmentMetadata(i, [file], summary["Rows"]))
-        dataset = lance.LanceDataset.commit(uri, lance.LanceOperation.Append(fragments), read_version=1)
+        dataset = lance.LanceDataset.commit(
+            uri, lance.LanceOperation.Append(fragments), read_version=1
+        )
         rows = sorted({0, len(want) - 1, *rng.integers(0, len(want), 30).tolist()})
         if reader == "pylance":
             scan, take = lambda: lance.dataset(uri).to_table(), dataset.take
             compact = dataset.optimize.compact_files
         else:
             table = lancedb.connect(folder).open_table(uri.stem)
-            scan, take, compact = table.to_arrow, lambda rows: table.take_offsets(rows).to_arrow(), table.optimize
+            scan, take, compact = (
+                table.to_arrow,
+                lambda rows: table.take_offsets(rows).to_arrow(),
+                table.optimize,
+            )
         twice = pa.concat_tables([want, want])
         compare(f"scan of {path.name}", scan(), twice)
         compare(f"take from {path.name}", take(rows), want.take(rows))
@@ -280,4 +324,6 @@ def check(folder, reader):
         print(path.name)
 
 
-{"source": source, "write": write, "tune": tune, "check": check}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
+{"source": source, "write": write, "tune": tune, "check": check}[sys.argv[1]](
+    Path(sys.argv[2]), *sys.argv[3:]
+)

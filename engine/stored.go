@@ -9,36 +9,39 @@ import (
 
 	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/file"
 	"lancekeeper/internal/lance/schema"
 )
 
-// source is a stored column. It is read only if a step asks, and once for all
+// storedColumn is read only if a step asks, and once for all
 // that do. A blob's payload is fetched only for the rows that are taken.
-type source struct {
+type storedColumn struct {
 	cursor *lance.Cursor
-	start  int64
-	cells  arrow.Array // of the batch at start; descriptors in place of blobs
+	// asCells takes blobs as a rewrite does, references and all.
+	asCells bool
+	start   int64
+	cells   arrow.Array // of the batch at start; descriptors in place of blobs
 
 	takenRows rowSet
 	taken     arrow.Array
 }
 
 // source opens a column, which may be a part of a struct.
-func (s *fragmentScan) source(ctx context.Context, field *schema.Field) (*source, error) {
+func (s *fragmentScan) source(ctx context.Context, field *schema.Field) (*storedColumn, error) {
 	key := fmt.Sprint(lance.FieldIDs(field))
 	if s.sources[key] == nil {
 		cursor, err := s.reader.Cursor(ctx, field)
 		if err != nil {
 			return nil, err
 		}
-		s.sources[key] = &source{cursor: cursor}
+		s.sources[key] = &storedColumn{cursor: cursor}
 	}
 	return s.sources[key], nil
 }
 
 // read tells which rows are null, but holds no payloads.
-func (src *source) read(b batch) (arrow.Array, error) {
+func (src *storedColumn) read(b batch) (arrow.Array, error) {
 	if src.cells == nil || src.start != b.start || src.cells.Len() != b.rows {
 		cells, err := src.cursor.Read(b.start, b.rows)
 		if err != nil {
@@ -50,14 +53,18 @@ func (src *source) read(b batch) (arrow.Array, error) {
 }
 
 // take returns the values of some rows.
-func (src *source) take(ctx context.Context, b batch, rows rowSet) (arrow.Array, error) {
+func (src *storedColumn) take(ctx context.Context, b batch, rows rowSet) (arrow.Array, error) {
 	values, err := src.read(b)
 	if err != nil || len(rows) == b.rows && !src.cursor.HasBlobs() {
 		return values, err
 	}
 	if src.taken == nil || !slices.Equal(rows, src.takenRows) {
 		if values = arrays.Take(values, rows); src.cursor.HasBlobs() {
-			if values, err = src.cursor.Fetch(ctx, values); err != nil {
+			fetch := src.cursor.Fetch
+			if src.asCells {
+				fetch = src.cursor.FetchCells
+			}
+			if values, err = fetch(ctx, values); err != nil {
 				return nil, err
 			}
 		}
@@ -68,7 +75,7 @@ func (src *source) take(ctx context.Context, b batch, rows rowSet) (arrow.Array,
 
 // whole returns a batch for writing it again. The blobs of rows that are not
 // wanted become null instead of being fetched.
-func (src *source) whole(ctx context.Context, b batch, wanted rowSet) (arrow.Array, error) {
+func (src *storedColumn) whole(ctx context.Context, b batch, wanted rowSet) (arrow.Array, error) {
 	if !src.cursor.HasBlobs() {
 		return src.read(b)
 	}
@@ -79,9 +86,24 @@ func (src *source) whole(ctx context.Context, b batch, wanted rowSet) (arrow.Arr
 	return arrays.Take(values, allRows(b.rows).positionsIn(wanted)), nil
 }
 
+// patched is whole with some rows replaced.
+func (src *storedColumn) patched(ctx context.Context, b batch, wanted, rows rowSet, replacements arrow.Array) (arrow.Array, error) {
+	if len(rows) == b.rows {
+		return replacements, nil
+	}
+	values, err := src.whole(ctx, b, wanted.minus(rows))
+	if err != nil || len(rows) == 0 {
+		return values, err
+	}
+	if values, err = arrays.Patch(values, rows, replacements); err != nil {
+		return nil, fault.Unsupportedf("%w", err)
+	}
+	return values, nil
+}
+
 // unreachable calls fail for each of the rows that refers to an external blob
 // which we may not or cannot read.
-func (src *source) unreachable(ctx context.Context, table *lance.Table, b batch, rows rowSet, fail func(row int32, err error)) error {
+func (src *storedColumn) unreachable(ctx context.Context, table *lance.Table, b batch, rows rowSet, fail func(row int32, err error)) error {
 	if !src.cursor.HasBlobs() {
 		return nil
 	}
@@ -110,7 +132,7 @@ func (src *source) unreachable(ctx context.Context, table *lance.Table, b batch,
 }
 
 // payloadBytes adds up a batch's blobs, counting one of unknown size as unknown.
-func (src *source) payloadBytes(b batch, unknown int64) (total int64, err error) {
+func (src *storedColumn) payloadBytes(b batch, unknown int64) (total int64, err error) {
 	if !src.cursor.HasBlobs() {
 		return 0, nil
 	}
@@ -125,4 +147,23 @@ func (src *source) payloadBytes(b batch, unknown int64) (total int64, err error)
 		return nil
 	})
 	return total, err
+}
+
+// fitPayloads returns how many of a batch's rows keep their blobs within a budget; at least one.
+func fitPayloads(b batch, budget int64, payloadBytes func(batch) (int64, error)) (int, error) {
+	for {
+		payload, err := payloadBytes(b)
+		if err != nil || payload <= budget || b.rows == 1 {
+			return b.rows, err
+		}
+		b.rows = max(1, min(b.rows/2, int(int64(b.rows)*budget/payload)))
+	}
+}
+
+// addColumn starts a column in a new file. Even a non-nullable one may have
+// nulls there, in deleted rows.
+func addColumn(w *lance.DataFileWriter, field *schema.Field) (*file.ColumnWriter, error) {
+	nullable := *field
+	nullable.Nullable = true
+	return w.AddColumn(&nullable)
 }

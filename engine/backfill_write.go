@@ -1,0 +1,172 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/arrays"
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/file"
+	"lancekeeper/internal/lance/pb"
+	"lancekeeper/internal/spill"
+	"lancekeeper/internal/state"
+	"lancekeeper/seed"
+)
+
+// stage matches fragments with the source, and gives each its part.
+func (b *backfill) stage(ctx context.Context, fragments []*pb.Fragment) error {
+	at, pairs, sorted := positionsOf(fragments), b.newSorter(), b.newSorter()
+	defer pairs.Close()
+	defer sorted.Close()
+	parts := make([]*part, len(fragments))
+	var live int64
+	for i, f := range fragments {
+		parts[i] = &part{staged: staged{fragment: f.GetId()}, read: b.filesRead(f), deletions: lance.DeletionPath(f), sourceRows: roaring64.New()}
+		live += lance.LiveRows(f)
+	}
+	b.progress(live, 0)
+	if err := b.pairRows(ctx, at, pairs); err != nil {
+		return err
+	}
+	if err := b.sortValues(ctx, at, parts, pairs, sorted); err != nil {
+		return err
+	}
+	for i, f := range fragments {
+		if missing := lance.LiveRows(f) - parts[i].rows; missing > 0 && len(b.NotNull) > 0 {
+			return cannot("%q may not be null, but %d rows of fragment %d match no row of the source", b.NotNull[0], missing, f.GetId())
+		}
+	}
+	for i, f := range fragments {
+		if (parts[i].rows > 0 || len(b.NotNull) > 0) && !b.DryRun {
+			var err error
+			if parts[i].file, err = b.writeFragment(ctx, f, at.starts[i], sorted); err != nil {
+				return fmt.Errorf("fragment %d: %w", f.GetId(), err)
+			}
+		}
+		b.parts[f.GetId()] = parts[i]
+		b.progress(0, lance.LiveRows(f))
+	}
+	return nil
+}
+
+// rewrite is one column of a fragment on its way into a new file. A new column
+// is stored nowhere, and so starts from nulls.
+type rewrite struct {
+	stored *storedColumn
+	writer *file.ColumnWriter
+}
+
+// writeFragment returns no file for an update that changes nothing.
+func (b *backfill) writeFragment(ctx context.Context, f *pb.Fragment, first uint64, sorted *spill.Sorter) (*pb.DataFile, error) {
+	version, err := b.snapshot.FileVersion()
+	if err != nil {
+		return nil, err
+	}
+	deleted, err := b.table.Deleted(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	reader := b.table.ReadFragment(f)
+	defer func() { _ = reader.Close() }()
+	w, err := b.table.CreateDataFile(ctx, version)
+	if err != nil {
+		return nil, err
+	}
+	defer w.Abort()
+	columns, err := b.startRewrites(ctx, reader, w)
+	if err != nil {
+		return nil, err
+	}
+	changed := !b.Update
+	for next := (batch{rows: firstBatchRows}); next.start < reader.Rows(); next.start += int64(next.rows) {
+		if next.rows, err = b.rowsToRewrite(columns, next, reader.Rows()); err != nil {
+			return nil, err
+		}
+		values, reached, err := sorted.Next(first + uint64(next.start) + uint64(next.rows))
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		next.rows = int(reached - first - uint64(next.start))
+		next.live = allRows(next.rows).minus(state.RowsOf(deleted).Within(next.start, next.rows))
+		matched := make(rowSet, len(values.Positions))
+		for i, position := range values.Positions {
+			matched[i] = int32(position - first - uint64(next.start))
+		}
+		for i, column := range columns {
+			var replacements arrow.Array
+			if len(matched) > 0 {
+				replacements = values.Columns[i]
+			}
+			differs, err := column.write(ctx, next, matched, replacements, !changed)
+			if changed = changed || differs; err != nil {
+				return nil, err
+			}
+		}
+	}
+	if !changed {
+		return nil, nil
+	}
+	return w.Finish()
+}
+
+func (b *backfill) startRewrites(ctx context.Context, reader *lance.FragmentReader, w *lance.DataFileWriter) (columns []rewrite, err error) {
+	for _, field := range b.fields {
+		cursor, err := reader.Cursor(ctx, field)
+		if err != nil {
+			return nil, err
+		}
+		writer, err := addColumn(w, field)
+		if err != nil {
+			return nil, err
+		}
+		writer.TakeCells()
+		zoneMaps, err := b.snapshot.ZoneMapsOn([]int32{field.ID})
+		if err != nil {
+			return nil, err
+		}
+		if len(zoneMaps) > 0 && zoneMaps[0].UsesSeeds {
+			w.AddSeed(seed.NewWriter(zoneMaps[0]))
+		}
+		columns = append(columns, rewrite{&storedColumn{cursor: cursor, asCells: true}, writer})
+	}
+	return columns, nil
+}
+
+// rowsToRewrite sizes the batch that starts where next does, growing from the last.
+func (b *backfill) rowsToRewrite(columns []rewrite, next batch, end int64) (int, error) {
+	rowBytes := int64(1)
+	for _, column := range columns {
+		rowBytes += column.stored.cursor.RowBytes()
+	}
+	next.rows = int(min(4*int64(next.rows), max(b.batchBytes/rowBytes, 1), mostBatchRows, end-next.start))
+	return fitPayloads(next, b.batchBytes, func(next batch) (total int64, err error) {
+		for _, column := range columns {
+			bytes, err := column.stored.payloadBytes(next, 0)
+			if total += bytes; err != nil {
+				return 0, err
+			}
+		}
+		return total, nil
+	})
+}
+
+// write stores a batch with its matched rows replaced. If asked to compare, it
+// reports whether that changed any.
+func (r rewrite) write(ctx context.Context, b batch, matched rowSet, replacements arrow.Array, compare bool) (differs bool, err error) {
+	if compare && len(matched) > 0 {
+		old, err := r.stored.take(ctx, b, matched)
+		if err != nil {
+			return false, err
+		}
+		differs = arrays.Differing(old, replacements) != nil
+	}
+	values, err := r.stored.patched(ctx, b, b.live, matched, replacements)
+	if err != nil {
+		return false, err
+	}
+	return differs, r.writer.Append(values)
+}

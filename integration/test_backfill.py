@@ -1,0 +1,171 @@
+"""`backfill` adds columns from outside data."""
+
+import random
+
+import pyarrow as pa
+import pytest
+
+from harness.backfill import FORMATS, backfill, refusal, write_source
+from harness.tables import Database, Layout
+
+
+@pytest.fixture
+def table(db):
+    return three_fragments(db)
+
+
+def three_fragments(db):
+    """Has the ids 0 to 8 without 4."""
+    table = db.create({"x": [0, 10, 20]}, {})
+    table.append({"x": [30, 40, 50]})
+    table.append({"x": [60, 70, 80]})
+    table.delete("id = 4")
+    return table
+
+
+def test_columns_appear_in_one_commit_beside_the_old_files(keeper, any_db):
+    table = three_fragments(any_db)
+    before, files = table.version, table.data_files()
+    source = {
+        "id": [5, 99, 0, 4, 2],
+        "s": ["five", "?", "", "gone", None],
+        "l": [[5], [], [], [], None],
+    }
+    report = backfill(keeper, table, write_source(keeper, source), "--on", "id")
+
+    assert table.values("s") == ["", None, None, None, "five", None, None, None]
+    assert table.values("l") == [[], None, None, None, [5], None, None, None]
+    assert table.operation_names_after(before) == ["Merge"]
+    assert {id: now[:1] for id, now in table.data_files().items()} == files
+    assert (report["rows_matched"], report["source_rows_unmatched"]) == (3, 2)
+    assert report["fragments_written"] == 2
+
+    table.append({"x": [90], "s": ["new"], "l": [[9]]})
+    table.compact()
+    assert table.values("s") == ["", None, None, None, "five", None, None, None, "new"]
+
+
+def test_format_2_0(keeper, tmp_path):
+    table = three_fragments(Database(tmp_path / "old", Layout("2.0", False, False)))
+    backfill(keeper, table, write_source(keeper, {"id": [8, 1], "s": ["b", "a"]}), "--on", "id")
+    backfill(keeper, table, write_source(keeper, {"id": [2], "s": ["c"]}), "--on", "id", "--update")
+    assert table.values("s") == [None, "a", "c", None, None, None, None, "b"]
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("key", ["id", "_rowaddr"])
+def test_every_format_by_key_and_by_address(keeper, table, kind, key):
+    rows = table.dataset().to_table(with_row_address=True)
+    rows = rows.take(random.Random(1).sample(range(len(rows)), len(rows)))
+    ids = rows["id"].to_pylist()
+    source = {key: rows[key], "score": [n + 0.5 for n in ids], "tag": [f"t{n}" for n in ids]}
+    if key == "_rowaddr":
+        source["_fragid"] = [address >> 32 for address in rows[key].to_pylist()]
+    flags = ["--on", "id"] if key == "id" else []
+    backfill(keeper, table, write_source(keeper, source, kind), *flags)
+
+    assert table.read().column_names == ["id", "x", "score", "tag"]
+    assert table.values("score") == [n + 0.5 for n in sorted(ids)]
+    assert table.values("tag") == [f"t{n}" for n in sorted(ids)]
+
+
+def test_rows_that_share_a_key_all_match_and_null_matches_nothing(keeper, db):
+    table = db.create({"k": ["a", None, "b", "a", ""]}, {})
+    source = write_source(keeper, {"k": ["a", None, None, ""], "n": [1, 2, 3, 4]})
+    report = backfill(keeper, table, source, "--on", "k")
+    assert table.values("n") == [1, None, None, 1, 4]
+    assert (report["rows_matched"], report["source_rows_unmatched"]) == (3, 2)
+
+
+def test_columns_picks_a_subset_and_the_rest_is_not_read(keeper, table):
+    source = keeper.home / "source.jsonl"
+    source.write_text('{"id": 0, "a": 1, "x": "clash"}\n{"id": 1, "a": 2, "x": [true]}\n')
+    backfill(keeper, table, source, "--on", "id", "--columns", "a")
+    assert table.read().column_names == ["id", "x", "a"]
+    assert table.values("a")[:3] == [1, 2, None]
+
+
+def test_a_column_that_may_not_be_null(keeper, table):
+    ids, flags = table.values("id"), ("--on", "id", "--not-null", "n")
+    partial = write_source(keeper, {"id": ids[1:], "n": ids[1:]})
+    assert "1 rows of fragment 0" in refusal(keeper, table, partial, *flags)
+    with_null = write_source(keeper, {"id": ids, "n": [None, *ids[1:]]})
+    assert "may not be null" in refusal(keeper, table, with_null, *flags)
+
+    backfill(keeper, table, write_source(keeper, {"id": ids, "n": ids}), *flags)
+    assert not table.open().schema.field("n").nullable
+    table.compact()
+    assert table.values("n") == ids
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "message"),
+    [
+        ({"id": [1], "x": [1]}, ["--on", "id"], "--update"),
+        ({"id": [1], "n": [1]}, ["--on", "id", "--update"], 'no column "n" to update'),
+        ({"id": [1, 2, 1], "n": [1, 2, 3]}, ["--on", "id"], "duplicate key id = 1"),
+        ({"id": [99, 99], "n": [1, 2]}, ["--on", "id"], "duplicate key id = 99"),
+        ({"id": [1], "n": [1]}, [], "--on"),
+        ({"id": [1], "n": [1]}, ["--on", "key"], 'no column "key"'),
+        ({"id": [1], "n": [1]}, ["--on", "id", "--columns", "m"], 'no column "m"'),
+        ({"id": [1]}, ["--on", "id"], "no column besides"),
+        ({"id": [1.5], "n": [1]}, ["--on", "id"], "1.5"),
+        ({"id": [1], "a.b": [1]}, ["--on", "id"], "dot"),
+        ({"id": [1], "n": [300]}, ["--on", "id", "--type", "n=int8"], "300"),
+        ({"id": [1], "n": [1]}, ["--on", "id", "--type", "n=whole"], "whole"),
+        ({"_rowaddr": [1], "n": [1]}, ["--at-version", "99"], "no version 99"),
+    ],
+)
+def test_what_does_not_fit_is_refused(keeper, table, source, flags, message):
+    assert message in refusal(keeper, table, write_source(keeper, source), *flags)
+
+
+def test_addresses_belong_to_a_version(keeper, table):
+    exported = ("--at-version", str(table.version))
+    source = write_source(keeper, {"_rowaddr": [1 << 32, 2], "n": [3, 2]})
+    compacted, overwritten = table.copy(), table.copy()
+
+    table.append({"x": [90]})
+    backfill(keeper, table, source, *exported)
+    assert table.values("n") == [None, None, 2, 3, *[None] * 5]
+
+    compacted.dataset().optimize.compact_files()
+    assert "compacted" in refusal(keeper, compacted, source, *exported)
+    assert "compacted" in refusal(keeper, compacted, source)
+
+    overwritten.open().add(pa.table({"id": [7, 8, 9], "x": [7, 8, 9]}), mode="overwrite")
+    assert "nothing was changed" in refusal(keeper, overwritten, source, *exported)
+
+
+def test_a_spreadsheet_gives_the_clean_result(keeper, db):
+    table = db.create({"code": ["007", "7", "070"]}, {})
+    source = keeper.home / "export.csv"
+    text = 'Agents, as of May\r\n\r\n Code ;note;zip\r\n007;"two\nlines";01234\r\n;;\r\n070;plain;99\r\n'
+    source.write_bytes(text.encode("utf-8-sig"))
+    backfill(keeper, table, source, "--on", "code", "--type", "zip=string")
+    assert table.values("note") == ["two\nlines", None, "plain"]
+    assert table.values("zip") == ["01234", None, "99"]
+
+
+def test_a_dry_run_reports_and_changes_nothing(keeper, table):
+    source = write_source(keeper, {"id": [1, 99], "n": [1, 2]}, "csv")
+    with table.untouched():
+        said = keeper.call("backfill", table, "--from", source, "--on", "id", "--dry-run").stdout
+    assert "would add n (int64)" in said
+    assert "1 row matched" in said
+    assert "line 3" in said
+
+
+@pytest.mark.lancedb40
+def test_a_source_beyond_the_memory_budget(keeper, db):
+    rows = 200_000
+    table = db.create_with_pylance({"x": range(rows)}, max_rows_per_file=70_000)
+    ids = random.Random(2).sample(range(rows), rows - 1000)
+    source = write_source(keeper, {"id": ids, "s": [f"{n:0200}" for n in ids]})
+    config, spills = keeper.configure("memory: 16MiB"), keeper.home / "spills"
+    spills.mkdir()
+    backfill(keeper, table, source, "--on", "id", "--config", config, "--temp-dir", spills)
+
+    given = set(ids)
+    assert table.values("s") == [f"{n:0200}" if n in given else None for n in range(rows)]
+    assert not list(spills.iterdir())

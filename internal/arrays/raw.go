@@ -1,0 +1,41 @@
+package arrays
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+)
+
+// RawValues returns a reader of the bytes of a's values as Arrow stores them,
+// or nil for a nested type. A boolean takes a byte. The bytes are a's own
+// memory, and never nil; those of a null mean nothing.
+func RawValues(a arrow.Array) func(row int) []byte {
+	d := a.Data()
+	switch layoutOf(storage(a.DataType())) {
+	case layoutBits:
+		bits, values := buffer(d, 1), []byte{0, 1}
+		return func(row int) []byte {
+			if bitutil.BitIsSet(bits, d.Offset()+row) {
+				return values[1:]
+			}
+			return values[:1:1]
+		}
+	case layoutFixed:
+		width := byteWidth(storage(a.DataType()))
+		data := buffer(d, 1)
+		data = data[min(d.Offset()*width, len(data)):]
+		return func(row int) []byte { return data[row*width : (row+1)*width] }
+	case layoutBytes32:
+		return rawBetween(offsets[int32](d), buffer(d, 2))
+	case layoutBytes64:
+		return rawBetween(offsets[int64](d), buffer(d, 2))
+	default:
+		return nil
+	}
+}
+
+func rawBetween[O offset](offsets []O, data []byte) func(int) []byte {
+	if data == nil {
+		data = []byte{}
+	}
+	return func(row int) []byte { return data[offsets[row]:offsets[row+1]] }
+}

@@ -1,0 +1,89 @@
+package spill
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+)
+
+func TestSorterOrdersMoreThanItsBudget(t *testing.T) {
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		s := NewSorter(t.TempDir(), 1<<(8+seed%10))
+		defer s.Close()
+		var want, got []uint64
+		span := uint64(1) << (2 + 2*seed)
+		for range 30 {
+			positions, doubled := make([]uint64, random.IntN(100)), []uint64{}
+			for i := range positions {
+				positions[i] = random.Uint64N(span)
+				doubled = append(doubled, 2*positions[i])
+			}
+			if want = append(want, positions...); s.Add(Rows{positions, []arrow.Array{Uint64s(doubled)}}) != nil {
+				t.Fatal("cannot add")
+			}
+		}
+		for _, end := range []uint64{span / 3, span} {
+			for {
+				rows, reached, err := s.Next(end)
+				if err != nil || reached > end {
+					t.Fatal(reached, err)
+				}
+				if len(rows.Positions) == 0 {
+					break
+				}
+				for i, position := range rows.Positions {
+					if position >= reached || rows.Columns[0].(*array.Uint64).Value(i) != 2*position {
+						t.Fatalf("seed %d: position %d lost its row", seed, position)
+					}
+				}
+				got = append(got, rows.Positions...)
+			}
+		}
+		if slices.Sort(want); !slices.Equal(got, want) {
+			t.Errorf("seed %d: out of order", seed)
+		}
+	}
+}
+
+func TestEveryKeyIsFoundInOneGroupAndDuplicatesAreNamed(t *testing.T) {
+	const keys = 20_000
+	p, err := NewPartitions(t.TempDir(), 3)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.Close()
+	key := func(i uint64) []byte { return fmt.Appendf(nil, "%.0d", i) } // empty for 0
+	for i := range uint64(keys) {
+		if err := p.Add(key(i), i); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var index Index
+	duplicate := func(first, second uint64) error { return fmt.Errorf("%d and %d", first, second) }
+	found := 0
+	for n := range p.Len() {
+		if err := index.Load(p, n, duplicate); err != nil {
+			t.Fatal(err)
+		}
+		for i := range uint64(keys + 100) {
+			if id, ok := index.Find(key(i)); ok && id == i {
+				found++
+			} else if ok {
+				t.Fatalf("key %d has id %d", i, id)
+			}
+		}
+	}
+	err = p.Add(key(7), keys)
+	for n := range p.Len() {
+		err = errors.Join(err, index.Load(p, n, duplicate))
+	}
+	if found != keys || err == nil || err.Error() != "7 and 20000" {
+		t.Errorf("found %d keys; %v", found, err)
+	}
+}
