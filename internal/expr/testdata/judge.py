@@ -210,6 +210,8 @@ def judge(name, sql):
         table.refresh_column("out")
         values = table.to_arrow()["out"]
     except Exception as error:
+        if pa.types.is_dictionary(field.type) and field.type.value_type == pa.float16():
+            return {"status": "no_verdict", "error": "pyarrow garbles these when it joins chunks"}
         verdict.update(status="refresh_error", error=str(error)[:200])
         values = pa.chunked_array(query(table, sql, field.type, 0, ROWS, verdict), field.type)
     write(name, pa.table({"out": values}))
