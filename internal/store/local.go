@@ -10,16 +10,22 @@ import (
 	"path"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
 // Local is a Store in a folder of this machine.
 type Local struct {
 	root string
+	// wasTable is set once versionsDir has been listed. If that folder is
+	// missing later, the table is being dropped, not being made.
+	wasTable atomic.Bool
 
 	mu       sync.Mutex
 	unsynced map[string]struct{} // folders with entries that a power loss could undo
 }
+
+const versionsDir = "_versions"
 
 // NewLocal returns the Store at an absolute path.
 func NewLocal(root string) *Local {
@@ -86,6 +92,9 @@ func (l *Local) List(ctx context.Context, dir string) ([]Entry, error) {
 		return nil, explainDenied(err)
 	}
 	defer f.Close()
+	if dir == versionsDir {
+		l.wasTable.Store(true)
+	}
 	found, err := f.ReadDir(-1)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -134,6 +143,12 @@ func (l *Local) makeFolder(dir string) error {
 	}
 	if err := l.makeFolder(path.Dir(dir)); err != nil {
 		return err
+	}
+	// A new folder would fail the drop with "Directory not empty".
+	if l.wasTable.Load() {
+		if _, err := os.Stat(filepath.Join(l.root, versionsDir)); err != nil || dir == versionsDir {
+			return err
+		}
 	}
 	p := filepath.Join(l.root, filepath.FromSlash(dir))
 	if err := os.Mkdir(p, 0o700); errors.Is(err, fs.ErrExist) {

@@ -10,7 +10,8 @@ import (
 )
 
 // Store is a folder of immutable files, named by slash-separated paths at most
-// a few levels deep. It never creates its own root, so a table that is dropped
+// a few levels deep. It never creates its own root, nor any folder once the
+// manifests' folder that it has listed is gone, so a table that is dropped
 // under us stays dropped. Its methods are safe for concurrent use.
 type Store interface {
 	// URL is the root as Lance spells it, without a trailing slash.

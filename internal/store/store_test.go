@@ -26,6 +26,31 @@ func TestLocalLeavesADroppedRootDropped(t *testing.T) {
 	}
 }
 
+func TestLocalMakesNoFolderInATableThatIsBeingDropped(t *testing.T) {
+	root := t.TempDir()
+	s := store.NewLocal(root)
+	if err := s.PutIfAbsent(t.Context(), "_versions/1.manifest", nil); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := s.List(t.Context(), "_versions"); err != nil {
+		t.Fatal(err)
+	}
+	if err := store.WriteAll(t.Context(), s, "data/x", nil); err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(os.RemoveAll(root+"/data"), os.RemoveAll(root+"/_versions")); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"data/y", "_indices/a/y", "_transactions/y", "_versions/2.manifest"} {
+		if err := s.PutIfAbsent(t.Context(), name, nil); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	if err := os.Remove(root); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestLocalFoldersTakeTheRootsMode(t *testing.T) {
 	root := t.TempDir()
 	if err := os.Chmod(root, 0o775); err != nil {
