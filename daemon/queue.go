@@ -3,12 +3,16 @@ package daemon
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
 	"lancekeeper/engine"
 	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/fault"
 	"lancekeeper/policy"
 )
 
@@ -19,7 +23,7 @@ type table struct {
 
 	// The first and the latest event that no pass has started on; zero if none.
 	first, latest time.Time
-	wake          time.Time // the next catch-up, column schedule or index commit
+	wake          time.Time // the next catch-up, column schedule, index commit or retry of a block
 	notBefore     time.Time // after an error
 	retry         *backoff.ExponentialBackOff
 
@@ -117,15 +121,30 @@ func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 	}
 
 	t.wake = earlier(t.wake, report.Wake)
-	if report.State == engine.Error {
+	t.notBefore = time.Time{}
+	switch {
+	case report.State == engine.Error:
 		t.notBefore = now.Add(t.retry.NextBackOff())
-	} else {
-		t.notBefore = time.Time{}
+	case blockedOnAFile(report): // the other columns still follow commits at once
+		t.wake = earlier(t.wake, now.Add(t.retry.NextBackOff()))
+	default:
 		t.retry.Reset()
 	}
 	if report.State == engine.Error || report.Unfinished {
 		d.changed(t.location, now)
 	}
+}
+
+// blockedOnAFile spots a missing or damaged file. In a table that is being
+// copied in, that ends without a commit to tell of it.
+func blockedOnAFile(r engine.Report) bool {
+	onAFile := func(state engine.State, reason string) bool {
+		return state == engine.Blocked &&
+			(strings.Contains(reason, syscall.ENOENT.Error()) || strings.Contains(reason, fault.ErrCorrupt.Error()+": "))
+	}
+	return onAFile(r.State, r.Reason) ||
+		slices.ContainsFunc(r.Columns, func(c engine.ColumnReport) bool { return onAFile(c.State, c.Reason) }) ||
+		slices.ContainsFunc(r.Indexes, func(i engine.IndexReport) bool { return onAFile(i.State, i.Reason) })
 }
 
 // drop forgets a table, once its pass has ended.

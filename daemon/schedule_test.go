@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"lancekeeper/engine"
+	"lancekeeper/internal/lance/fault"
 	"lancekeeper/policy"
 	"lancekeeper/watcher"
 )
@@ -132,6 +133,26 @@ func TestErrorsBackOffAndAreLoggedSeldom(t *testing.T) {
 	}
 	if log := r.log.String(); strings.Count(log, "disk full") != 2 || strings.Count(log, "recovered") != 1 {
 		t.Errorf("log:\n%s", log)
+	}
+}
+
+func TestOnlyABlockOnAFileIsRetried(t *testing.T) {
+	_, missing := os.Open(filepath.Join(t.TempDir(), "x.lance"))
+	causes := map[string]error{"/db/missing": missing, "/db/short": fault.Corruptf("no footer"), "/db/odd": fault.Unsupportedf("a type")}
+	r := play(t, "settle: 0, catch_up: off", func(r *rig) {
+		r.pass = func(_ context.Context, table string) engine.Report {
+			if time.Since(r.start) > 5*time.Second {
+				return engine.Report{State: engine.Current}
+			}
+			return engine.Report{State: engine.Blocked, Columns: []engine.ColumnReport{{Name: "c", State: engine.Blocked, Reason: causes[table].Error()}}}
+		}
+		for table := range causes {
+			r.Changed(table)
+		}
+		time.Sleep(time.Hour)
+	})
+	if len(r.passes["/db/missing"]) != 4 || len(r.passes["/db/short"]) != 4 || len(r.passes["/db/odd"]) != 1 {
+		t.Errorf("passes at %v", r.passes)
 	}
 }
 
