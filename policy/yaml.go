@@ -14,7 +14,9 @@ import (
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -91,7 +93,7 @@ func (d *decoder) parse(data []byte) (ast.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := parser.ParseBytes(data, 0)
+	file, err := parser.Parse(withoutEmptyDocuments(lexer.Tokenize(string(data))), 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
 		return nil, fmt.Errorf("%s:%d: %s; check the indentation, and quote values that start with * or @ or hold \": \"",
 			d.file, syntax.GetToken().Position.Line, syntax.GetMessage())
@@ -111,6 +113,19 @@ func (d *decoder) parse(data []byte) (ast.Node, error) {
 	}
 	d.anchors = map[string]ast.Node{}
 	return root, nil
+}
+
+// withoutEmptyDocuments drops comments, and each marker that follows a ---: the
+// parser would take a second --- for the end of the file.
+func withoutEmptyDocuments(tokens token.Tokens) (kept token.Tokens) {
+	for _, t := range tokens {
+		isMarker := t.Type == token.DocumentHeaderType || t.Type == token.DocumentEndType
+		endsEmpty := isMarker && len(kept) > 0 && kept[len(kept)-1].Type == token.DocumentHeaderType
+		if t.Type != token.CommentType && !endsEmpty {
+			kept = append(kept, t)
+		}
+	}
+	return kept
 }
 
 func (d *decoder) mistake(at ast.Node, err error) {
