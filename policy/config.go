@@ -6,7 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/goccy/go-yaml/ast"
@@ -28,15 +28,17 @@ type Config struct {
 
 	defaults tableSettings
 	entries  []entry
+	// Positions in entries, so that a table's rules cost the same however many
+	// other tables are listed.
+	byPath   map[string]int
+	patterns []int
 }
 
 // Paths returns the resolved locations that the file lists.
 func (c *Config) Paths() []string {
 	var paths []string
 	for _, e := range c.entries {
-		if !slices.Contains(paths, e.path) {
-			paths = append(paths, e.path)
-		}
+		paths = append(paths, e.path)
 	}
 	return paths
 }
@@ -60,7 +62,7 @@ func (d *decoder) config(data []byte) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{}
+	c := &Config{byPath: map[string]int{}}
 	d.mapping(root, keys{
 		"workers":  value(d, &c.Workers, parseWorkers),
 		"memory":   value(d, &c.Memory, parseMemory),
@@ -69,13 +71,21 @@ func (d *decoder) config(data []byte) (*Config, error) {
 		"watch":    value(d, &c.PollAlways, oneOf(map[string]bool{"auto": false, "poll": true})),
 		"defaults": func(n ast.Node) { d.mapping(n, d.tableKeys(&c.defaults)) },
 		"tables": func(n ast.Node) {
-			d.sequence(n, func(item ast.Node) { c.entries = append(c.entries, d.entry(item, c.entries)) })
+			d.sequence(n, func(item ast.Node) { c.add(d.entry(item, c.byPath)) })
 		},
 	})
 	if err := errors.Join(d.mistakes...); err != nil {
 		return nil, err
 	}
 	return c, nil
+}
+
+func (c *Config) add(e entry) {
+	c.byPath[e.path] = len(c.entries)
+	if hasGlob(e.path) || strings.Contains(e.path, `\`) {
+		c.patterns = append(c.patterns, len(c.entries))
+	}
+	c.entries = append(c.entries, e)
 }
 
 func (d *decoder) columnKeys(s *columnSettings) keys {
@@ -98,7 +108,7 @@ func (d *decoder) tableKeys(s *tableSettings) keys {
 	})
 }
 
-func (d *decoder) entry(n ast.Node, earlier []entry) entry {
+func (d *decoder) entry(n ast.Node, earlier map[string]int) entry {
 	var e entry
 	readPath := value(d, &e.path, d.parsePattern)
 	before := len(d.mistakes)
@@ -112,13 +122,13 @@ func (d *decoder) entry(n ast.Node, earlier []entry) entry {
 			"columns": func(n ast.Node) { e.named = d.columns(n) },
 		}))
 	}
-	switch {
+	switch _, listed := earlier[e.path]; {
 	case len(d.mistakes) > before:
 	case e.path == "":
 		d.mistake(n, errors.New("this entry of tables has no path"))
 	case e.url != "" && hasGlob(e.path):
 		d.mistake(n, errors.New("url needs a path without wildcards: give each database its own entry"))
-	case slices.ContainsFunc(earlier, func(other entry) bool { return other.path == e.path }):
+	case listed:
 		d.mistake(n, fmt.Errorf("%s is listed twice; merge the two entries", e.path))
 	}
 	return e

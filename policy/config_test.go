@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -83,6 +84,17 @@ func TestTheMostSpecificEntryWins(t *testing.T) {
 		if _, included := c.Rules("/srv/db/" + name + ".lance"); included != want {
 			t.Errorf("%s: included is %t", name, included)
 		}
+	}
+}
+
+func TestListedTablesAreLookedUpNotMatched(t *testing.T) {
+	text := "tables:\n  - /db/*\n"
+	for i := range 100 {
+		text += fmt.Sprintf("  - {path: /db/%d.lance, settle: %[1]dms}\n", i)
+	}
+	c := mustParse(t, text)
+	if rules, _ := c.Rules("/db/7.lance"); rules.Settle != 7*time.Millisecond || len(c.patterns) != 1 {
+		t.Errorf("%+v, after matching %d patterns", rules, len(c.patterns))
 	}
 }
 

@@ -167,10 +167,8 @@ func (c *Config) Rules(table string) (Rules, bool) {
 		catchUp:   everyQuarterHour,
 	}
 	rules.apply(c.defaults, false)
-	covering := slices.DeleteFunc(slices.Clone(c.entries), func(e entry) bool { return e.specificity(table) < 0 })
-	slices.SortStableFunc(covering, func(a, b entry) int { return a.specificity(table) - b.specificity(table) })
 	included := true
-	for _, e := range covering {
+	for _, e := range c.covering(table) {
 		if e.excludes(table) {
 			included = false
 			continue
@@ -185,10 +183,30 @@ func (c *Config) Rules(table string) (Rules, bool) {
 	return rules, included
 }
 
+// covering returns the entries that cover a table, the least specific first.
+func (c *Config) covering(table string) (entries []entry) {
+	candidates := slices.Clone(c.patterns)
+	for _, location := range []string{folderOf(table), table} {
+		if at, listed := c.byPath[location]; listed {
+			candidates = append(candidates, at)
+		}
+	}
+	slices.Sort(candidates)
+	for _, at := range slices.Compact(candidates) {
+		if c.entries[at].specificity(table) >= 0 {
+			entries = append(entries, c.entries[at])
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b entry) int { return a.specificity(table) - b.specificity(table) })
+	return entries
+}
+
+func folderOf(table string) string { return table[:max(strings.LastIndexByte(table, '/'), 1)] }
+
 // specificity ranks how closely the entry names a table; -1 means not at all.
 func (e entry) specificity(table string) int {
 	const rank = 1 << 16 // among globs, the longer one is the closer
-	folder := table[:max(strings.LastIndexByte(table, '/'), 1)]
+	folder := folderOf(table)
 	switch {
 	case e.path == table:
 		return 3 * rank

@@ -161,6 +161,7 @@ func (w *watcher) searchOnce(ctx context.Context) (addedWatches bool) {
 
 // locate returns the tables, and the folders whose events tell of them.
 func (w *watcher) locate(ctx context.Context) (tables, folders []string) {
+	parents := map[string]bool{} // listed tables mostly share theirs
 	for _, path := range w.Paths {
 		found, err := Find(ctx, path)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -169,7 +170,10 @@ func (w *watcher) locate(ctx context.Context) (tables, folders []string) {
 			w.warn("cannot search a path", "error", err.Error())
 		}
 		if store.IsLocal(path) {
-			folders = slices.Concat(folders, foldersAbove(path), found.databases)
+			if parent := filepath.Dir(path); !parents[parent] {
+				parents[parent], folders = true, append(folders, foldersAbove(path)...)
+			}
+			folders = append(folders, found.databases...)
 		}
 		for _, location := range found.Tables {
 			versions := filepath.Join(location, lance.VersionsDir)
