@@ -74,3 +74,16 @@ def test_exit_codes(db, arguments, code):
     db.create({"x": [1]}, {})
     done = subprocess.run([BINARY, "hold", *arguments], cwd=db.path.parent, capture_output=True)
     assert done.returncode == code, done.stderr
+
+
+def test_nohup_covers_the_command(db):
+    db.create({"x": [1]}, {})
+    command = ["nohup", BINARY, "hold", db, "--", "sh", "-c", "kill -HUP $PPID $$; echo alive"]
+    done = subprocess.run(command, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"alive\n")
+
+
+def test_the_command_does_not_run_if_no_table_is_held(tmp_path):
+    done = subprocess.run([BINARY, "hold", tmp_path, "--", "echo", "ran"], capture_output=True)
+    assert (done.returncode, done.stdout) == (FAILED, b"")
+    assert b"no table to hold" in done.stderr

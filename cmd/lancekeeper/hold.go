@@ -33,7 +33,11 @@ optimize, add_columns and index builds, which any other commit can fail.`,
 			if err := t.resolve(args[:dash]); err != nil {
 				return err
 			}
-			for _, table := range t.find(command.Context()) {
+			tables := t.find(command.Context())
+			if len(tables) == 0 {
+				return errors.New("found no table to hold, so the command was not run; check the paths and the config's exclude")
+			}
+			for _, table := range tables {
 				release, err := a.hold(command.Context(), table)
 				if err != nil {
 					return fmt.Errorf("cannot hold %s: %w", table.location, err)
@@ -65,7 +69,12 @@ func (a *app) runHeld(args []string) error {
 	child := exec.Command(args[0], args[1:]...)
 	child.Stdin, child.Stdout, child.Stderr = os.Stdin, a.stdout, a.stderr
 	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, os.Interrupt, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)
+	for _, s := range []os.Signal{os.Interrupt, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP} {
+		// Catching what nohup ignores would give the command the default action back.
+		if !signal.Ignored(s) {
+			signal.Notify(signals, s)
+		}
+	}
 	defer func() {
 		signal.Stop(signals)
 		close(signals)
