@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/store"
@@ -93,6 +94,13 @@ func tablesAt(ctx context.Context, location string) (tables []string, isTable bo
 		return nil, true, nil
 	}
 	return tables, false, err
+}
+
+// IsGone reports whether a local table surely does not exist. One that cannot
+// be reached may.
+func IsGone(table string) bool {
+	_, err := os.Stat(filepath.Join(table, lance.VersionsDir))
+	return store.IsLocal(table) && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR))
 }
 
 // isInsideTable spots branches and MemWAL generations, which have manifests of

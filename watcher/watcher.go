@@ -189,7 +189,26 @@ func (w *watcher) locate(ctx context.Context) (tables, folders []string) {
 			}
 		}
 	}
+	for _, location := range w.unlisted(tables) {
+		w.warn("cannot list a folder; keeping the tables known in it", "folder", filepath.Dir(location))
+		tables, folders = append(tables, location), append(folders, filepath.Join(location, lance.VersionsDir))
+	}
 	return tables, folders
+}
+
+// unlisted returns the known tables that a search has missed, though nothing
+// shows them to be gone. Its error is no guide, as a glob swallows errors.
+func (w *watcher) unlisted(found []string) (tables []string) {
+	missed := maps.Clone(w.tables)
+	for _, location := range found {
+		delete(missed, location)
+	}
+	for location := range missed {
+		if !IsGone(location) {
+			tables = append(tables, location)
+		}
+	}
+	return tables
 }
 
 // poll reports whether the table has moved. The folder's time catches a table

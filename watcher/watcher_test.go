@@ -3,6 +3,7 @@ package watcher
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -102,6 +103,37 @@ func TestBeyondTheWatchLimitTablesArePolled(t *testing.T) {
 	w.stop()
 	if log := w.log.String(); strings.Count(log, "max_user_watches") != 1 {
 		t.Errorf("log:\n%s", log)
+	}
+}
+
+func TestAFolderThatCannotBeListedKeepsItsTables(t *testing.T) {
+	for _, path := range []string{"db", "db/*.lance"} {
+		root := t.TempDir()
+		db := filepath.Join(root, "db")
+		write(t, db, "a.lance/_versions/1.manifest")
+		var log bytes.Buffer
+		var tables []string
+		w := &watcher{
+			Options:  Options{Paths: []string{filepath.Join(root, path)}, Log: slog.New(slog.NewTextHandler(&log, nil))},
+			Listener: Listener{Changed: func(string) {}, Searched: func(found []string) { tables = found }},
+			events:   newFolderEvents(true),
+		}
+		w.search(t.Context())
+		// Unlike a mode, a link to itself stops root too.
+		if err := errors.Join(os.Rename(db, db+".moved"), os.Symlink(db, db)); err != nil {
+			t.Fatal(err)
+		}
+		w.search(t.Context())
+		w.search(t.Context())
+		if len(tables) != 1 || strings.Count(log.String(), "cannot list a folder") != 1 {
+			t.Errorf("%s: tables %q, log:\n%s", path, tables, &log)
+		}
+		if err := os.Remove(db); err != nil {
+			t.Fatal(err)
+		}
+		if w.search(t.Context()); len(tables) != 0 {
+			t.Errorf("%s: %q outlive their folder", path, tables)
+		}
 	}
 }
 
