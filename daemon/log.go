@@ -3,9 +3,11 @@ package daemon
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"lancekeeper/engine"
+	"lancekeeper/policy"
 )
 
 // repeatAfter is how long a problem that has not changed stays out of the log.
@@ -71,6 +73,27 @@ func (l *problemLog) log(log *slog.Logger, r engine.Report, now time.Time) {
 	if len(before) > 0 && len(*l) == 0 {
 		log.Info("recovered")
 	}
+}
+
+// WarnOfUnknownColumns logs the column settings that apply to nothing, given
+// the report of a pass over all columns. It returns their names, and leaves
+// those in warned out of the log.
+func WarnOfUnknownColumns(log *slog.Logger, rules policy.Rules, r engine.Report, warned []string) []string {
+	if r.Reason != "" {
+		return warned
+	}
+	var computed []string
+	for _, c := range r.Columns {
+		computed = append(computed, c.Name)
+	}
+	unknown := rules.UnknownColumns(computed)
+	for _, name := range unknown {
+		if !slices.Contains(warned, name) {
+			log.Warn("the config has settings for a column that is not a computed column of the table; check its spelling",
+				"table", r.Table, "column", name, "computed", computed)
+		}
+	}
+	return unknown
 }
 
 func logWork(log *slog.Logger, r engine.Report, took time.Duration) {

@@ -27,9 +27,10 @@ type table struct {
 	notBefore     time.Time // after an error
 	retry         *backoff.ExponentialBackOff
 
-	cancel   context.CancelFunc // set while a pass runs
-	gone     bool               // it vanished while a pass was running
-	problems problemLog
+	cancel         context.CancelFunc // set while a pass runs
+	gone           bool               // it vanished while a pass was running
+	problems       problemLog
+	unknownColumns []string // already logged
 }
 
 func (d *daemon) changed(location string, now time.Time) {
@@ -115,6 +116,7 @@ func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 	}
 	d.metrics.passed(report, now.Sub(started), t.first)
 	t.problems.log(d.Log, report, now)
+	t.unknownColumns = WarnOfUnknownColumns(d.Log, t.rules, report, t.unknownColumns)
 	logWork(d.Log, report, now.Sub(started))
 	if d.Passed != nil {
 		d.Passed(report)

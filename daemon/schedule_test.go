@@ -57,9 +57,13 @@ func (r *rig) want(t *testing.T, table string, milliseconds ...time.Duration) {
 }
 
 // play returns once the daemon has stopped.
-func play(t *testing.T, defaults string, script func(r *rig)) (r *rig) {
+func play(t *testing.T, defaults string, script func(r *rig)) *rig {
+	return playConfig(t, "defaults: {"+defaults+"}", script)
+}
+
+func playConfig(t *testing.T, text string, script func(r *rig)) (r *rig) {
 	file := filepath.Join(t.TempDir(), "config.yaml")
-	if err := os.WriteFile(file, []byte("defaults: {"+defaults+"}"), 0o600); err != nil {
+	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	config, err := policy.Load(file)
@@ -178,4 +182,17 @@ func TestAVanishedTableEndsItsPassAndMayComeBack(t *testing.T) {
 		r.Searched(nil)
 		time.Sleep(time.Hour)
 	}).want(t, "/db/a", 0, 2000)
+}
+
+func TestAMisspeltColumnIsLoggedOnce(t *testing.T) {
+	r := playConfig(t, `tables: [{path: /db, columns: {other: {}}}, {path: /db/a, columns: {digest: {}, digets: {}}}]`, func(r *rig) {
+		r.pass = func(context.Context, string) engine.Report {
+			return engine.Report{State: engine.Current, Columns: []engine.ColumnReport{{Name: "digest"}}}
+		}
+		r.Changed("/db/a")
+		time.Sleep(time.Hour)
+	})
+	if log := r.log.String(); strings.Count(log, "WARN") != 1 || !strings.Contains(log, "column=digets") {
+		t.Errorf("log:\n%s", log)
+	}
 }

@@ -32,6 +32,8 @@ type Rules struct {
 	// zoneMapsNamed means that the list is for this very table, so that a name
 	// which is none of its columns is a mistake.
 	zoneMapsNamed bool
+	// columnsNamed are the keys of `columns` in the entry for this very table.
+	columnsNamed []string
 
 	catchUp *schedule
 	zone    *time.Location
@@ -85,6 +87,13 @@ func (r Rules) Column(name string) ColumnRules {
 	return rules
 }
 
+// UnknownColumns returns the names that the table's own entry has settings for,
+// but that are none of its computed columns. A folder's or a glob's entry may
+// well name columns that only some tables have.
+func (r Rules) UnknownColumns(computed []string) []string {
+	return slices.DeleteFunc(slices.Clone(r.columnsNamed), func(name string) bool { return slices.Contains(computed, name) })
+}
+
 // Follows reports whether the column's values follow its inputs.
 func (r ColumnRules) Follows(c *computed.Column) bool {
 	return r.contract == recompute || r.contract != keep && c.IsStamped()
@@ -132,6 +141,9 @@ type zoneMapSettings struct {
 func (r *Rules) apply(s tableSettings, named bool) {
 	if s.zoneMaps != nil {
 		r.zoneMaps, r.zoneMapsOff, r.zoneMapsNamed = s.zoneMaps.columns, s.zoneMaps.off, named
+	}
+	if named {
+		r.columnsNamed = slices.Sorted(maps.Keys(s.named))
 	}
 	override(&r.ExternalBlobs, s.externalBlobs)
 	override(&r.indexGap, s.indexGap)

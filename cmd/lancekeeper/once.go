@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"lancekeeper/daemon"
 	"lancekeeper/engine"
 )
 
@@ -38,6 +39,12 @@ Column schedules and index_gap are for the daemon: once waits for neither.`,
 				return pass(ctx, r)
 			})
 			bar.close()
+			if len(columns) == 0 {
+				for _, r := range reports {
+					rules, _ := t.config.Rules(r.Table)
+					daemon.WarnOfUnknownColumns(a.log, rules, r, nil)
+				}
+			}
 
 			if err := a.writeReports(document{DryRun: &dryRun, Tables: reports}, asJSON, describePass); err != nil {
 				return err
