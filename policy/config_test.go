@@ -153,6 +153,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"listen: everywhere":                                     `c.yaml:1: listen:`,
 		"workers: 1\n---\nworkers: 2":                            `c.yaml:3: a second YAML document`,
 		"workers: 1\n---\n---\nworkers: 2":                       `c.yaml:4: a second YAML document`,
+		"defaults:\n  catch_up: '@every -5m'":                    `c.yaml:2: catch_up: "@every -5m" is too short`,
 		"tables: /db":                                            `c.yaml:1: tables takes a list`,
 		"tables:\n  - settle: 1s":                                `c.yaml:2: this entry of tables has no path`,
 		"tables:\n  - /db\n  - /db/":                             `c.yaml:3: /db is listed twice`,
@@ -181,6 +182,29 @@ func TestNextCatchUp(t *testing.T) {
 		rules, _ := mustParse(t, "tables: [{path: /db, "+settings+"}]").Rules("/db/t.lance")
 		if got := rules.NextCatchUp(friday).UTC().Format(time.RFC3339); got != want {
 			t.Errorf("%s: %s, want %s", settings, got, want)
+		}
+	}
+}
+
+func TestDaylightSavingSkipsAndRepeatsATime(t *testing.T) {
+	rules, _ := mustParse(t, `defaults: {catch_up: "30 2 * * *", time_zone: Europe/Berlin}`).Rules("/db/t.lance")
+	for after, want := range map[string]string{
+		"2026-03-28T01:30:00Z": "2026-03-30T00:30:00Z",
+		"2026-10-25T00:30:00Z": "2026-10-25T01:30:00Z",
+	} {
+		from, _ := time.Parse(time.RFC3339, after)
+		if got := rules.NextCatchUp(from).UTC().Format(time.RFC3339); got != want {
+			t.Errorf("after %s: %s, want %s", after, got, want)
+		}
+	}
+}
+
+func TestTheDefaultMaxDelayLeavesRoomToSettle(t *testing.T) {
+	for settings, want := range map[string]time.Duration{
+		"": 2 * time.Second, "settle: 10s": 20 * time.Second, "settle: 10s, max_delay: 0": 0,
+	} {
+		if rules, _ := mustParse(t, "defaults: {"+settings+"}").Rules("/db/t.lance"); rules.MaxDelay != want {
+			t.Errorf("%s: %s, want %s", settings, rules.MaxDelay, want)
 		}
 	}
 }

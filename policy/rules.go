@@ -171,9 +171,10 @@ type entry struct {
 // the config excludes it. Every entry that covers the table applies, the more
 // specific over the less.
 func (c *Config) Rules(table string) (Rules, bool) {
+	const unset = -1
 	rules := Rules{
 		Settle:    100 * time.Millisecond,
-		MaxDelay:  2 * time.Second,
+		MaxDelay:  unset,
 		CommitGap: 250 * time.Millisecond,
 		indexGap:  10 * time.Second,
 		catchUp:   everyQuarterHour,
@@ -191,6 +192,9 @@ func (c *Config) Rules(table string) (Rules, bool) {
 		if e.url != "" {
 			rules.URL = e.url + strings.TrimPrefix(table, e.path)
 		}
+	}
+	if rules.MaxDelay == unset {
+		rules.MaxDelay = max(2*time.Second, rules.Settle, 2*rules.Settle) // the double may overflow
 	}
 	return rules, included
 }

@@ -28,6 +28,12 @@ func parseSchedule(text string) (*schedule, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a schedule (%w); %s", text, err, hint)
 	}
+	// The library makes a second of any shorter interval.
+	if _, every, ok := strings.Cut(text, "@every "); ok {
+		if interval, err := time.ParseDuration(every); err == nil && interval < time.Second {
+			return nil, fmt.Errorf("%q is too short; use at least 1s", text)
+		}
+	}
 	if spec.Next(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
 		return nil, fmt.Errorf("%q never comes round", text)
 	}
