@@ -20,7 +20,8 @@ import (
 // Options configure Run.
 type Options struct {
 	Config *policy.Config
-	// Paths, if given, are watched instead of those that the config lists.
+	// Paths, if given, are watched instead of those that the config lists. A
+	// table that they name is watched even if the config excludes it.
 	Paths    []string
 	StateDir string
 	// Listen, if given, overrides the config's.
@@ -149,7 +150,10 @@ func (d *daemon) startWatching(ctx context.Context) {
 	config := d.Config
 	options := watcher.Options{
 		Paths: d.Paths, Poll: config.Poll, PollAlways: config.PollAlways, Log: d.Log,
-		Include: func(table string) bool { _, included := config.Rules(table); return included },
+		Include: func(table string) bool {
+			_, included := config.Rules(table)
+			return included || slices.Contains(d.Paths, table)
+		},
 	}
 	if len(options.Paths) == 0 {
 		options.Paths = config.Paths()

@@ -24,9 +24,10 @@ import (
 // between a watcher and an engine that the test plays.
 type rig struct {
 	watcher.Listener
-	pass  func(ctx context.Context, table string) engine.Report
-	start time.Time
-	log   bytes.Buffer
+	include func(table string) bool
+	pass    func(ctx context.Context, table string) engine.Report
+	start   time.Time
+	log     bytes.Buffer
 
 	mu     sync.Mutex
 	passes map[string][]time.Duration
@@ -72,9 +73,9 @@ func playConfig(t *testing.T, text string, script func(r *rig)) (r *rig) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		r = &rig{start: time.Now(), passes: map[string][]time.Duration{}}
-		d := newDaemon(Options{Config: config, Paths: []string{"/db"}, Log: slog.New(slog.NewTextHandler(&r.log, nil))})
+		d := newDaemon(Options{Config: config, Paths: []string{"/db", "/db/named"}, Log: slog.New(slog.NewTextHandler(&r.log, nil))})
 		d.newEngine = func(engine.Options) passes { return r }
-		d.watch = func(_ context.Context, _ watcher.Options, l watcher.Listener) { r.Listener = l }
+		d.watch = func(_ context.Context, o watcher.Options, l watcher.Listener) { r.Listener, r.include = l, o.Include }
 		ctx, cancel := context.WithCancel(t.Context())
 		stopped := make(chan error)
 		go func() { stopped <- d.run(ctx) }()
@@ -194,5 +195,12 @@ func TestAMisspeltColumnIsLoggedOnce(t *testing.T) {
 	})
 	if log := r.log.String(); strings.Count(log, "WARN") != 1 || !strings.Contains(log, "column=digets") {
 		t.Errorf("log:\n%s", log)
+	}
+}
+
+func TestNamingATableBeatsItsExclusion(t *testing.T) {
+	r := playConfig(t, `tables: [{path: /db, exclude: "*"}]`, func(*rig) {})
+	if !r.include("/db/named") || r.include("/db/other") {
+		t.Error("want only the named table")
 	}
 }
