@@ -3,6 +3,8 @@ package daemon
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -13,7 +15,9 @@ import (
 	"lancekeeper/engine"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/state"
 	"lancekeeper/policy"
+	"lancekeeper/watcher"
 )
 
 // table is a table's place in the queue.
@@ -158,4 +162,16 @@ func (d *daemon) drop(t *table) {
 	delete(d.tables, t.location)
 	d.engine.Forget(t.location)
 	d.metrics.forget(t.location)
+	d.goroutines.Go(func() { d.removeState(t.location) })
+}
+
+// removeState spares a table that has merely left the config, and one whose
+// whole folder is away, as on a volume that is not mounted.
+func (d *daemon) removeState(location string) {
+	if _, err := os.Stat(filepath.Dir(location)); err != nil || !watcher.IsGone(location) {
+		return
+	}
+	if err := state.Dir(d.StateDir).Remove(location); err != nil {
+		d.Log.Warn("cannot remove the state of a dropped table", "table", location, "error", err)
+	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"lancekeeper/engine"
 	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/state"
 	"lancekeeper/policy"
 	"lancekeeper/watcher"
 )
@@ -202,5 +203,25 @@ func TestNamingATableBeatsItsExclusion(t *testing.T) {
 	r := playConfig(t, `tables: [{path: /db, exclude: "*"}]`, func(*rig) {})
 	if !r.include("/db/named") || r.include("/db/other") {
 		t.Error("want only the named table")
+	}
+}
+
+func TestOnlyADroppedTableLosesItsState(t *testing.T) {
+	db := t.TempDir()
+	if err := os.MkdirAll(db+"/excluded.lance/_versions", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]int{"dropped.lance": 0, "excluded.lance": 1, "unmounted/t.lance": 1} {
+		d, location := newDaemon(Options{StateDir: t.TempDir()}), filepath.Join(db, name)
+		if err := state.Dir(d.StateDir).Save(location, state.NewCache()); err != nil {
+			t.Fatal(err)
+		}
+		d.startEngine()
+		d.changed(location, time.Now())
+		d.keepOnly(nil)
+		d.goroutines.Wait()
+		if files, _ := os.ReadDir(d.StateDir); len(files) != want {
+			t.Errorf("%s: %d state files, want %d", name, len(files), want)
+		}
 	}
 }

@@ -82,6 +82,17 @@ func (d Dir) Load(table string) (Cache, error) {
 	return cache, nil
 }
 
+// Remove deletes a table's cache, if there is one.
+func (d Dir) Remove(table string) error {
+	if d == "" {
+		return nil
+	}
+	if err := os.Remove(d.path(table)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 func header(body []byte) []byte { return fmt.Appendf(nil, headerFormat, crc32.ChecksumIEEE(body)) }
 
 // Save replaces a table's cache. It does not sync: a torn file fails its checksum.
