@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"lancekeeper/engine"
+	"lancekeeper/internal/store"
 	"lancekeeper/policy"
 	"lancekeeper/watcher"
 )
@@ -37,6 +38,7 @@ type Options struct {
 // passes is the part of engine.Engine that the scheduler drives.
 type passes interface {
 	Tick(context.Context, engine.Request) engine.Report
+	DryRun(context.Context, engine.Request) engine.Report
 	Forget(table string)
 }
 
@@ -57,6 +59,7 @@ type daemon struct {
 	// Tests replace these.
 	newEngine func(engine.Options) passes
 	watch     func(context.Context, watcher.Options, watcher.Listener)
+	isHeld    func(table string) bool
 }
 
 // Run serves until ctx ends, and returns once no pass is running any more.
@@ -72,6 +75,7 @@ func newDaemon(o Options) *daemon {
 		systemd: systemd{o.Log}, inbox: make(chan func(), 256),
 		newEngine: func(o engine.Options) passes { return engine.New(o) },
 		watch:     watcher.Watch,
+		isHeld:    func(table string) bool { return store.IsLocal(table) && store.NewLocal(table).IsHeld() },
 	}
 }
 

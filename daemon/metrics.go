@@ -159,6 +159,25 @@ func (m *metrics) behindSince(table string, at time.Time) {
 	m.update(table, func(t *tableMetrics) { t.behind = earlier(t.behind, at) })
 }
 
+// planned takes what is pending from a dry run, which knows nothing of what
+// the last pass did or gave up on.
+func (m *metrics) planned(r engine.Report) {
+	m.update(r.Table, func(t *tableMetrics) {
+		columns, indexes := map[string]columnMetrics{}, map[string]indexMetrics{}
+		for _, c := range r.Columns {
+			column := t.columns[c.Name]
+			column.pending = c.RowsPending
+			columns[c.Name] = column
+		}
+		for _, i := range r.Indexes {
+			index := t.indexes[i.Name]
+			index.unindexed = i.RowsUnindexed
+			indexes[i.Name] = index
+		}
+		t.columns, t.indexes = columns, indexes
+	})
+}
+
 // passed ends a pass. nextEvent is the first event since its start, if any.
 func (m *metrics) passed(r engine.Report, took time.Duration, nextEvent time.Time) {
 	m.passes.WithLabelValues(string(r.State)).Inc()

@@ -31,6 +31,10 @@ type table struct {
 	notBefore     time.Time // after an error
 	retry         *backoff.ExponentialBackOff
 
+	committed time.Time // the end of the last pass that committed
+	postponed bool      // it has work, and waits for the commit gap or a hold to end
+	held      bool      // the log has said so
+
 	cancel         context.CancelFunc // set while a pass runs
 	gone           bool               // it vanished while a pass was running
 	problems       problemLog
@@ -89,6 +93,8 @@ func (d *daemon) startDue(ctx context.Context, now time.Time) (next time.Time) {
 }
 
 func (d *daemon) start(ctx context.Context, t *table, now time.Time) {
+	knownBehind := t.postponed && t.first.IsZero()
+	gapEnd := t.committed.Add(t.rules.CommitGap)
 	passCtx, cancel := context.WithCancel(ctx)
 	t.cancel, t.first, t.latest, t.wake = cancel, time.Time{}, time.Time{}, t.rules.NextCatchUp(now)
 	passes := d.engine
@@ -96,15 +102,57 @@ func (d *daemon) start(ctx context.Context, t *table, now time.Time) {
 	request := engine.Request{Table: t.location, Rules: t.rules, Interim: meter.observe}
 	d.goroutines.Go(func() {
 		defer cancel()
+		// The engine would wait too, but with a plan that goes stale meanwhile.
+		if held := d.isHeld(request.Table); held || now.Before(gapEnd) {
+			if knownBehind || d.isBehind(passCtx, passes, request) {
+				d.send(ctx, func() { d.postpone(t, held) })
+				return
+			}
+		}
 		report := passes.Tick(passCtx, request)
 		meter.observe(report)
 		d.send(ctx, func() { d.finished(t, report, now) })
 	})
 }
 
+// isBehind plans without working, which keeps the metrics of what is pending current.
+func (d *daemon) isBehind(ctx context.Context, passes passes, request engine.Request) bool {
+	plan := passes.DryRun(ctx, request)
+	if plan.Err != nil {
+		return false // the pass reports it
+	}
+	d.metrics.planned(plan)
+	return slices.ContainsFunc(plan.Columns, func(c engine.ColumnReport) bool { return c.RowsPending > 0 }) ||
+		slices.ContainsFunc(plan.Indexes, func(i engine.IndexReport) bool { return i.Kept && i.State == engine.Pending })
+}
+
+// holdPoll is how often to look whether a hold has ended, as nothing tells of that.
+const holdPoll = 200 * time.Millisecond
+
+// postpone ends a pass that had work but could not have committed it.
+func (d *daemon) postpone(t *table, held bool) {
+	now := time.Now()
+	t.cancel, t.postponed = nil, true
+	if t.gone {
+		d.drop(t)
+		return
+	}
+	t.wake = t.committed.Add(t.rules.CommitGap)
+	if held && t.wake.Before(now.Add(holdPoll)) {
+		t.wake = now.Add(holdPoll)
+	}
+	if held && !t.held {
+		d.Log.Info("waiting to commit: the table is held", "table", t.location)
+	}
+	t.held = held
+}
+
 func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 	now := time.Now()
-	t.cancel = nil
+	t.cancel, t.postponed, t.held = nil, false, false
+	if report.Commits > 0 {
+		t.committed = now
+	}
 	if t.gone {
 		d.drop(t)
 		return

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,6 +31,10 @@ type rig struct {
 	start   time.Time
 	log     bytes.Buffer
 
+	metrics *metrics
+	held    atomic.Bool
+	pending atomic.Int64
+
 	mu     sync.Mutex
 	passes map[string][]time.Duration
 }
@@ -44,6 +49,10 @@ func (r *rig) Tick(ctx context.Context, request engine.Request) engine.Report {
 	}
 	report.Table = request.Table
 	return report
+}
+
+func (r *rig) DryRun(_ context.Context, request engine.Request) engine.Report {
+	return engine.Report{Table: request.Table, Columns: []engine.ColumnReport{{Name: "c", RowsPending: r.pending.Load()}}}
 }
 
 func (r *rig) Forget(string) {}
@@ -75,6 +84,7 @@ func playConfig(t *testing.T, text string, script func(r *rig)) (r *rig) {
 	synctest.Test(t, func(t *testing.T) {
 		r = &rig{start: time.Now(), passes: map[string][]time.Duration{}}
 		d := newDaemon(Options{Config: config, Paths: []string{"/db", "/db/named"}, Log: slog.New(slog.NewTextHandler(&r.log, nil))})
+		r.metrics, d.isHeld = d.metrics, func(string) bool { return r.held.Load() }
 		d.newEngine = func(engine.Options) passes { return r }
 		d.watch = func(_ context.Context, o watcher.Options, l watcher.Listener) { r.Listener, r.include = l, o.Include }
 		ctx, cancel := context.WithCancel(t.Context())
@@ -223,5 +233,40 @@ func TestOnlyADroppedTableLosesItsState(t *testing.T) {
 		if files, _ := os.ReadDir(d.StateDir); len(files) != want {
 			t.Errorf("%s: %d state files, want %d", name, len(files), want)
 		}
+	}
+}
+
+func TestAPassStartsOnlyOnceItMayCommit(t *testing.T) {
+	r := play(t, "settle: 0, commit_gap: 10s, catch_up: off", func(r *rig) {
+		r.pass = func(context.Context, string) engine.Report {
+			return engine.Report{State: engine.Current, Commits: int(min(r.pending.Swap(0), 1))}
+		}
+		appendRow := func(wantPending int64) {
+			r.pending.Add(1)
+			r.Changed("/db/a")
+			time.Sleep(time.Second)
+			r.metrics.update("/db/a", func(m *tableMetrics) {
+				if got := m.columns["c"].pending; got != wantPending {
+					t.Errorf("%d rows pending after %s, want %d", got, time.Since(r.start), wantPending)
+				}
+			})
+		}
+		appendRow(0)
+		r.Changed("/db/a") // our own commit, which leaves nothing to wait with
+		time.Sleep(time.Second)
+		appendRow(1)
+		appendRow(2)
+		time.Sleep(26 * time.Second)
+
+		r.held.Store(true)
+		appendRow(1)
+		appendRow(2)
+		time.Sleep(holdPoll / 2)
+		r.held.Store(false)
+		time.Sleep(time.Hour)
+	})
+	r.want(t, "/db/a", 0, 1000, 10000, 32200)
+	if log := r.log.String(); strings.Count(log, "the table is held") != 1 {
+		t.Errorf("log:\n%s", log)
 	}
 }

@@ -87,3 +87,16 @@ def test_the_command_does_not_run_if_no_table_is_held(tmp_path):
     done = subprocess.run([BINARY, "hold", tmp_path, "--", "echo", "ran"], capture_output=True)
     assert (done.returncode, done.stdout) == (FAILED, b"")
     assert b"no table to hold" in done.stderr
+
+
+def test_pending_rows_keep_counting_under_a_hold(keeper, db):
+    table = db.create({"x": [1]}, {"c": "x * 2"})
+    with keeper.run(db, "--listen", "0") as daemon:
+        daemon.wait_for_log("msg=filled")
+        with holding(db) as hold:
+            hold.stdout.readline()
+            table.append({"x": [2]})
+            daemon.wait_until(lambda: daemon.metric("pending_rows") == 1)
+            table.append({"x": [3]})
+            daemon.wait_until(lambda: daemon.metric("pending_rows") == 2)
+        daemon.wait_until(lambda: table.values("c") == [2, 4, 6])

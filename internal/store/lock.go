@@ -26,6 +26,18 @@ func (l *Local) Hold(ctx context.Context, waiting func()) (release func(), err e
 	return l.lock(ctx, syscall.LOCK_SH, waiting)
 }
 
+// IsHeld reports whether a Hold is in force at this moment.
+func (l *Local) IsHeld() bool {
+	root, err := os.Open(l.root)
+	if err != nil {
+		return false
+	}
+	defer root.Close()
+	try := func(how int) error { return syscall.Flock(int(root.Fd()), how|syscall.LOCK_NB) }
+	// A commit in flight keeps both kinds of lock out.
+	return errors.Is(try(syscall.LOCK_EX), syscall.EWOULDBLOCK) && try(syscall.LOCK_SH) == nil
+}
+
 var errNoLocks = errors.New("its file system cannot lock a folder")
 
 // lock polls, because a blocking flock cannot be cancelled.
