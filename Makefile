@@ -1,14 +1,18 @@
-GOLANGCI_VERSION := v2.15.0
-GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+GOLANGCI_VERSION := 2.12.2
+GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 LANCEDB40 := .cache/lancedb40/bin/python
 LANCEDB38 := .cache/lancedb38/bin/python
 LINTERS := .cache/linters/bin
 DIST := dist
 
+# The same for building, linting and testing, so that each package is compiled once.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
+
 .PHONY: build package test test-go test-integration test-sql-long lint lint-go lint-python bench judges system-tools
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/lancekeeper ./cmd/lancekeeper
+	go build -o bin/lancekeeper ./cmd/lancekeeper
 
 # For example: make package GOARCH=arm64
 package:
@@ -51,5 +55,7 @@ judges:
 system-tools:
 	@packaging/system-tools.sh
 
+# Building it takes minutes, so conda-forge's binary comes first.
 $(GOLANGCI):
-	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+	micromamba create -q -y -p "$(CURDIR)/$(@D:/bin=)" -c conda-forge golangci-lint=$(GOLANGCI_VERSION) || \
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION)
