@@ -38,8 +38,9 @@ func openParquet(f *openFile) (decoder, error) {
 		}
 		for i := range d.reader.Manifest.Fields {
 			column := &d.reader.Manifest.Fields[i]
-			decodeDictionaries(column)
+			retypeLeaves(column, withoutDictionary)
 			field := *column.Field
+			retypeLeaves(column, withoutDuration)
 			if origin := d.reader.Manifest.OriginSchema; origin != nil {
 				field = withMetadataOf(origin.Field(i), field)
 			}
@@ -49,19 +50,47 @@ func openParquet(f *openFile) (decoder, error) {
 	})
 }
 
-// decodeDictionaries has a column read as plain values, which arrow-go gives in
-// one piece, without a copy of the dictionary for each batch.
-func decodeDictionaries(column *pqarrow.SchemaField) {
-	if t, ok := column.Field.Type.(*arrow.DictionaryType); ok {
-		column.Field.Type = t.ValueType
-	} else if _, isExtension := column.Field.Type.(arrow.ExtensionType); len(column.Children) > 0 && !isExtension {
+// retypeLeaves changes what arrow-go decodes a column's leaves as.
+func retypeLeaves(column *pqarrow.SchemaField, retype func(arrow.DataType) arrow.DataType) {
+	if len(column.Children) == 0 {
+		column.Field.Type = retype(column.Field.Type)
+	} else if column.Field.Type.ID() != arrow.EXTENSION {
 		children := make([]arrow.Field, len(column.Children))
 		for i := range children {
-			decodeDictionaries(&column.Children[i])
+			retypeLeaves(&column.Children[i], retype)
 			children[i] = *column.Children[i].Field
 		}
 		column.Field.Type = withChildren(column.Field.Type, children)
 	}
+}
+
+// withoutDictionary spares each batch a copy of the dictionary.
+func withoutDictionary(t arrow.DataType) arrow.DataType {
+	if dictionary, ok := t.(*arrow.DictionaryType); ok {
+		return dictionary.ValueType
+	}
+	return t
+}
+
+// withoutDuration is for arrow-go, which knows durations but cannot decode them.
+func withoutDuration(t arrow.DataType) arrow.DataType {
+	if t.ID() == arrow.DURATION {
+		return arrow.PrimitiveTypes.Int64
+	}
+	return t
+}
+
+// withDurations undoes withoutDuration, by the column's own type.
+func withDurations(data arrow.ArrayData, own arrow.DataType) arrow.ArrayData {
+	var children []arrow.ArrayData
+	if nested, ok := own.(arrow.NestedType); ok && own.ID() == data.DataType().ID() {
+		for i, child := range nested.Fields() {
+			children = append(children, withDurations(data.Children()[i], child.Type))
+		}
+	} else if own.ID() != arrow.DURATION {
+		return data
+	}
+	return array.NewData(own, data.Len(), data.Buffers(), children, data.NullN(), data.Offset())
 }
 
 // withMetadataOf restores what arrow-go drops from list items, such as being blobs.
@@ -99,7 +128,7 @@ func (d *parquetDecoder) scan(ctx context.Context, columns []int, batchBytes int
 						readers[i], err = d.reader.GetFieldReader(ctx, column, leaves, []int{group})
 					}
 					if err == nil {
-						raw[i].values, err = nextValues(readers[i], rows)
+						raw[i].values, err = nextValues(readers[i], rows, raw[i].field.Type)
 					}
 					return err
 				})
@@ -116,15 +145,18 @@ func (d *parquetDecoder) scan(ctx context.Context, columns []int, batchBytes int
 	return nil
 }
 
-func nextValues(reader *pqarrow.ColumnReader, rows int64) (arrow.Array, error) {
+func nextValues(reader *pqarrow.ColumnReader, rows int64, own arrow.DataType) (arrow.Array, error) {
 	chunks, err := reader.NextBatch(rows)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case int64(chunks.Len()) != rows:
+	} else if int64(chunks.Len()) != rows {
 		return nil, fmt.Errorf("it gave %d rows where %d were due", chunks.Len(), rows)
-	case len(chunks.Chunks()) == 1:
-		return chunks.Chunk(0), nil
 	}
-	return array.Concatenate(chunks.Chunks(), memory.DefaultAllocator)
+	values := chunks.Chunk(0)
+	if len(chunks.Chunks()) > 1 {
+		if values, err = array.Concatenate(chunks.Chunks(), memory.DefaultAllocator); err != nil {
+			return nil, err
+		}
+	}
+	return array.MakeFromData(withDurations(values.Data(), own)), nil
 }
