@@ -99,6 +99,9 @@ func (e *Engine) Backfill(ctx context.Context, request Backfill) (BackfillReport
 			return err
 		}
 		defer b.close(ctx)
+		if !request.DryRun {
+			p.beginWriting(ctx)
+		}
 		report, err = b.run(ctx)
 		return err
 	})

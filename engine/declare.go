@@ -19,7 +19,9 @@ func (e *Engine) Declare(ctx context.Context, table, name, expression string) (d
 	if err != nil {
 		return "", 0, err
 	}
-	outcome, err := lance.NewTable(s).Update(ctx, func(head *lance.Snapshot) (lance.Change, error) {
+	t := lance.NewTable(s)
+	defer t.Journal()(false)
+	outcome, err := t.Update(ctx, func(head *lance.Snapshot) (lance.Change, error) {
 		change, err := computed.Declare(head, name, expression)
 		if err != nil {
 			return nil, fmt.Errorf("%w %q: %w", ErrDeclaration, name, err)

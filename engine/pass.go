@@ -48,6 +48,7 @@ type pass struct {
 	indexWork      map[string]*IndexWork
 	deletions      deletionChecks
 	cacheDirty     bool
+	endJournal     func(failed bool) (untidy bool) // set once the pass may write
 	work           map[int32]*Work
 	report         Report
 }
@@ -72,6 +73,7 @@ func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error)
 		defer p.saveCache()
 		return run(p)
 	})
+	p.endWriting(ctx, err)
 	if err != nil && ctx.Err() != nil {
 		err = interrupted{ctx.Err()}
 	}
@@ -135,6 +137,7 @@ func (p *pass) saveCache() {
 
 // round runs the plan of the newest version, and plans again for the report.
 func (p *pass) round(ctx context.Context) error {
+	p.beginWriting(ctx)
 	if p.snapshot == nil {
 		if err := p.replan(ctx); err != nil {
 			return err

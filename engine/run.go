@@ -213,6 +213,6 @@ func (p *pass) discard(ctx context.Context, work ...*staged) {
 
 func (p *pass) warnIfLeft(removal error) {
 	if removal != nil {
-		p.log.Warn("cannot remove an unused file of ours; Lance's cleanup will", "error", removal)
+		p.log.Warn("cannot remove an unused file of ours; a later pass will", "error", removal)
 	}
 }

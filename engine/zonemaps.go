@@ -265,7 +265,7 @@ func (p *pass) replaceSegments(ctx context.Context, decide func(head *lance.Snap
 			continue
 		}
 		if err := p.table.RemoveSegment(ctx, segment); err != nil {
-			p.log.Warn("cannot remove an unused index file of ours; Lance's cleanup will", "error", err)
+			p.log.Warn("cannot remove an unused index file of ours; a later pass will", "error", err)
 		}
 	}
 	if !outcome.Committed {

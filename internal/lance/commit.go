@@ -117,8 +117,10 @@ func (t *Table) commit(ctx context.Context, head *Snapshot, change Change) (*Sna
 		err = t.confirmOnChain(ctx, next, change)
 	}
 	if err != nil {
-		if hasFile && !errors.Is(err, ErrUnknownOutcome) {
-			_ = t.Store.Remove(ctx, transactionPath) // unreferenced, so Lance's cleanup takes it otherwise
+		if errors.Is(err, ErrUnknownOutcome) {
+			t.untidy.Store(true)
+		} else if hasFile {
+			_ = t.Store.Remove(ctx, transactionPath) // else it is left to Sweep
 		}
 		return nil, err
 	}

@@ -32,6 +32,8 @@ type Table struct {
 
 	// newest spares a pass from parsing the same manifest for each commit.
 	newest atomic.Pointer[Snapshot]
+	// untidy is set once a file of ours may be left without a version.
+	untidy atomic.Bool
 }
 
 // NewTable returns the table in s, without reading anything.

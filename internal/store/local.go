@@ -16,10 +16,15 @@ import (
 
 // Local is a Store in a folder of this machine.
 type Local struct {
+	// Sync is the only way in which a file or a folder is made durable, so that
+	// a test can see what a power loss would leave.
+	Sync func(*os.File) error
+
 	root string
 	// wasTable is set once versionsDir has been listed. If that folder is
 	// missing later, the table is being dropped, not being made.
 	wasTable atomic.Bool
+	journal  atomic.Pointer[journal]
 
 	mu       sync.Mutex
 	unsynced map[string]struct{} // folders with entries that a power loss could undo
@@ -29,7 +34,7 @@ const versionsDir = "_versions"
 
 // NewLocal returns the Store at an absolute path.
 func NewLocal(root string) *Local {
-	return &Local{root: root, unsynced: map[string]struct{}{}}
+	return &Local{Sync: (*os.File).Sync, root: root, unsynced: map[string]struct{}{}}
 }
 
 // URL implements Store.
@@ -120,10 +125,15 @@ func (l *Local) Create(ctx context.Context, name string) (Writer, error) {
 }
 
 func (l *Local) createFile(ctx context.Context, name string) (*os.File, error) {
-	p, err := l.path(ctx, name)
-	if err != nil {
+	if _, err := l.path(ctx, name); err != nil {
 		return nil, err
 	}
+	l.note(name)
+	return l.openNew(name)
+}
+
+func (l *Local) openNew(name string) (*os.File, error) {
+	p := filepath.Join(l.root, filepath.FromSlash(name))
 	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
 	f, err := os.OpenFile(p, flags, 0o666)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -169,20 +179,25 @@ func (l *Local) makeFolder(dir string) error {
 	return nil
 }
 
+// StagingPrefix starts the name of a file on its way through PutIfAbsent. Lance
+// ignores names that start with ".tmp".
+const StagingPrefix = ".tmp-lk-"
+
 // PutIfAbsent implements Store. A hard link cannot replace a file, and readers
-// never see a partial one. Lance ignores staging names that start with ".tmp".
+// never see a partial one.
 func (l *Local) PutIfAbsent(ctx context.Context, name string, data []byte) error {
 	p, err := l.path(ctx, name)
 	if err != nil {
 		return err
 	}
-	staging, err := l.createFile(ctx, path.Join(path.Dir(name), ".tmp-lk-"+rand.Text()))
+	l.note(name)
+	staging, err := l.createFile(ctx, path.Join(path.Dir(name), StagingPrefix+rand.Text()))
 	if err != nil {
 		return err
 	}
-	defer os.Remove(staging.Name())
+	defer l.discard(staging)
 	_, err = staging.Write(data)
-	if err = errors.Join(err, staging.Sync(), staging.Close()); err != nil {
+	if err = errors.Join(err, l.Sync(staging), staging.Close()); err != nil {
 		return err
 	}
 	if err := l.syncFolders(); err != nil {
@@ -191,7 +206,7 @@ func (l *Local) PutIfAbsent(ctx context.Context, name string, data []byte) error
 	if err := os.Link(staging.Name(), p); err != nil {
 		return err
 	}
-	return syncFolder(filepath.Dir(p))
+	return l.syncFolder(filepath.Dir(p))
 }
 
 // Remove implements Store.
@@ -200,10 +215,14 @@ func (l *Local) Remove(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.Remove(p); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	return unlessGone(os.Remove(p))
+}
+
+func unlessGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 func (l *Local) markUnsynced(dir string) {
@@ -218,7 +237,7 @@ func (l *Local) syncFolders() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for dir := range l.unsynced {
-		if err := syncFolder(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := l.syncFolder(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		delete(l.unsynced, dir)
@@ -226,14 +245,14 @@ func (l *Local) syncFolders() error {
 	return nil
 }
 
-func syncFolder(dir string) error {
+func (l *Local) syncFolder(dir string) error {
 	f, err := os.Open(dir)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	// Some network and FUSE file systems cannot sync a folder at all.
-	if err := f.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+	if err := l.Sync(f); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
 	return nil
@@ -263,8 +282,8 @@ func (w *localWriter) Write(p []byte) (int, error) {
 
 func (w *localWriter) Finish() error {
 	w.ended = true
-	if err := errors.Join(w.file.Sync(), w.file.Close()); err != nil {
-		_ = os.Remove(w.file.Name())
+	if err := errors.Join(w.store.Sync(w.file), w.file.Close()); err != nil {
+		w.store.discard(w.file)
 		return err
 	}
 	w.store.markUnsynced(filepath.Dir(w.file.Name()))
@@ -275,6 +294,6 @@ func (w *localWriter) Abort() {
 	if !w.ended {
 		w.ended = true
 		_ = w.file.Close()
-		_ = os.Remove(w.file.Name())
+		w.store.discard(w.file)
 	}
 }

@@ -32,10 +32,18 @@ func (l *Local) IsHeld() bool {
 	if err != nil {
 		return false
 	}
-	defer root.Close()
-	try := func(how int) error { return syscall.Flock(int(root.Fd()), how|syscall.LOCK_NB) }
+	defer unlockAndClose(root)
 	// A commit in flight keeps both kinds of lock out.
-	return errors.Is(try(syscall.LOCK_EX), syscall.EWOULDBLOCK) && try(syscall.LOCK_SH) == nil
+	return errors.Is(tryLock(root, syscall.LOCK_EX), syscall.EWOULDBLOCK) && tryLock(root, syscall.LOCK_SH) == nil
+}
+
+func tryLock(f *os.File, how int) error { return syscall.Flock(int(f.Fd()), how|syscall.LOCK_NB) }
+
+// unlockAndClose does not leave it to Close, as a child process shares the lock
+// from its fork to its exec.
+func unlockAndClose(f *os.File) {
+	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN)
+	_ = f.Close()
 }
 
 var errNoLocks = errors.New("its file system cannot lock a folder")
@@ -48,9 +56,9 @@ func (l *Local) lock(ctx context.Context, how int, waiting func()) (release func
 	}
 	patience := time.After(time.Second)
 	for pause := time.Millisecond; ; {
-		err := syscall.Flock(int(root.Fd()), how|syscall.LOCK_NB)
+		err := tryLock(root, how)
 		if err == nil {
-			return func() { _ = root.Close() }, nil
+			return func() { unlockAndClose(root) }, nil
 		}
 		if !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, syscall.EINTR) {
 			return nil, errors.Join(errNoLocks, err, root.Close())

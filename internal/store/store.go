@@ -34,6 +34,13 @@ type Store interface {
 	// that takes long. Lance's own writers take no notice, and no commit
 	// depends on it for its safety.
 	Exclude(ctx context.Context, waiting func()) (release func(), err error)
+	// Journal notes, until end, each file that is made through this Store,
+	// with what version returns at the time. Unless it ends tidy, the journal
+	// stays for Abandoned, as it does if the process dies.
+	Journal(version func() uint64) (end func(tidy bool))
+	// Abandoned gives settle each journal whose owner is known to be gone, and
+	// removes it if that succeeds. With none, it costs one short listing.
+	Abandoned(ctx context.Context, settle func([]Made) error) error
 }
 
 // File reads ranges of one file.

@@ -5,3 +5,7 @@ package store
 import "os"
 
 func startWriteBack(*os.File, int64, int64) {}
+
+func bootID() string { return "" }
+
+func isOwnDisk(*os.File) bool { return false }

@@ -1,0 +1,227 @@
+package lance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/store"
+)
+
+// Journal notes the files that are made through t from now on, so that Sweep
+// finds them if this process dies. end reports whether some may be left over
+// all the same; the journal then stays for Sweep. Call neither while t is in use.
+func (t *Table) Journal() (end func(failed bool) (untidy bool)) {
+	endJournal := t.Store.Journal(func() uint64 {
+		if newest := t.newest.Load(); newest != nil {
+			return newest.Version()
+		}
+		return 0
+	})
+	t.Store = watchedRemovals{t.Store, t}
+	return func(failed bool) bool {
+		untidy := failed || t.untidy.Load()
+		endJournal(!untidy)
+		return untidy
+	}
+}
+
+type watchedRemovals struct {
+	store.Store
+	table *Table
+}
+
+func (w watchedRemovals) Remove(ctx context.Context, name string) error {
+	err := w.Store.Remove(ctx, name)
+	if err != nil {
+		w.table.untidy.Store(true)
+	}
+	return err
+}
+
+// Sweep removes the files in abandoned journals that no version names. A journal
+// only says where to look: it may be incomplete, or older than the table.
+func (t *Table) Sweep(ctx context.Context) (removed int, err error) {
+	var refusals error
+	err = t.Store.Abandoned(ctx, func(made []store.Made) error {
+		s := newSweep(t, made)
+		err := s.run(ctx)
+		removed += s.removed
+		switch {
+		case fault.IsRefusal(err): // for good, so the journal goes
+			refusals = errors.Join(refusals, fmt.Errorf("its files are left to Lance's cleanup: %w", err))
+		case !errors.Is(err, ErrNoTable):
+			return err
+		}
+		return nil
+	})
+	if errors.Is(err, errHeld) {
+		err = nil
+	}
+	return removed, errors.Join(err, refusals)
+}
+
+// sweepable matches the names that a sweep may remove, whatever a journal says.
+// The group that matches is the key by which a manifest would name the file.
+var sweepable = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:` +
+		`data/([0-9a-f]{32}-lk)(?:\.lance|/[01]{32}\.blob)|` +
+		`_indices/([0-9a-f-]{36})/\w+\.lance|` +
+		`_transactions/(\d+-[0-9a-f-]{36}\.txn)|` +
+		`_computed/([0-9a-f]{64})\.sig|` +
+		`(?:_versions|_computed)/(` + regexp.QuoteMeta(store.StagingPrefix) + `\w+))$`)
+})
+
+// sweep is the work on one journal.
+type sweep struct {
+	table   *Table
+	unnamed map[string][]string // files by key, which no version read so far names
+	since   uint64              // no earlier version can name any
+	read    map[uint64]bool
+	hasGap  bool // cleanup has removed a version that may have named some
+	removed int
+}
+
+func newSweep(t *Table, made []store.Made) *sweep {
+	s := &sweep{table: t, unnamed: map[string][]string{}, since: ^uint64(0), read: map[uint64]bool{}}
+	for _, m := range made {
+		if groups := sweepable().FindStringSubmatch(m.Name); groups != nil {
+			key := strings.Join(groups[1:], "")
+			s.unnamed[key], s.since = append(s.unnamed[key], m.Name), min(s.since, m.Version)
+		}
+	}
+	return s
+}
+
+func (s *sweep) files() []string { return slices.Concat(slices.Collect(maps.Values(s.unnamed))...) }
+
+var errHeld = errors.New("the table is held")
+
+func (s *sweep) run(ctx context.Context) error {
+	if err := s.readVersions(ctx); err != nil || len(s.unnamed) == 0 {
+		return err
+	}
+	// A signature file is named by its contents, so a commit in flight may have
+	// adopted it. That is worth a short wait, but not the length of a hold.
+	if slices.ContainsFunc(s.files(), func(name string) bool { return path.Ext(name) == ".sig" }) {
+		brief, giveUp := context.WithCancel(ctx)
+		defer giveUp()
+		release, err := s.table.Store.Exclude(brief, giveUp)
+		if errors.Is(err, context.Canceled) {
+			return errHeld
+		} else if err != nil {
+			return err
+		}
+		defer release()
+	}
+	// Again in any case: a listing can miss both a version that cleanup is
+	// removing and its successor.
+	if err := s.readVersions(ctx); err != nil {
+		return err
+	}
+	if s.hasGap {
+		if err := s.refuseSideLines(ctx); err != nil {
+			return err
+		}
+	}
+	return s.remove(ctx)
+}
+
+// readVersions strikes off the files that the versions not yet read name.
+func (s *sweep) readVersions(ctx context.Context) (err error) {
+	// What a version names may pass to a newer one just before cleanup takes it.
+	for attempt := 0; attempt < 5 && len(s.unnamed) > 0; attempt++ {
+		if err = s.readListedVersions(ctx); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return err
+}
+
+func (s *sweep) readListedVersions(ctx context.Context) error {
+	versions, scheme, err := s.table.versions(ctx)
+	if err != nil {
+		return err
+	}
+	head := versions[len(versions)-1]
+	if head < s.since { // not the history that the journal knew
+		s.since = 0
+	}
+	first, _ := slices.BinarySearch(versions, s.since)
+	later, _ := slices.BinarySearch(versions, s.since+1)
+	s.hasGap = s.hasGap || uint64(len(versions)-later) != head-s.since
+	for _, version := range slices.Backward(versions[first:]) {
+		if s.read[version] || len(s.unnamed) == 0 {
+			continue
+		}
+		snapshot, err := s.table.read(ctx, scheme, version)
+		if err != nil {
+			return err
+		}
+		s.strikeOff(snapshot)
+		s.read[version] = true
+	}
+	return nil
+}
+
+func (s *sweep) strikeOff(snapshot *Snapshot) {
+	delete(s.unnamed, snapshot.manifest.GetTransactionFile())
+	for _, fragment := range snapshot.Fragments() {
+		for _, f := range fragment.GetFiles() {
+			delete(s.unnamed, sidecarDir(path.Base(f.GetPath())))
+		}
+	}
+	for _, segment := range snapshot.indices {
+		delete(s.unnamed, SegmentID(segment))
+	}
+	for _, field := range snapshot.manifest.GetFields() {
+		for _, value := range field.GetMetadata() {
+			delete(s.unnamed, strings.TrimPrefix(string(value), "sidecar:"))
+		}
+	}
+}
+
+// refuseSideLines fails if the table has versions outside its main line. They
+// may have taken files over from a version that is gone.
+func (s *sweep) refuseSideLines(ctx context.Context) error {
+	branches, err := s.table.Store.List(ctx, "tree")
+	if err != nil {
+		return err
+	}
+	manifests, err := s.table.Store.List(ctx, VersionsDir)
+	isDetached := func(e store.Entry) bool { return strings.HasPrefix(e.Name, "d") && path.Ext(e.Name) == ".manifest" }
+	if len(branches) > 0 || slices.ContainsFunc(manifests, isDetached) {
+		return fault.Unsupportedf("a branch or a detached version may use them")
+	}
+	return err
+}
+
+func (s *sweep) remove(ctx context.Context) (err error) {
+	folders := map[string]bool{} // of sidecars and segments
+	for _, name := range s.files() {
+		if strings.Count(name, "/") == 2 {
+			folders[path.Dir(name)] = true
+		}
+		if there, _ := store.Exists(ctx, s.table.Store, name); there {
+			s.removed++
+		}
+		if err := s.table.Store.Remove(ctx, name); err != nil {
+			return err
+		}
+	}
+	for folder := range folders {
+		// A file that the journal has lost keeps its folder.
+		if left, listErr := s.table.Store.List(ctx, folder); listErr != nil || len(left) == 0 {
+			err = errors.Join(err, listErr, s.table.Store.Remove(ctx, folder))
+		}
+	}
+	return err
+}

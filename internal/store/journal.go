@@ -1,0 +1,181 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// A journal names the files that one pass makes, each before it exists, so that
+// another pass can find them if this one dies. Its owner keeps it locked, and
+// the kernel lets go when the owner ends. It is never synced: a line that is
+// lost only leaves a file to Lance's cleanup.
+//
+//	lancekeeper-journal 1 <the kernel's boot id>
+//	<the newest version known at the time> <name>
+//	...
+const (
+	journalDir    = "_lancekeeper"
+	journalSuffix = ".journal"
+	journalMagic  = "lancekeeper-journal "
+	journalHeader = journalMagic + "1 "
+
+	// strangerPatience is how long a journal is left alone whose owner's lock we
+	// might not see. It is the time that Lance's cleanup gives unfinished writes.
+	strangerPatience = 7 * 24 * time.Hour
+	// mostJournalBytes is room for millions of files.
+	mostJournalBytes = 256 << 20
+)
+
+// Made is a line of a journal: no version up to Version had a use for the file.
+type Made struct {
+	Name    string
+	Version uint64
+}
+
+type journal struct {
+	version func() uint64
+
+	mu        sync.Mutex
+	file      *os.File // nil until the first note
+	closed    bool     // takes no more notes
+	hasStrays bool     // a file could not be removed
+}
+
+// Journal implements Store.
+func (l *Local) Journal(version func() uint64) (end func(tidy bool)) {
+	j := &journal{version: version}
+	l.journal.Store(j)
+	return func(tidy bool) {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		if j.closed = true; j.file == nil {
+			return
+		}
+		if tidy && !j.hasStrays {
+			_ = os.Remove(j.file.Name())
+		}
+		unlockAndClose(j.file)
+	}
+}
+
+// note fails no write: without a journal, a kill costs disk space for a while.
+func (l *Local) note(name string) {
+	j := l.journal.Load()
+	if j == nil {
+		return
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.closed {
+		return
+	}
+	line := fmt.Sprintf("%d %s\n", j.version(), name)
+	var err error
+	if j.file == nil {
+		j.file, err = l.startJournal()
+		line = journalHeader + bootID() + "\n" + line
+	}
+	if err == nil {
+		_, err = j.file.WriteString(line)
+	}
+	j.closed = err != nil // the next line would run into a torn one
+}
+
+func (l *Local) startJournal() (*os.File, error) {
+	for range 3 {
+		f, err := l.openNew(journalDir + "/" + rand.Text() + journalSuffix)
+		if err != nil {
+			return nil, err
+		}
+		// Until it is locked, another pass takes it for abandoned and removes it.
+		if !errors.Is(tryLock(f, syscall.LOCK_EX), syscall.EWOULDBLOCK) {
+			if _, err := os.Lstat(f.Name()); err == nil {
+				return f, nil
+			}
+		}
+		_ = f.Close()
+	}
+	return nil, errors.New("new journals keep being removed")
+}
+
+// discard removes a file that was never finished, or leaves it to a later pass.
+func (l *Local) discard(f *os.File) {
+	err := unlessGone(os.Remove(f.Name()))
+	if j := l.journal.Load(); j != nil && err != nil {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.hasStrays = true
+	}
+}
+
+// Abandoned implements Store.
+func (l *Local) Abandoned(ctx context.Context, settle func([]Made) error) error {
+	entries, err := l.List(ctx, journalDir)
+	for _, e := range entries {
+		if !e.IsDir && strings.HasSuffix(e.Name, journalSuffix) {
+			err = errors.Join(err, l.settleIfAbandoned(filepath.Join(l.root, journalDir, e.Name), settle))
+		}
+	}
+	return err
+}
+
+func (l *Local) settleIfAbandoned(path string, settle func([]Made) error) error {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil //nolint:nilerr // it has just ended, or is not ours to read
+	}
+	defer unlockAndClose(f)
+	// Shared, since NFS gives an exclusive lock only to a writer.
+	lockErr := tryLock(f, syscall.LOCK_SH)
+	if errors.Is(lockErr, syscall.EWOULDBLOCK) {
+		return nil
+	}
+	// By name: its owner may have removed it since we opened it.
+	info, err := os.Lstat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return unlessGone(err)
+	}
+	data, err := io.ReadAll(io.LimitReader(f, mostJournalBytes))
+	if err != nil {
+		return err
+	}
+	boot, made, known := parseJournal(string(data))
+	seesLock := lockErr == nil && (boot != "" && boot == bootID() || isOwnDisk(f))
+	if !known || !seesLock && time.Since(info.ModTime()) < strangerPatience {
+		return nil
+	}
+	if err := settle(made); err != nil {
+		return err
+	}
+	return unlessGone(os.Remove(path))
+}
+
+// parseJournal reads up to the first damaged line. Only a later format is not known.
+func parseJournal(text string) (boot string, made []Made, known bool) {
+	header, body, whole := strings.Cut(text, "\n")
+	boot, ours := strings.CutPrefix(header, journalHeader)
+	if !ours {
+		return "", nil, !whole || !strings.HasPrefix(header, journalMagic)
+	}
+	for line := range strings.Lines(body) {
+		line, whole := strings.CutSuffix(line, "\n")
+		digits, name, _ := strings.Cut(line, " ")
+		version, err := strconv.ParseUint(digits, 10, 64)
+		if err != nil || !whole || !fs.ValidPath(name) {
+			break
+		}
+		made = append(made, Made{name, version})
+	}
+	return boot, made, true
+}
