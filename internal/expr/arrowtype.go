@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"lancekeeper/internal/expr/kernel"
 	"lancekeeper/internal/expr/syntax"
 )
 
@@ -27,8 +28,8 @@ var simpleArrowTypes = map[string]arrow.DataType{
 // unitNames has the spellings of each arrow.TimeUnit, first the one that is written.
 var unitNames = [][]string{{"s", "Second"}, {"ms", "Millisecond"}, {"µs", "us", "Microsecond"}, {"ns", "Nanosecond"}}
 
-// maxFixedSize keeps a null of a written type from taking much memory.
-const maxFixedSize = 1 << 16
+// These keep a null of a written type from taking much memory.
+const maxFixedSize, maxFixedBytes = 1 << 16, 1 << 19
 
 var arrowTypeToken = regexp.MustCompile(`"[^"\\]+"|'[^'\\]+'|[(),:]|[^(),: ]+`)
 
@@ -37,12 +38,10 @@ type arrowTypeReader struct {
 	text   string
 	tokens []string
 	depth  int
-	// slots is how many values one row of the fixed-size lists that are open holds.
-	slots int
 }
 
 func (b *binder) readArrowType(text string) arrow.DataType {
-	r := &arrowTypeReader{binder: b, text: text, tokens: arrowTypeToken.FindAllString(text, -1), slots: 1}
+	r := &arrowTypeReader{binder: b, text: text, tokens: arrowTypeToken.FindAllString(text, -1)}
 	t := r.dataType()
 	if len(r.tokens) > 0 {
 		r.refuse()
@@ -114,7 +113,9 @@ func (r *arrowTypeReader) dataType() arrow.DataType {
 	r.expect("(")
 	t := r.parameters(name)
 	r.expect(")")
-	r.depth--
+	if r.depth--; kernel.FixedBytes(stored(t)) > maxFixedBytes {
+		r.refuse()
+	}
 	return t
 }
 
@@ -132,7 +133,7 @@ func (r *arrowTypeReader) parameters(name string) arrow.DataType {
 		r.expect("MonthDayNano")
 		return arrow.FixedWidthTypes.MonthDayNanoInterval
 	case "FixedSizeBinary":
-		return &arrow.FixedSizeBinaryType{ByteWidth: r.integer(1, maxFixedSize/r.slots)}
+		return &arrow.FixedSizeBinaryType{ByteWidth: r.integer(1, maxFixedSize)}
 	case "Decimal128":
 		precision := r.integer(0, maxFixedSize)
 		r.expect(",")
@@ -190,9 +191,7 @@ func (r *arrowTypeReader) item() arrow.Field {
 }
 
 func (r *arrowTypeReader) fixedSizeList() arrow.DataType {
-	size := r.integer(1, maxFixedSize/r.slots)
-	r.slots *= size
-	defer func() { r.slots /= size }()
+	size := r.integer(1, maxFixedSize)
 	if r.accept(",") {
 		return arrow.FixedSizeListOf(int32(size), r.dataType())
 	}

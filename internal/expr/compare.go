@@ -155,10 +155,7 @@ func (b *binder) in(args []*node, negated bool) *node {
 	case subject.isNull(), is(subject.typ, arrow.NULL):
 		return null(typeBool)
 	case isFloatZero(subject) && !allConstant:
-		found := scalar(typeBool, false)
-		for _, item := range items {
-			found = b.connective(opOr, found, b.in([]*node{item, subject}, false))
-		}
+		found := b.zeroAmong(subject, items)
 		if negated {
 			return b.not(found)
 		}
@@ -182,6 +179,15 @@ func (b *binder) in(args []*node, negated bool) *node {
 	return b.newNode(op, typeBool, append([]*node{subject}, items...), func(f *frame) arrow.Array {
 		return f.test(finish, among(f, subject.eval(f)))
 	})
+}
+
+// zeroAmong compares each item with a float zero. It halves the list, because a long chain of ORs is slow to bind.
+func (b *binder) zeroAmong(zero *node, items []*node) *node {
+	half := len(items) / 2
+	if half == 0 {
+		return b.in([]*node{items[0], zero}, false)
+	}
+	return b.connective(opOr, b.zeroAmong(zero, items[:half]), b.zeroAmong(zero, items[half:]))
 }
 
 // test runs a kernel that gives booleans.

@@ -84,23 +84,20 @@ func (e *Expr) Eval(batch arrow.RecordBatch) (arrow.Array, []RowError, error) {
 	if rows == 0 {
 		return arrays.Nulls(t, 0), nil, nil
 	}
-	failed := map[int]error{}
-	values, err := evalInParts(e.root, &frame{rows: rows, columns: columns, fail: func(row int, err error) {
-		if failed[row] == nil {
-			failed[row] = err
-		}
-	}})
+	all := &evaluation{root: e.root, columns: columns, rows: rows, failed: map[int]error{}}
+	all.add(0, rows)
+	values, err := all.values()
 	if err != nil {
 		return nil, nil, err
 	}
-	if len(failed) == 0 && !isNested(t) {
+	if len(all.failed) == 0 && !isNested(t) {
 		return values, nil, nil
 	}
 	// Patching also gives nested values the declared names and nullability.
 	var good []int32
 	var failures []RowError
 	for row := range rows {
-		if err := failed[row]; err != nil {
+		if err := all.failed[row]; err != nil {
 			failures = append(failures, RowError{row, err})
 		} else {
 			good = append(good, int32(row))
@@ -108,30 +105,4 @@ func (e *Expr) Eval(batch arrow.RecordBatch) (arrow.Array, []RowError, error) {
 	}
 	values, err = arrays.Patch(arrays.Nulls(t, rows), good, arrays.Take(values, good))
 	return values, failures, err
-}
-
-// evalInParts evaluates root for all rows of f. Kernels may repeat a constant
-// for every row, so with a large one it takes a few rows at a time.
-func evalInParts(root *node, f *frame) (arrow.Array, error) {
-	const partBytes, resultBytes = 64 << 20, 512 << 20
-	step := max(1, partBytes/max(1, root.largestConstant))
-	if f.rows <= step {
-		return kernel.Spread(root.eval(f), f.rows), nil
-	}
-	var parts []arrow.Array
-	size := 0
-	for rows := range slices.Chunk(f.allRows(), step) {
-		part := arrays.Nulls(stored(root.typ), len(rows))
-		if size < resultBytes {
-			some := f.narrow(rows)
-			part = some.fill(part, some.allRows(), root)
-			size += sizeOf(part)
-		} else {
-			for _, row := range rows {
-				f.fail(int(row), fmt.Errorf("%w: more than %d bytes of results in one batch", ErrUnsupported, resultBytes))
-			}
-		}
-		parts = append(parts, part)
-	}
-	return arrays.Concat(parts)
 }

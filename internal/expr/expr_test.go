@@ -55,12 +55,12 @@ func TestOnlyOffendingRowsFail(t *testing.T) {
 	}
 }
 
-func TestALargeConstantIsNotRepeatedForAWholeBatch(t *testing.T) {
-	const rows = 300 // times 8 MB is more than 32-bit offsets hold
-	batch := batchOf(t, "["+strings.Repeat(`{},`, rows-1)+`{"s":"x"}]`, arrow.Field{Name: "s", Type: typeText, Nullable: true})
-	got, failures, err := mustBind(t, "octet_length(coalesce(s, repeat('a', 8000000)))", batch.Schema()).Eval(batch)
-	if err != nil || len(failures) > 0 || got.ValueStr(0) != "8000000" || got.ValueStr(rows-1) != "1" {
-		t.Errorf("got %v, %v, %v", got, failures, err)
+func TestConstantsThatDifferOnlyInWhereTheirNullIsAreNotMerged(t *testing.T) {
+	batch := batchOf(t, `[{"a":null,"b":false},{"a":false,"b":null},{"a":false,"b":false}]`,
+		arrow.Field{Name: "a", Type: typeBool, Nullable: true}, arrow.Field{Name: "b", Type: typeBool, Nullable: true})
+	const text = "struct(a, b) = struct(NULL::BOOLEAN, false) OR struct(a, b) = struct(false, NULL::BOOLEAN)"
+	if got, _, err := mustBind(t, text, batch.Schema()).Eval(batch); err != nil || got.String() != "[true true false]" {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 
@@ -92,6 +92,11 @@ func TestRefusals(t *testing.T) {
 		{strings.Repeat("n", 1<<17), "longer than", true},
 		{"concat(" + strings.Repeat("repeat('a', 16000000), ", 1000) + "s)", "constants of more than", true},
 		{"arrow_cast(NULL, 'FixedSizeList(60000 x FixedSizeList(60000 x Int8))')", "the type", true},
+		{`arrow_cast(NULL, 'Struct("a": FixedSizeList(60000 x Int64), "b": FixedSizeList(60000 x Int64))')`, "the type", true},
+		{"array_has(range(2000000), n)", "a constant list of more than", true},
+		{"make_array(round(dec, 1), 0)", "CAST it", true},
+		{"coalesce(struct(round(dec, 1))['c0'], 0)", "CAST it", true},
+		{"make_array(struct(round(dec, 1)), struct(1))", "CAST it", true},
 		{"CAST(n AS TEXT)", "only inside a call; wrap the expression in coalesce(...) (at character 11)", false},
 		{"b" + strings.Repeat(" BETWEEN b AND b2", 60), "steps", true},
 	} {

@@ -16,7 +16,7 @@ func init() { register(listSearchFunctions) }
 var listSearchFunctions = []function{
 	{listNames("has contains"), 2, 2, listFunction("LE", (*binder).hasItem)},
 	{listNames("has_all"), 2, 2, listFunction("FF", func(b *binder, a []*node) *node {
-		if b.orderedList(a[0]); b.typedList(a[1]).constant != nil && len(kernel.Items(a[1].constant)) == 0 {
+		if b.orderedList(a[0]); b.typedList(a[1]).constant != nil && kernel.ItemCount(a[1].constant) == 0 {
 			return b.regardless(scalar(typeBool, true), a[0])
 		}
 		return b.apply("array_has_all", typeBool, kernel.HasItems(true), a...)
@@ -72,6 +72,9 @@ func (b *binder) hasItem(args []*node) *node {
 	case list.op == opMakeList:
 		items = list.args
 	case list.constant != nil && value.constant == nil:
+		if kernel.ItemCount(list.constant) > maxSteps {
+			b.unsupported("a search in a constant list of more than %d items", maxSteps)
+		}
 		for _, item := range kernel.Items(list.constant) {
 			items = append(items, constant(value.typ, item))
 		}
@@ -93,7 +96,7 @@ func (b *binder) hasAnyItem(args []*node) *node {
 	switch {
 	case fixed.isNull():
 		return b.regardless(null(typeBool), other)
-	case fixed.constant != nil && len(kernel.Items(fixed.constant)) == 0:
+	case fixed.constant != nil && kernel.ItemCount(fixed.constant) == 0:
 		return b.regardless(scalar(typeBool, false), other)
 	}
 	return b.apply("array_has_any", typeBool, kernel.HasItems(false), b.orderedList(fixed), b.typedList(other))

@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -190,9 +189,17 @@ func (m *membership) join(op string, other *membership) *membership {
 		}
 		return inM != m.negated || inOther != other.negated
 	}
-	elsewhere, all := holds(false, false), maps.Clone(m.values)
-	maps.Copy(all, other.values)
-	maps.DeleteFunc(all, func(v [32]byte, _ bool) bool { return holds(m.values[v], other.values[v]) == elsewhere })
+	elsewhere, all := holds(false, false), m.values
+	if holds(true, false) == elsewhere { // what only m lists drops out
+		all = map[[32]byte]bool{}
+	}
+	for v := range other.values {
+		if holds(m.values[v], true) == elsewhere {
+			delete(all, v)
+		} else {
+			all[v] = true
+		}
+	}
 	m.values, m.negated, m.opaque = all, elsewhere, m.opaque || other.opaque
 	return m
 }

@@ -25,7 +25,7 @@ type node struct {
 	typ  arrow.DataType
 	args []*node
 	// planned is the type that LanceDB's planner coerces the node's parent for,
-	// if that is not typ. plannedUnknown marks a decimal computed from such a node.
+	// if that is not typ. plannedUnknown marks decimals computed from such a node.
 	planned        arrow.DataType
 	plannedUnknown bool
 	nullability    nullability
@@ -40,8 +40,8 @@ type node struct {
 	// id is the same for nodes that are built alike.
 	id    [sha256.Size]byte
 	steps int
-	// largestConstant is the size in bytes of the largest constant in or under the node.
-	largestConstant int
+	// rowBytes is what a row may take whatever the input: kernels repeat constants, and pad nulls to a fixed size.
+	rowBytes int
 }
 
 func (n *node) plannedType() arrow.DataType {
@@ -67,6 +67,7 @@ type frame struct {
 	columns map[string]arrow.Array
 	picked  []int32 // the frame's rows in columns; nil for all
 	fail    func(row int, err error)
+	budget  *budget // nil inside a kernel, and while binding
 }
 
 // narrow returns a frame of some of f's rows.
@@ -81,16 +82,16 @@ func (f *frame) narrow(rows []int32) *frame {
 			picked[i] = f.picked[row]
 		}
 	}
-	return &frame{len(rows), f.columns, picked, func(row int, err error) { f.fail(int(rows[row]), err) }}
+	return &frame{len(rows), f.columns, picked, func(row int, err error) { f.fail(int(rows[row]), err) }, f.budget}
 }
 
 // sparing returns a frame of the same rows in which those that are decided already cannot fail.
 func (f *frame) sparing(decided func(row int) bool) *frame {
 	return &frame{f.rows, f.columns, f.picked, func(row int, err error) {
-		if !decided(row) {
+		if !decided(row) || errors.Is(err, kernel.ErrFull) {
 			f.fail(row, err)
 		}
-	}}
+	}, f.budget}
 }
 
 func (f *frame) column(name string) arrow.Array {
@@ -105,12 +106,12 @@ func constant(t arrow.DataType, value arrow.Array) *node {
 	identity := sha256.New()
 	identity.Write([]byte(t.String()))
 	if n.isNull() {
-		n.nullability = maybeNull
+		n.nullability, n.rowBytes = maybeNull, kernel.FixedBytes(stored(t))
 	} else { // Take leaves the one value and nothing else in the buffers
 		eachBuffer(arrays.Take(value, []int32{0}).Data(), func(bytes []byte) {
 			identity.Write(fmt.Appendf(nil, " %d ", len(bytes)))
 			identity.Write(bytes)
-			n.largestConstant += len(bytes)
+			n.rowBytes += len(bytes)
 		})
 	}
 	identity.Sum(n.id[:0])
@@ -122,9 +123,12 @@ func sizeOf(a arrow.Array) (size int) {
 	return size
 }
 
+// eachBuffer visits an absent buffer too, as an empty one, so that a null is not mistaken for the value beside it.
 func eachBuffer(data arrow.ArrayData, visit func(bytes []byte)) {
 	for _, buffer := range data.Buffers() {
-		if buffer != nil {
+		if buffer == nil {
+			visit(nil)
+		} else {
 			visit(buffer.Bytes())
 		}
 	}
@@ -158,14 +162,17 @@ func (b *binder) alias(op string, t arrow.DataType, n *node) *node {
 // newNode computes a node with constant arguments at once. If that fails it is
 // left to fail on each row, except that a bad cast refuses the declaration.
 func (b *binder) newNode(op string, t arrow.DataType, args []*node, eval func(*frame) arrow.Array) *node {
-	n := &node{op: op, typ: t, args: args, eval: eval, steps: 1, nullability: nullabilityOf(op, args)}
+	n := &node{op: op, typ: t, args: args, eval: budgeted(eval), steps: 1, nullability: nullabilityOf(op, args)}
 	identity, foldable := fmt.Appendf(nil, "%s %s", op, t), len(args) > 0
 	for _, arg := range args {
 		identity, foldable = append(identity, arg.id[:]...), foldable && arg.constant != nil
-		n.steps, n.largestConstant = n.steps+arg.steps, max(n.largestConstant, arg.largestConstant)
-		if isDecimal(t) && op != opCast && op != opTryCast && (arg.planned != nil || arg.plannedUnknown) {
+		n.steps, n.rowBytes = n.steps+arg.steps, n.rowBytes+arg.rowBytes
+		if (arg.planned != nil || arg.plannedUnknown) && holdsDecimal(t) && op != opCast && op != opTryCast {
 			n.plannedUnknown = true
 		}
+	}
+	if len(args) > 0 {
+		n.rowBytes = max(n.rowBytes, kernel.FixedBytes(stored(t)))
 	}
 	n.id = sha256.Sum256(identity)
 	if n.steps > maxSteps {

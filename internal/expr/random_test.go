@@ -146,7 +146,9 @@ func checkVerdict(t *testing.T, v verdict, input arrow.RecordBatch, valuesPath s
 			ours = "a failure: " + failed[row].Error()
 		}
 		if errors.Is(failed[row], ErrUnsupported) {
-			counts["rows not supported"]++
+			if counts["rows not supported"]++; !theyFail && *givenTexts != "" {
+				t.Logf("%s with%s: %s; LanceDB: %s", v.SQL, showInputs(e, input, row), ours, theirs)
+			}
 			continue
 		}
 		counts["rows compared"]++

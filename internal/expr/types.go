@@ -83,6 +83,11 @@ func isNested(t arrow.DataType) bool {
 	return nested
 }
 
+func holdsDecimal(t arrow.DataType) bool {
+	nested, ok := t.(arrow.NestedType)
+	return isDecimal(valueType(t)) || ok && slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return holdsDecimal(f.Type) })
+}
+
 // isStorable reports whether LanceDB can declare a column of type t.
 func isStorable(t arrow.DataType) bool {
 	if nested, ok := t.(arrow.NestedType); ok {

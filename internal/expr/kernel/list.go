@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"errors"
-	"fmt"
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -11,13 +10,7 @@ import (
 	"lancekeeper/internal/arrays"
 )
 
-// maxBatchGrowth is the most bytes by which the lists of one batch may outgrow their arguments.
-const maxBatchGrowth = 512 << 20
-
-var (
-	errListsFull = fmt.Errorf("%w: lists that grow by more than %d bytes in one batch", ErrUnsupported, maxBatchGrowth)
-	errNullItem  = errors.New("a null among items that cannot be null")
-)
+var errNullItem = errors.New("a null among items that cannot be null")
 
 // lists reads lists of any kind, or maps, without copying.
 type lists struct {
@@ -181,7 +174,7 @@ func pickItems(r *result, t arrow.DataType, sources []arrow.Array, pick func(out
 			case out.bytes > out.limit:
 				r.fail(row, ErrTooLong)
 			case out.bytes > room:
-				r.fail(row, errListsFull)
+				r.fail(row, ErrFull)
 			}
 		}
 		if r.valid.has(row) {
@@ -200,7 +193,7 @@ func pickItems(r *result, t arrow.DataType, sources []arrow.Array, pick func(out
 		}
 	}
 	for row := range r.Rows {
-		r.fail(row, errListsFull)
+		r.fail(row, ErrFull)
 		ends[row+1] = ends[row] + int64(slotsOf(r.Type))
 	}
 	return arrays.Nulls(t, int(ends[r.Rows])), ends
@@ -275,13 +268,16 @@ func chooseItems(r *result, l lists, choose func(row int) (int, error)) arrow.Ar
 			r.fail(row, err)
 		case i < 0:
 		case weigh(i, i+1) > room:
-			r.fail(row, errListsFull)
+			r.fail(row, ErrFull)
 		default:
 			chosen[row], room = int32(i), room-weigh(i, i+1)
 		}
 	}
 	return arrays.Take(l.items, chosen)
 }
+
+// ItemCount returns the length of a single list.
+func ItemCount(list arrow.Array) int { return readLists(list).length(0) }
 
 // Items returns the items of a single list, each as a single value.
 func Items(list arrow.Array) []arrow.Array {

@@ -34,6 +34,12 @@ func CastList(castItem Func, lenient bool) Func {
 			}
 			return nil
 		})
+		if !c.fits(items.Len() * FixedBytes(itemType(c.Type))) {
+			for row := range c.Rows {
+				r.fail(row, ErrFull)
+			}
+			return arrays.Nulls(c.Type, c.Rows)
+		}
 		converted := arrays.Nulls(itemType(c.Type), 0)
 		if items.Len() > 0 {
 			converted = castItem(&Call{Rows: items.Len(), Args: []arrow.Array{items}, Type: converted.DataType(), Fail: failOwner(r, ends)})

@@ -27,7 +27,7 @@ func generateLists[T Number](r *result, write func(dst []T, row int) ([]T, error
 			case err != nil:
 				r.fail(row, err)
 			case len(grown) > maxBatchGrowth/numberBytes:
-				r.fail(row, errListsFull)
+				r.fail(row, ErrFull)
 			default:
 				items = grown
 			}
@@ -62,7 +62,7 @@ func Range(inclusive bool) Func {
 			}
 			count := int64(distance/stride) + 1
 			if len(dst)+int(count) > maxBatchGrowth/numberBytes {
-				return nil, errListsFull
+				return nil, ErrFull
 			}
 			for i := range count {
 				dst = append(dst, start+i*step)

@@ -80,7 +80,7 @@ func SplitText(c *Call) arrow.Array {
 		switch s := whole(row); {
 		case !r.valid.has(row) || s == "":
 		case len(parts) > maxBatchGrowth/numberBytes:
-			r.fail(row, errListsFull)
+			r.fail(row, ErrFull)
 		case IsNull(c.Args[1], row):
 			parts = append(parts, strings.Split(s, "")...)
 		case separator(row) == "":
@@ -97,7 +97,7 @@ func SplitText(c *Call) arrow.Array {
 	}
 	items := arrays.Nulls(itemType(c.Type), 0)
 	if len(parts) > 0 {
-		flat := &result{Call: &Call{Rows: len(parts), Type: items.DataType(), Fail: failOwner(r, ends)}}
+		flat := &result{Call: &Call{Rows: len(parts), Args: c.Args, Type: items.DataType(), Fail: failOwner(r, ends)}}
 		for _, i := range nulls {
 			flat.setNull(i)
 		}

@@ -22,12 +22,6 @@ var (
 func MakeStruct(c *Call) arrow.Array {
 	fields, r := make([]arrow.ArrayData, len(c.Args)), c.nullWith()
 	for i, arg := range c.Args {
-		if arg.Len() != c.Rows && weigher(arg)(0, 1) > maxBatchGrowth/c.Rows {
-			for row := range c.Rows {
-				r.fail(row, errListsFull)
-			}
-			return arrays.Nulls(c.Type, c.Rows)
-		}
 		fields[i] = Spread(arg, c.Rows).Data()
 	}
 	return r.finish(fields)

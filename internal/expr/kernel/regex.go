@@ -3,7 +3,6 @@ package kernel
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -198,15 +197,15 @@ func (p *Patterns) Groups(c *Call) arrow.Array {
 				r.setNull(row)
 			case added > len(s.subjects.at(row))+MaxGrowth:
 				r.fail(row, ErrTooLong)
-			case size+added > math.MaxInt32:
-				r.fail(row, errBatchFull)
+			case !c.fits(size + added):
+				r.fail(row, ErrFull)
 			default:
 				items, size = grown, size+added
 			}
 		}
 		ends[row+1] = int64(len(items))
 	}
-	values := &result{Call: &Call{Rows: len(items), Type: itemType(c.Type)}}
+	values := &result{Call: &Call{Rows: len(items), Args: c.Args, Type: itemType(c.Type)}}
 	return finishLists(r, build(values, func(i int) (string, error) { return items[i], nil }), ends)
 }
 

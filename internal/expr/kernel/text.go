@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"fmt"
-	"math"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -11,11 +10,8 @@ import (
 // MaxGrowth is the most bytes that repeating, padding or replacing may give one value.
 const MaxGrowth = 16 << 20
 
-var (
-	// ErrTooLong fails a row whose value would pass MaxGrowth.
-	ErrTooLong   = fmt.Errorf("%w: a value longer than %d bytes", ErrUnsupported, MaxGrowth)
-	errBatchFull = fmt.Errorf("%w: more than 2 GiB of text in one batch", ErrUnsupported)
-)
+// ErrTooLong fails a row whose value would pass MaxGrowth.
+var ErrTooLong = fmt.Errorf("%w: a value longer than %d bytes", ErrUnsupported, MaxGrowth)
 
 // text reads strings or binaries of either offset width without copying.
 type text struct {
@@ -97,8 +93,8 @@ func buildOffsets[O int32 | int64](r *result, write func([]byte, int) ([]byte, e
 		}
 		if r.valid.has(row) {
 			grown, err := write(data, row)
-			if err == nil && len(grown) > math.MaxInt32 {
-				err = errBatchFull
+			if err == nil && !r.fits(len(grown)) {
+				err = ErrFull
 			}
 			if err != nil {
 				r.fail(row, err)
@@ -138,9 +134,12 @@ func join(r *result, args []arrow.Array, separator func(row int) string) arrow.A
 		parts[i], valid[i] = readText(arg), validity(r.Rows, arg)
 	}
 	return buildText(r, func(dst []byte, row int) ([]byte, error) {
-		between := ""
+		between, added := "", 0
 		for i, part := range parts {
 			if valid[i].has(row) {
+				if added += len(between); added > MaxGrowth {
+					return nil, ErrTooLong
+				}
 				dst = append(append(dst, between...), part.at(row)...)
 				between = separator(row)
 			}

@@ -123,7 +123,7 @@ func Normalize(c *Call) arrow.Array {
 			case !complete, length == 0 && len(vector) > 0:
 				r.setNull(row)
 			case len(items)+len(vector) > math.MaxInt32:
-				r.fail(row, errListsFull)
+				r.fail(row, ErrFull)
 			default:
 				for _, x := range vector {
 					items = append(items, x/length)
