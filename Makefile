@@ -30,7 +30,10 @@ test-integration: build judges system-tools
 
 # For example: make test-sql-long SQL_ARGS='-seed 7 -family json'
 test-sql-long: judges
-	go test ./internal/expr -run Random -timeout 0 -expressions 20000 -seed 2 $(SQL_ARGS)
+	go test ./internal/expr -timeout 0 -expressions 20000 -floats 200000 -characters 0x10ffff -seed 2 $(SQL_ARGS)
+	go test ./internal/expr/regex -timeout 0 -patterns 20000 -seed 2
+	go test ./internal/expr/charset -properties 1000
+	go test ./internal/expr/libm -tags long
 
 lint: lint-go lint-python
 

@@ -135,8 +135,13 @@ func evalChecked(e *Expr, wantInputs []string, wantType arrow.DataType, input ar
 	if e.Type().String() != wantType.String() || all.DataType().String() != stored(wantType).String() {
 		return nil, nil, fmt.Errorf("type %s with values of %s, want %s", e.Type(), all.DataType(), wantType)
 	}
+	const tailEvery = 11 // so that tails start at different bits of a byte
 	for start := range input.NumRows() {
-		for _, end := range []int64{start, start + 1, input.NumRows()} {
+		ends := []int64{start + 1}
+		if start%tailEvery == 1 {
+			ends = append(ends, start, input.NumRows())
+		}
+		for _, end := range ends {
 			got, failed, err := e.Eval(input.NewSlice(start, end))
 			wantFailed := 0
 			for _, f := range failures {

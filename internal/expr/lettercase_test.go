@@ -4,9 +4,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"flag"
+	"strconv"
 	"strings"
 	"testing"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -15,9 +16,12 @@ import (
 	"lancekeeper/internal/judge"
 )
 
+// The planes above the first two have no letter with a case.
+var lastCharacter = flag.Int("characters", 0x1ffff, "last code point whose case is changed")
+
 const caseDigests = `
-import hashlib, lancedb
-text = " ".join(chr(c) for c in range(0x110000) if not 0xD800 <= c < 0xE000) + " "
+import hashlib, sys, lancedb
+text = " ".join(chr(c) for c in range(int(sys.argv[1]) + 1) if not 0xD800 <= c < 0xE000) + " "
 table = lancedb.connect("memory://").create_table("t", [{"s": text}])
 for name in ("lower", "upper"):
     table.add_columns(computed={name: name + "(s)"})
@@ -27,7 +31,7 @@ for name in ("lower", "upper"):
 
 func TestEveryCharacterChangesCaseAsInLanceDB(t *testing.T) {
 	var text []rune
-	for r := range rune(unicode.MaxRune + 1) {
+	for r := range rune(*lastCharacter + 1) {
 		if utf8.ValidRune(r) {
 			text = append(text, r, ' ')
 		}
@@ -37,7 +41,7 @@ func TestEveryCharacterChangesCaseAsInLanceDB(t *testing.T) {
 		t.Fatal(err)
 	}
 	batch := batchOf(t, string(rows), arrow.Field{Name: "s", Type: typeText})
-	want := strings.Fields(judge.Run(t, judge.LanceDB40, caseDigests))
+	want := strings.Fields(judge.Run(t, judge.LanceDB40, caseDigests, strconv.Itoa(*lastCharacter)))
 	for i, call := range []string{"lower(s)", "upper(s)"} {
 		got, _, err := mustBind(t, call, batch.Schema()).Eval(batch)
 		if err != nil {

@@ -21,7 +21,7 @@ import (
 	"lancekeeper/internal/judge"
 )
 
-var sweepRows = flag.Int("floats", 20_000, "number of random arguments for each float function")
+var sweepRows = flag.Int("floats", 5000, "number of random arguments for each float function")
 
 var edgeFloats = []float64{
 	libm.PositiveNaN, math.Inf(1), 0, 0.5, 1, 2, 3, 10, 1000, 22, 88.8, 103.9, 709.9, 710.4, 745.1, 1074, 1075, 1 << 53, math.Pi / 2,

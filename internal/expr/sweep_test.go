@@ -21,7 +21,7 @@ var operatorForms = strings.Split(`? + ?;? - ?;? / ?;? || ?;? & ?;? = ?;? < ?;? 
 	`? IN (?, ?);? BETWEEN ? AND ?;?[?];?[?:?];[?, ?];? < ALL(?);CASE ? WHEN ? THEN ? END;CASE WHEN ? THEN ? ELSE ? END`, ";")
 
 func TestAnyArgumentsAreRefusedOrComputed(t *testing.T) {
-	const tries = 40
+	const expressionsPerRound = 20
 	input, rng := readInput(t, "testdata/input.arrow"), rand.New(rand.NewPCG(*randomSeed, 0))
 	check := func(form string) {
 		for strings.Contains(form, "?") {
@@ -38,7 +38,7 @@ func TestAnyArgumentsAreRefusedOrComputed(t *testing.T) {
 			}
 		}
 	}
-	for range tries {
+	for range *randomCount / expressionsPerRound {
 		for _, name := range slices.Sorted(maps.Keys(functions)) {
 			f := functions[name]
 			count := f.minArgs + rng.IntN(min(f.maxArgs-f.minArgs, 2)+1)

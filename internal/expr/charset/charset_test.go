@@ -1,22 +1,36 @@
 package charset
 
 import (
+	"flag"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"lancekeeper/internal/judge"
 )
 
+var properties = flag.Int("properties", 4, "number of random lines of tables.txt to measure again")
+
 func TestTablesAreLanceDBs(t *testing.T) {
 	script, err := os.ReadFile("testdata/measure.py")
 	if err != nil {
 		t.Fatal(err)
 	}
-	measured := judge.Run(t, judge.LanceDB40, string(script), "tables.txt")
-	if strings.TrimSpace(measured) != strings.TrimSpace(tables) {
-		t.Error("tables.txt is not what testdata/measure.py prints")
+	lines := slices.DeleteFunc(strings.Split(tables, "\n"), func(line string) bool { return line == "" || line[0] == '#' })
+	rand.New(rand.NewPCG(1, 1)).Shuffle(len(lines), func(i, j int) { lines[i], lines[j] = lines[j], lines[i] })
+	lines = lines[:min(*properties, len(lines))]
+	path := filepath.Join(t.TempDir(), "tables.txt")
+	if err := os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	measured := strings.Split(judge.Run(t, judge.LanceDB40, string(script), path), "\n")
+	for _, line := range lines {
+		if names, _, _ := strings.Cut(line, ":"); !slices.Contains(measured, line) {
+			t.Errorf("%s in tables.txt is not what testdata/measure.py prints", names)
+		}
 	}
 }
 

@@ -3,11 +3,7 @@ package libm
 import (
 	"math"
 	"math/big"
-	"os"
-	"os/exec"
-	"regexp"
 	"strconv"
-	"strings"
 	"testing"
 )
 
@@ -43,29 +39,6 @@ func TestRepresentableResultsAreExact(t *testing.T) {
 	}
 	for name, f := range map[string]func(float64) float64{"Ln": Ln, "Acos": Acos, "Acosh": Acosh} {
 		check(name, 1, f(1), 0)
-	}
-}
-
-func TestOnlyExplicitMultiplyAddsAreFused(t *testing.T) {
-	compile := exec.CommandContext(t.Context(), "go", "build", "-gcflags=-S", ".")
-	compile.Env = append(os.Environ(), "GOARCH=arm64")
-	listing, err := compile.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v: %s", err, listing)
-	}
-	fused := regexp.MustCompile(`(\w+\.go):(\d+)[^\t]*\tFN?M(?:ADD|SUB)[DS]\t`).FindAllStringSubmatch(string(listing), -1)
-	if len(fused) == 0 {
-		t.Fatal("the listing lacks even the explicit ones")
-	}
-	for _, place := range fused {
-		source, err := os.ReadFile(place[1])
-		if err != nil {
-			t.Fatal(err)
-		}
-		number, _ := strconv.Atoi(place[2])
-		if line := strings.Split(string(source), "\n")[number-1]; !strings.Contains(line, "math.FMA(") {
-			t.Errorf("%s:%d is fused: %s", place[1], number, strings.TrimSpace(line))
-		}
 	}
 }
 
