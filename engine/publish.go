@@ -158,8 +158,10 @@ func (p *pass) commitPastZoneMaps(ctx context.Context, decide func(head *lance.S
 			return outcome, files, err
 		}
 		if err := p.evict(ctx, files); err != nil {
-			// Whatever became of that commit, it named none of the files.
-			return outcome, nil, fmt.Errorf("updating a zone map: %s", err.Error())
+			if errors.Is(err, lance.ErrUnknownOutcome) { // whatever became of that commit, it named none of the files
+				err = errors.New(err.Error())
+			}
+			return outcome, nil, fmt.Errorf("updating a zone map: %w", err)
 		}
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"lancekeeper/internal/store"
 )
 
-// Op names a method of Store.
+// Op names a method of Store, or of its files.
 type Op string
 
 // The methods that Hooked reports.
@@ -16,6 +16,9 @@ const (
 	Create Op = "create"
 	Put    Op = "put"
 	Remove Op = "remove"
+	Read   Op = "read"
+	Write  Op = "write" // twice a call, with half of the bytes each, so that it can tear
+	Finish Op = "finish"
 )
 
 // Hooked passes each call through Around, which can act before or after it,
@@ -31,7 +34,26 @@ func (h Hooked) Open(ctx context.Context, name string) (f store.File, err error)
 	if err != nil && f != nil {
 		_ = f.Close()
 	}
-	return f, err
+	if err != nil {
+		return nil, err
+	}
+	return hookedFile{f, h, name}, nil
+}
+
+type hookedFile struct {
+	store.File
+	hooked Hooked
+	name   string
+}
+
+func (f hookedFile) ReadAt(p []byte, offset int64) (n int, err error) {
+	var own error
+	err = f.hooked.Around(Read, f.name, func() error { n, own = f.File.ReadAt(p, offset); return own })
+	if err != nil && own == nil { // a torn read, for a caller that misses the error
+		n /= 2
+		clear(p[n:])
+	}
+	return n, err
 }
 
 // List implements store.Store.
@@ -46,7 +68,34 @@ func (h Hooked) Create(ctx context.Context, name string) (w store.Writer, err er
 	if err != nil && w != nil {
 		w.Abort()
 	}
-	return w, err
+	if err != nil {
+		return nil, err
+	}
+	return hookedWriter{w, h, name}, nil
+}
+
+type hookedWriter struct {
+	store.Writer
+	hooked Hooked
+	name   string
+}
+
+func (w hookedWriter) Write(p []byte) (written int, err error) {
+	for _, half := range [][]byte{p[:len(p)/2], p[len(p)/2:]} {
+		if err := w.hooked.Around(Write, w.name, func() error {
+			n, err := w.Writer.Write(half)
+			written += n
+			return err
+		}); err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+func (w hookedWriter) Finish() error {
+	defer w.Abort()
+	return w.hooked.Around(Finish, w.name, w.Writer.Finish)
 }
 
 // PutIfAbsent implements store.Store.
