@@ -10,10 +10,12 @@ import (
 	"os"
 )
 
+func cannotSpill(err error) error { return fmt.Errorf("cannot spill to disk: %w", err) }
+
 func createTemp(dir string) (*os.File, error) {
 	f, err := os.CreateTemp(dir, "lancekeeper-spill-*")
 	if err != nil {
-		return nil, fmt.Errorf("cannot spill to disk: %w", err)
+		return nil, cannotSpill(err)
 	}
 	if err := os.Remove(f.Name()); err != nil {
 		return nil, errors.Join(err, f.Close())
@@ -58,9 +60,12 @@ func (p *Partitions) Add(key []byte, id uint64) error {
 		return nil
 	}
 	n, err := p.file.Write(g.pending)
+	if err != nil {
+		return cannotSpill(err)
+	}
 	g.stored, g.pending = append(g.stored, [2]int64{p.size, int64(n)}), g.pending[:0]
 	p.size += int64(n)
-	return err
+	return nil
 }
 
 // Each visits a group's records in the order of Add. A key is valid only during its visit.

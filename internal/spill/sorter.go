@@ -1,16 +1,11 @@
 package spill
 
 import (
-	"bufio"
-	"errors"
-	"io"
 	"math"
-	"os"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"lancekeeper/internal/arrays"
@@ -80,14 +75,14 @@ type Sorter struct {
 
 	pending      []Rows
 	pendingBytes int64
-	file         *os.File
+	file         *chunkFile
 	runs         []*run
 }
 
 // run is read a chunk at a time.
 type run struct {
-	reader *ipc.Reader
-	chunk  Rows
+	loaded Rows
+	stored []chunk
 }
 
 // chunksPerRun is also how many runs can be merged within the budget.
@@ -105,44 +100,33 @@ func (s *Sorter) Add(rows Rows) error {
 	if s.pendingBytes < s.budget {
 		return nil
 	}
-	return s.writeRun()
+	s.runs = append(s.runs, &run{})
+	return s.writePending()
 }
 
-func (s *Sorter) writeRun() error {
+// writePending sorts the pending rows onto the end of the last run.
+func (s *Sorter) writePending() error {
+	if s.pending == nil {
+		return nil
+	}
 	rows, err := join(s.pending)
 	if err == nil && s.file == nil {
-		s.file, err = createTemp(s.dir)
+		s.file, err = newChunkFile(s.dir)
 	}
 	if err != nil {
 		return err
 	}
-	order := orderOf(rows.Positions)
+	order, last := orderOf(rows.Positions), s.runs[len(s.runs)-1]
 	chunkRows := int(max(1, int64(len(order))*(s.budget/chunksPerRun)/s.pendingBytes))
 	s.pending, s.pendingBytes = nil, 0
-
-	fields := []arrow.Field{{Type: arrow.PrimitiveTypes.Uint64}}
-	for _, column := range rows.Columns {
-		fields = append(fields, arrow.Field{Type: column.DataType(), Nullable: true})
-	}
-	schema := arrow.NewSchema(fields, nil)
-	start, err := s.file.Seek(0, io.SeekEnd)
-	if err != nil {
-		return err
-	}
-	out := bufio.NewWriter(s.file)
-	w := ipc.NewWriter(out, ipc.WithSchema(schema))
 	for part := range slices.Chunk(order, chunkRows) {
-		chunk := rows.take(part)
-		if err := w.Write(array.NewRecordBatch(schema, append([]arrow.Array{Uint64s(chunk.Positions)}, chunk.Columns...), int64(len(part)))); err != nil {
+		written, err := s.file.write(rows.take(part))
+		if err != nil {
 			return err
 		}
+		last.stored = append(last.stored, written)
 	}
-	if err := errors.Join(w.Close(), out.Flush()); err != nil {
-		return err
-	}
-	reader, err := ipc.NewReader(bufio.NewReader(io.NewSectionReader(s.file, start, math.MaxInt64-start)))
-	s.runs = append(s.runs, &run{reader: reader})
-	return err
+	return nil
 }
 
 // Next removes and returns rows in order, all of positions below end. Without
@@ -150,24 +134,69 @@ func (s *Sorter) writeRun() error {
 // end; it returns no rows only if none are left below end.
 func (s *Sorter) Next(end uint64) (_ Rows, reached uint64, err error) {
 	if s.pending != nil {
-		if err := s.writeRun(); err != nil {
-			return Rows{}, 0, err
+		s.runs = append(s.runs, &run{})
+		err = s.writePending()
+	}
+	// A pass over all the rows costs more than a few times the budget does.
+	for err == nil && len(s.runs) > 4*chunksPerRun {
+		err = s.mergeRuns()
+	}
+	if err != nil {
+		return Rows{}, 0, err
+	}
+	return s.next(s.runs, end)
+}
+
+// mergeRuns makes one run of every chunksPerRun, in a new file.
+func (s *Sorter) mergeRuns() error {
+	merged := NewSorter(s.dir, s.budget)
+	defer merged.Close() // the old file, once the two have changed places
+	for group := range slices.Chunk(s.runs, chunksPerRun) {
+		merged.runs = append(merged.runs, &run{})
+		for more := true; more; {
+			rows, _, err := s.next(group, math.MaxUint64)
+			if err != nil {
+				return err
+			}
+			if more = len(rows.Positions) > 0; more {
+				merged.pending, merged.pendingBytes = append(merged.pending, rows), merged.pendingBytes+rows.bytes()
+			}
+			if !more || merged.pendingBytes >= s.budget {
+				if err := merged.writePending(); err != nil {
+					return err
+				}
+			}
 		}
 	}
+	*s, *merged = *merged, *s
+	return nil
+}
+
+func (s *Sorter) next(runs []*run, end uint64) (_ Rows, reached uint64, err error) {
+	// Beyond its next chunk, a run may hold rows that we have not seen.
 	reached = end
-	for _, r := range s.runs {
-		if err := r.refill(); err != nil {
-			return Rows{}, 0, err
-		}
-		// Beyond its chunk, a run may hold rows that we have not seen.
-		if n := len(r.chunk.Positions); n > 0 {
-			reached = min(reached, r.chunk.Positions[n-1]+1)
+	for _, r := range runs {
+		if n := len(r.loaded.Positions); n > 0 {
+			reached = min(reached, r.loaded.Positions[n-1]+1)
+		} else if len(r.stored) > 0 {
+			reached = min(reached, r.stored[0].last+1)
 		}
 	}
 	var parts []Rows
-	for _, r := range s.runs {
-		if n, _ := slices.BinarySearch(r.chunk.Positions, reached); n > 0 {
-			parts, r.chunk = append(parts, r.chunk.slice(0, n)), r.chunk.slice(n, len(r.chunk.Positions))
+	for _, r := range runs {
+		// A chunk is loaded only once it is due, as it may be one huge row.
+		if len(r.loaded.Positions) == 0 && len(r.stored) > 0 && r.stored[0].first < reached {
+			if r.loaded, err = s.file.read(r.stored[0]); err != nil {
+				return Rows{}, 0, err
+			}
+			r.stored = r.stored[1:]
+		}
+		switch n, _ := slices.BinarySearch(r.loaded.Positions, reached); n {
+		case 0:
+		case len(r.loaded.Positions):
+			parts, r.loaded = append(parts, r.loaded), Rows{}
+		default:
+			parts, r.loaded = append(parts, r.loaded.slice(0, n)), r.loaded.slice(n, len(r.loaded.Positions))
 		}
 	}
 	if len(parts) == 0 {
@@ -178,21 +207,6 @@ func (s *Sorter) Next(end uint64) (_ Rows, reached uint64, err error) {
 		rows = rows.take(orderOf(rows.Positions))
 	}
 	return rows, reached, err
-}
-
-func (r *run) refill() error {
-	if len(r.chunk.Positions) > 0 || r.reader == nil {
-		return nil
-	}
-	if !r.reader.Next() {
-		err := r.reader.Err()
-		r.reader = nil
-		return err
-	}
-	batch := r.reader.RecordBatch()
-	batch.Retain() // or the reader would empty it when it moves on
-	r.chunk = Rows{batch.Column(0).(*array.Uint64).Uint64Values(), batch.Columns()[1:]}
-	return nil
 }
 
 // Close frees the disk space.

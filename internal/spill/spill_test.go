@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
 func TestSorterOrdersMoreThanItsBudget(t *testing.T) {
@@ -47,6 +48,31 @@ func TestSorterOrdersMoreThanItsBudget(t *testing.T) {
 		}
 		if slices.Sort(want); !slices.Equal(got, want) {
 			t.Errorf("seed %d: out of order", seed)
+		}
+	}
+}
+
+func TestSorterHoldsLittleOfManyRuns(t *testing.T) {
+	const rowBytes, budget = 1 << 10, 2 << 10
+	for _, count := range []int{3 * chunksPerRun, 9 * chunksPerRun} {
+		s := NewSorter(t.TempDir(), budget)
+		defer s.Close()
+		text := func(position int) string { return fmt.Sprintf("%0*d", rowBytes, position) }
+		for _, position := range rand.New(rand.NewPCG(1, 0)).Perm(count) {
+			b := array.NewStringBuilder(memory.DefaultAllocator)
+			b.Append(text(position))
+			if err := s.Add(Rows{[]uint64{uint64(position)}, []arrow.Array{b.NewArray()}}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for want := range count {
+			rows, _, err := s.Next(uint64(count))
+			if err != nil || len(rows.Positions) != 1 || rows.Columns[0].ValueStr(0) != text(want) {
+				t.Fatalf("got %v for position %d: %v", rows.Positions, want, err)
+			}
+			if len(s.runs) > 4*chunksPerRun || slices.ContainsFunc(s.runs, func(r *run) bool { return r.loaded.Columns != nil }) {
+				t.Fatalf("at position %d there are %d runs, or rows in memory that are not due", want, len(s.runs))
+			}
 		}
 	}
 }
