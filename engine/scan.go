@@ -168,7 +168,7 @@ func (s *fragmentScan) store(ctx context.Context, f *fill, b batch) error {
 	if err != nil {
 		return err
 	}
-	return f.writer.Append(values)
+	return f.writer.AppendLive(values, b.live)
 }
 
 // startColumn adds a column to the file with its first rows as they are stored.
@@ -198,7 +198,7 @@ func (s *fragmentScan) startColumn(ctx context.Context, f *fill, rows int64) err
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(f.writer.Append(stored), ctx.Err()); err != nil {
+		if err := errors.Join(f.writer.AppendLive(stored, b.live), ctx.Err()); err != nil {
 			return err
 		}
 	}
