@@ -41,7 +41,7 @@ var mayImport = map[string][]string{
 	"policy":          {state, computed, lance, store},
 	"engine":          {"policy", "seed", source, spill, state, computed, expr, worker, lance, store},
 	"seed":            {lance},
-	source:            {lance, store},
+	source:            {expr, lance, store},
 	spill:             nil,
 	state:             {computed},
 	computed:          {expr, lance, store},

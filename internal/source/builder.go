@@ -58,7 +58,7 @@ func (b *builder) typeName() string {
 	case b.isBlob:
 		return "blob"
 	case b.isJSON:
-		return "Lance's binary JSON"
+		return "JSON"
 	case b.id == arrow.STRING:
 		return "string"
 	}

@@ -127,6 +127,8 @@ func binaryCopier(from arrow.Field, value func(int) []byte, b *builder) copyRow 
 		return func(i int) error { return b.addCell(value(i)) }
 	case isJSON:
 		return func(i int) error { return addBytes(b, value(i)) }
+	case extensionOf(from) == jsonExtension:
+		return func(i int) error { return b.addText(string(value(i))) }
 	}
 	return func(i int) error { return b.addBinary(value(i)) }
 }

@@ -197,10 +197,24 @@ func (s csvSample) layout(f *inputFile) (*csvLayout, error) {
 	if width, count := commonest(rows, fullWidth); count == len(rows) && width >= len(header) && (count > 1 || width < l.width) {
 		l.width = width
 	}
-	for _, row := range rows {
-		for _, cell := range row.cells {
-			l.marks |= readNumber(strings.TrimSpace(cell.text)).proof(s.delimiter)
-		}
+	for column := range header {
+		l.marks |= provenMarks(rows, column, s.delimiter)
 	}
 	return l, nil
+}
+
+// provenMarks asks only a column of numbers: beside 4,5,6 the cell 1,2 is a list.
+func provenMarks(rows []csvRecord, column int, delimiter byte) (marks decimalMarks) {
+	for _, row := range rows {
+		if column >= len(row.cells) {
+			continue
+		}
+		text := strings.TrimSpace(row.cells[column].text)
+		n := readNumber(text)
+		if !n.isNumber() && !isNullWord(text) {
+			return 0
+		}
+		marks |= n.proof(delimiter)
+	}
+	return marks
 }

@@ -2,6 +2,7 @@ package source
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -16,7 +17,17 @@ type csvProfile struct {
 	marks, proven decimalMarks
 	// The first cells like 1.234, like 1,234, and with any mark but a decimal point.
 	ambiguousPoint, ambiguousComma, localized example
+	// stray is the first of the cells that make a column text though they are
+	// words among values, or values in a spelling that we do not read.
+	stray         example
+	values, words int64
+	// hasCodes says that a cell like 007 has made the column text anyway.
+	hasCodes bool
 }
+
+// unreadValue matches money, percentages, and dates that do not start with the year.
+var unreadValue = regexp.MustCompile(`^(?:[-(]?\p{Sc} ?-?\d[\d.,]*\)?|-?\d[\d.,]*[ \x{a0}]?[\p{Sc}%]|` +
+	`(?:\d\d?/\d\d?/\d\d|(?:\d\d?[-./]\d\d?[-./]|\d\d?[- ]\pL{3,9}[- ]|\pL{3,9} \d\d?, )\d{4})(?: \d\d?:.*)?)$`)
 
 type example struct{ text, place string }
 
@@ -26,15 +37,21 @@ func (e *example) note(f *inputFile, line int64, text string) {
 	}
 }
 
+func (e *example) wouldMakeText() error {
+	return fmt.Errorf("%s: %s would make text of a column that looks like numbers, dates or booleans; "+
+		"write them plainly, as -1234.5 or 2024-01-31, or state the column's type as string", e.place, quote(e.text))
+}
+
 func (p *csvProfile) observe(f *inputFile, line int64, text string) error {
 	if text = strings.TrimSpace(text); isNullWord(text) {
 		return nil
 	}
 	n := readNumber(text)
 	if !n.isNumber() {
-		p.kinds |= wordKind(text)
+		p.observeWord(f, line, text)
 		return nil
 	}
+	p.values++
 	if !n.isPlain {
 		p.localized.note(f, line, text)
 	}
@@ -44,12 +61,26 @@ func (p *csvProfile) observe(f *inputFile, line int64, text string) error {
 	case n.isAmbiguous:
 		p.ambiguousComma.note(f, line, text)
 	default:
-		p.kinds |= numberKinds(n.plain(n.marks))
+		kinds := numberKinds(n.plain(n.marks))
+		p.kinds, p.hasCodes = p.kinds|kinds, p.hasCodes || kinds == textKind
 	}
 	if n.marks != eitherMark {
 		p.marks, p.proven = p.marks|n.marks, p.proven|n.proof(p.layout.delimiter)
 	}
 	return nil
+}
+
+func (p *csvProfile) observeWord(f *inputFile, line int64, text string) {
+	kinds := wordKind(text)
+	if p.kinds |= kinds; kinds == textKind {
+		p.stray.note(f, line, text)
+	}
+	const plainlyText = 100 // words in the lead, after which the pattern is not worth its time
+	if kinds != textKind || p.words < p.values+plainlyText && unreadValue.MatchString(text) {
+		p.values++
+	} else {
+		p.words++
+	}
 }
 
 func wordKind(text string) valueKinds {
@@ -80,6 +111,8 @@ func (p *csvProfile) decimalMark(text string) decimalMarks {
 	switch {
 	case p.marks != 0:
 		return p.marks
+	case p.layout.marks == commaMark && p.layout.delimiter != ';' && strings.Contains(text, "."):
+		// Another column's 1,2 may be a pair, which is too little to make 1.234 a thousand.
 	case p.layout.marks != 0 && (p.layout.marks != eitherMark || p.layout.delimiter != ','):
 		return p.layout.marks
 	case p.layout.delimiter != ';' && p.ambiguousComma.text == "" && strings.Contains(text, "."):
@@ -91,6 +124,9 @@ func (p *csvProfile) decimalMark(text string) decimalMarks {
 
 func (p *csvProfile) dataType() (arrow.DataType, error) {
 	kinds := p.kinds
+	if p.stray.text != "" && p.values > p.words && !p.hasCodes {
+		return nil, p.stray.wouldMakeText()
+	}
 	if kinds&^numericKinds != 0 && (p.ambiguousPoint.text != "" || p.ambiguousComma.text != "" || p.localized.text != "") {
 		return arrow.BinaryTypes.String, nil
 	}

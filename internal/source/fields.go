@@ -2,6 +2,7 @@ package source
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -50,6 +51,11 @@ func withLanceBlobs(f arrow.Field) arrow.Field {
 		f.Type = withChildren(f.Type, children)
 	}
 	return f
+}
+
+func jsonField(name string) arrow.Field {
+	metadata := arrow.NewMetadata([]string{extensionKey, extensionMetadataKey}, []string{jsonbExtension, ""})
+	return arrow.Field{Name: name, Type: arrow.BinaryTypes.LargeBinary, Nullable: true, Metadata: metadata}
 }
 
 func extensionOf(f arrow.Field) string {
@@ -108,7 +114,10 @@ func storable(f arrow.Field) (arrow.Field, error) {
 	if t, ok := f.Type.(arrow.ExtensionType); ok {
 		f.Type, parameters = t.StorageType(), t.Serialize()
 	}
-	if f.Metadata = (arrow.Metadata{}); extension != "" && extension != jsonExtension {
+	if extension == jsonExtension {
+		return jsonField(f.Name), nil
+	}
+	if f.Metadata = (arrow.Metadata{}); extension != "" {
 		f.Metadata = arrow.NewMetadata([]string{extensionKey, extensionMetadataKey}, []string{extension, parameters})
 	}
 	switch t := f.Type.(type) {
@@ -124,6 +133,9 @@ func storable(f arrow.Field) (arrow.Field, error) {
 	case arrow.NestedType:
 		children := t.Fields()
 		for i := range children {
+			if slices.Contains(fieldNames(children[:i]), children[i].Name) {
+				return f, fmt.Errorf("the member %q appears twice", children[i].Name)
+			}
 			var err error
 			if children[i], err = storable(children[i]); err != nil {
 				return f, err

@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/expr/jsonb"
 )
 
 // JSON is walked as text, so that numbers keep their digits, repeated keys are
@@ -147,7 +149,7 @@ func (b *builder) addJSON(value string) error {
 			return err
 		}
 		return b.addText(text)
-	case b.isText():
+	case b.isText(), b.isJSON:
 		return b.addText(value)
 	case value[0] == '{':
 		return b.addJSONObject(value)
@@ -163,6 +165,17 @@ func (b *builder) addJSON(value string) error {
 		return b.addNumberText(value)
 	}
 	return b.refuse(quote(value))
+}
+
+// addDocument stores text in a JSON column, in Lance's binary form.
+func (b *builder) addDocument(text string) error {
+	document, err := jsonb.Parse(text)
+	if err != nil {
+		return fmt.Errorf("%s cannot become JSON: %w", quote(text), err)
+	}
+	b.data = document.AppendDocument(b.data)
+	b.endRow(true)
+	return nil
 }
 
 func (b *builder) addJSONObject(object string) error {

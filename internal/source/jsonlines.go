@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -108,9 +109,16 @@ type jsonProfile struct {
 	items   *jsonProfile
 	keys    keyOrder
 	members []*jsonProfile
+	// firstString is kept for a whole column, not for its parts.
+	firstString example
 }
 
-func (p *jsonProfile) observe(_ *inputFile, _ int64, value string) error { return p.add(value) }
+func (p *jsonProfile) observe(f *inputFile, line int64, value string) error {
+	if value[0] == '"' {
+		p.firstString.note(f, line, cmp.Or(value[1:len(value)-1], value))
+	}
+	return p.add(value)
+}
 
 func (p *jsonProfile) add(value string) error {
 	switch {
@@ -144,7 +152,12 @@ func (p *jsonProfile) add(value string) error {
 	return nil
 }
 
-func (p *jsonProfile) dataType() (arrow.DataType, error) { return p.field("").Type, nil }
+func (p *jsonProfile) dataType() (arrow.DataType, error) {
+	if p.firstString.text != "" && p.kinds&(numericKinds|booleanKind) != 0 {
+		return nil, p.firstString.wouldMakeText()
+	}
+	return p.field("").Type, nil
+}
 
 func (p *jsonProfile) field(name string) arrow.Field {
 	f := arrow.Field{Name: name, Type: p.kinds.dataType(), Nullable: true}

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	parquetfile "github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	parquetschema "github.com/apache/arrow-go/v18/parquet/schema"
 )
 
 const parquetMagic = "PAR1"
@@ -38,6 +39,7 @@ func openParquet(f *openFile) (decoder, error) {
 		}
 		for i := range d.reader.Manifest.Fields {
 			column := &d.reader.Manifest.Fields[i]
+			markJSON(column, opened.MetaData().Schema)
 			retypeLeaves(column, withoutDictionary)
 			field := *column.Field
 			retypeLeaves(column, withoutDuration)
@@ -48,6 +50,16 @@ func openParquet(f *openFile) (decoder, error) {
 		}
 		return nil
 	})
+}
+
+// markJSON marks the leaves that Parquet calls JSON, which arrow-go gives as mere bytes.
+func markJSON(column *pqarrow.SchemaField, leaves *parquetschema.Schema) {
+	for i := range column.Children {
+		markJSON(&column.Children[i], leaves)
+	}
+	if len(column.Children) == 0 && column.IsLeaf() && leaves.Column(column.ColIndex).LogicalType().Equals(parquetschema.JSONLogicalType{}) {
+		column.Field.Metadata = arrow.NewMetadata([]string{extensionKey}, []string{jsonExtension})
+	}
 }
 
 // retypeLeaves changes what arrow-go decodes a column's leaves as.

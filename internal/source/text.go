@@ -21,6 +21,8 @@ func (b *builder) addText(text string) error {
 	}
 	text = strings.TrimSpace(text)
 	switch kind, _ := timeKindOf(b.dataType); {
+	case b.isJSON:
+		return b.addDocument(text)
 	case b.isNumeric():
 		return b.addNumberText(text)
 	case kind != notTime:

@@ -69,6 +69,8 @@ func parseField(name, text string) (f arrow.Field, err error) {
 	f = arrow.Field{Name: name, Nullable: true}
 	if text = strings.TrimSpace(text); strings.EqualFold(text, "blob") {
 		f.Type, f.Metadata = blobStorage, arrow.MetadataFrom(blobMetadata(nil))
+	} else if strings.EqualFold(text, "json") {
+		f = jsonField(name)
 	} else if f.Type = namedTypes[strings.ToLower(text)]; f.Type == nil {
 		f.Type, err = parseParameterized(text)
 	}
@@ -76,7 +78,7 @@ func parseField(name, text string) (f arrow.Field, err error) {
 }
 
 var errTypeName = errors.New("expected a type such as int64, float32, string, bool, date, timestamp[us, UTC], " +
-	"decimal(10,2), list<string>, fixed_size_list<float32, 384>, struct<a: int32> or blob")
+	"decimal(10,2), list<string>, fixed_size_list<float32, 384>, struct<a: int32>, json or blob")
 
 func parseParameterized(text string) (arrow.DataType, error) {
 	kind, arguments := splitArguments(text)
