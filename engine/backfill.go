@@ -230,7 +230,7 @@ func (b *backfill) commit(ctx context.Context) error {
 		switch {
 		case err != nil:
 			return nil, nil, err
-		case now.identity != b.identity || stale != nil || len(b.NotNull) > 0 && len(b.unmatchedFragments(head)) > 0:
+		case now.identity != b.identity || stale != nil || b.everyRow != "" && len(b.unmatchedFragments(head)) > 0:
 			return nil, nil, errOutrun
 		case !b.Update:
 			return lance.AddColumns{Fields: b.fields, Files: change}, nil, nil

@@ -126,6 +126,10 @@ func positionsOf(fragments []*pb.Fragment) positions {
 	return p
 }
 
+func (p positions) shareBefore(fragment int) float64 {
+	return float64(p.starts[fragment]) / float64(max(p.starts[len(p.fragments)], 1))
+}
+
 func (p positions) fragmentAt(position uint64) int {
 	return sort.Search(len(p.fragments), func(i int) bool { return p.starts[i+1] > position })
 }
@@ -133,7 +137,7 @@ func (p positions) fragmentAt(position uint64) int {
 func (b *backfill) newSorter() *spill.Sorter { return spill.NewSorter(b.TempDir, 4*b.batchBytes) }
 
 // pairRows returns the table's positions, sorted by the source row that they match.
-func (b *backfill) pairRows(ctx context.Context, at positions, pairs *spill.Sorter) error {
+func (b *backfill) pairRows(ctx context.Context, at positions, pairs *spill.Sorter, done func(share float64)) error {
 	tableKeys, err := spill.NewPartitions(b.TempDir, b.keys.groups.Len())
 	if err != nil {
 		return err
@@ -143,6 +147,7 @@ func (b *backfill) pairRows(ctx context.Context, at positions, pairs *spill.Sort
 		if err := b.addTableKeys(ctx, tableKeys, f, at.starts[i]); err != nil {
 			return fmt.Errorf("fragment %d: %w", f.GetId(), err)
 		}
+		done(at.shareBefore(i+1) / 2)
 	}
 	var index spill.Index
 	var sourceRows, tableRows []uint64
@@ -167,6 +172,7 @@ func (b *backfill) pairRows(ctx context.Context, at positions, pairs *spill.Sort
 		if err != nil {
 			return err
 		}
+		done(0.5 + float64(group+1)/float64(tableKeys.Len())/2)
 	}
 	return flush()
 }
@@ -225,10 +231,11 @@ func (b *backfill) duplicateKey(ctx context.Context, first, second uint64) error
 }
 
 // sortValues streams the source's values past the pairs, and notes in each part what it matches.
-func (b *backfill) sortValues(ctx context.Context, at positions, parts []*part, pairs, sorted *spill.Sorter) error {
+func (b *backfill) sortValues(ctx context.Context, at positions, parts []*part, pairs, sorted *spill.Sorter, done func(share float64)) error {
 	var first uint64
 	return b.from.Read(ctx, b.targets.columns, b.batchBytes, func(values []arrow.Array) error {
 		defer func() { first += uint64(values[0].Len()) }()
+		done(float64(first) / float64(b.keys.rows))
 		for {
 			matched, _, err := pairs.Next(first + uint64(values[0].Len()))
 			if err != nil || len(matched.Positions) == 0 {
@@ -244,7 +251,7 @@ func (b *backfill) sortValues(ctx context.Context, at positions, parts []*part, 
 					p.sourceRows.Add(sourceRow)
 					rows[i], p.rows = int32(sourceRow-first), p.rows+1
 				}
-				columns, err := b.admit(values, rows, first)
+				columns, err := b.admit(values, rows)
 				if err == nil && !b.DryRun {
 					err = sorted.Add(spill.Rows{Positions: slices.Clone(targets[from:to]), Columns: columns})
 				}
@@ -257,14 +264,10 @@ func (b *backfill) sortValues(ctx context.Context, at positions, parts []*part, 
 }
 
 // admit takes matched rows out of a batch of the source, and checks that the table may hold them.
-func (b *backfill) admit(values []arrow.Array, rows []int32, first uint64) (columns []arrow.Array, err error) {
+func (b *backfill) admit(values []arrow.Array, rows []int32) (columns []arrow.Array, err error) {
 	columns = make([]arrow.Array, len(values))
 	for i, field := range b.fields {
-		columns[i] = arrays.Take(values[i], rows)
-		if nulls := columns[i].NullN(); nulls > 0 && !field.Nullable {
-			return nil, cannot("%q may not be null, but is in %s of %s", field.Name, b.from.Place(int64(first)+int64(rows[nullRows(columns[i])[0]])), b.From)
-		}
-		if columns[i], err = b.snapshot.RegisterExternal(field, columns[i]); err != nil {
+		if columns[i], err = b.snapshot.RegisterExternal(field, arrays.Take(values[i], rows)); err != nil {
 			return nil, cannot("%q: %w", field.Name, err)
 		}
 	}

@@ -26,6 +26,8 @@ type targets struct {
 	sourceKey source.Column
 	fields    []*schema.Field
 	columns   []source.Column // of each field
+	// everyRow says why each row needs a value, if it does.
+	everyRow string
 	// identity differs between versions in which staged files would.
 	identity string
 }
@@ -51,6 +53,15 @@ func (b *backfill) findTargets(ctx context.Context, head *lance.Snapshot) (*targ
 		}
 		if err != nil {
 			return nil, err
+		}
+		if at := slices.IndexFunc(t.fields, func(f *schema.Field) bool { return f.Name == field.Name }); at >= 0 {
+			return nil, cannot("the columns %q and %q of %s would both be %q; rename one", t.columns[at].Name, name.inSource, b.From, field.Name)
+		}
+		if !b.Update && !field.Nullable {
+			t.everyRow = fmt.Sprintf("%q may not be null", field.Name)
+		} else if !b.Update && field.IsStruct() && version == file.V20 {
+			// A fragment without the column would read, but no longer compact.
+			t.everyRow = fmt.Sprintf("%q is a struct, which in file format 2.0 may not be null", field.Name)
 		}
 		t.fields, t.columns = append(t.fields, field), append(t.columns, source.Column{Name: name.inSource, As: field})
 	}
@@ -106,7 +117,7 @@ func (b *backfill) wantedColumns(key string) (wanted []wantedColumn, err error) 
 	}
 	for _, inSource := range b.from.Columns() {
 		name := strings.TrimSpace(inSource)
-		if inSource != key && !slices.Contains([]string{rowAddressColumn, "_fragid", "_rowid"}, strings.ToLower(name)) {
+		if inSource != key && !isRowLabel(name) {
 			wanted = append(wanted, wantedColumn{inSource, name})
 		}
 	}
@@ -114,6 +125,11 @@ func (b *backfill) wantedColumns(key string) (wanted []wantedColumn, err error) 
 		return nil, cannot("%s has no column besides the one to match rows by", b.From)
 	}
 	return wanted, nil
+}
+
+// isRowLabel knows the columns that Lance and pandas add to tell rows apart.
+func isRowLabel(name string) bool {
+	return slices.Contains([]string{rowAddressColumn, "_fragid", "_rowid"}, strings.ToLower(name)) || strings.HasPrefix(name, "__index_level_")
 }
 
 func (b *backfill) findTarget(ctx context.Context, head *lance.Snapshot, wanted wantedColumn, all []wantedColumn, nextID *int32) (*schema.Field, error) {

@@ -77,6 +77,15 @@ func TestABackfillByAddressStopsWhenItsRowsMove(t *testing.T) {
 	f.wantColumn("y", "[1, 2, 3, 4]")
 }
 
+func TestANonNullableColumnMissesNoAppendedRow(t *testing.T) {
+	f := newFixture(t)
+	f.before(storetest.Put, "_versions", func() { f.lancedb(`t.add(rows(5))`) })
+	if err := f.backfill("id,n\n1,1\n2,2\n3,3\n4,4\n5,5\n", Backfill{Key: "id", NotNull: []string{"n"}}); err != nil {
+		t.Fatal(err)
+	}
+	f.wantColumn("n", "[1, 2, 3, 4, 5]")
+}
+
 func TestABackfillReadsOnlyTheKey(t *testing.T) {
 	f := newFixture(t)
 	keyFiles := f.files("data")

@@ -28,29 +28,41 @@ func (b *backfill) stage(ctx context.Context, fragments []*pb.Fragment) error {
 		parts[i] = &part{staged: staged{fragment: f.GetId()}, read: b.filesRead(f), deletions: lance.DeletionPath(f), sourceRows: roaring64.New()}
 		live += lance.LiveRows(f)
 	}
-	b.progress(live, 0)
-	if err := b.pairRows(ctx, at, pairs); err != nil {
+	progress := b.progressInThirds(live)
+	if err := b.pairRows(ctx, at, pairs, func(share float64) { progress(0, share) }); err != nil {
 		return err
 	}
-	if err := b.sortValues(ctx, at, parts, pairs, sorted); err != nil {
+	if err := b.sortValues(ctx, at, parts, pairs, sorted, func(share float64) { progress(1, share) }); err != nil {
 		return err
 	}
 	for i, f := range fragments {
-		if missing := lance.LiveRows(f) - parts[i].rows; missing > 0 && len(b.NotNull) > 0 {
-			return cannot("%q may not be null, but %d rows of fragment %d match no row of the source", b.NotNull[0], missing, f.GetId())
+		if missing := lance.LiveRows(f) - parts[i].rows; missing > 0 && b.everyRow != "" {
+			return cannot("%s, but the source has no match for %d of the rows of fragment %d", b.everyRow, missing, f.GetId())
 		}
 	}
 	for i, f := range fragments {
-		if (parts[i].rows > 0 || len(b.NotNull) > 0) && !b.DryRun {
+		if (parts[i].rows > 0 || b.everyRow != "") && !b.DryRun {
 			var err error
 			if parts[i].file, err = b.writeFragment(ctx, f, at.starts[i], sorted); err != nil {
 				return fmt.Errorf("fragment %d: %w", f.GetId(), err)
 			}
 		}
 		b.parts[f.GetId()] = parts[i]
-		b.progress(0, lance.LiveRows(f))
+		progress(2, at.shareBefore(i+1))
 	}
 	return nil
+}
+
+// progressInThirds spreads the rows over pairing, sorting and writing, as no
+// row is finished before the last of these.
+func (b *backfill) progressInThirds(rows int64) func(step int, share float64) {
+	b.progress(rows, 0)
+	var reported int64
+	return func(step int, share float64) {
+		done := int64(float64(rows) * (float64(step) + share) / 3)
+		b.progress(0, done-reported)
+		reported = done
+	}
 }
 
 // rewrite is one column of a fragment on its way into a new file. A new column
@@ -168,5 +180,5 @@ func (r rewrite) write(ctx context.Context, b batch, matched rowSet, replacement
 	if err != nil {
 		return false, err
 	}
-	return differs, r.writer.Append(values)
+	return differs, r.writer.AppendLive(values, b.live)
 }

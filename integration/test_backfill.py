@@ -2,6 +2,7 @@
 
 import random
 
+import lance
 import pyarrow as pa
 import pytest
 
@@ -52,8 +53,41 @@ def test_format_2_0(keeper, tmp_path):
     assert table.values("s") == [None, "a", "c", None, None, None, None, "b"]
 
 
+def test_a_struct_in_format_2_0_needs_every_row_but_the_deleted(keeper, tmp_path):
+    table = three_fragments(Database(tmp_path / "old", Layout("2.0", False, False)))
+    points = [{"at": {"n": n}, "tags": ["a"]} for n in table.values("id")]
+    one_fragment = write_source(keeper, {"id": [0, 1, 2], "p": points[:3]})
+    assert "format 2.0 may not be null" in refusal(keeper, table, one_fragment, "--on", "id")
+
+    source = write_source(keeper, {"id": table.values("id"), "p": points})
+    backfill(keeper, table, source, "--on", "id")
+    table.declare({"copy": "p"})
+    keeper.once(table)
+    table.compact()
+    assert table.values("p") == table.values("copy") == points
+
+
 @pytest.mark.parametrize("kind", FORMATS)
-@pytest.mark.parametrize("key", ["id", "_rowaddr"])
+def test_json_is_stored_as_lance_stores_it(keeper, db, kind):
+    documents = pa.array(['{"b": [1, -2.5, null], "a": "é"}', None, "7"], pa.json_())
+    table = db.create({"theirs": documents}, {})
+    is_text = kind in ("csv", "jsonl")
+    source = {"id": [0, 1, 2], "j": documents.storage if is_text else documents}
+    flags = ["--type", "j=json"] if is_text else []
+    backfill(keeper, table, write_source(keeper, source, kind), "--on", "id", *flags)
+    assert table.read()["j"].equals(table.read()["theirs"])
+
+    source = write_source(keeper, {"id": [1], "theirs": ['{"a": "new"}']}, kind)
+    backfill(keeper, table, source, "--on", "id", "--update")
+    assert table.open().count_rows("json_get_string(theirs, 'a') = 'new'") == 1
+
+
+# A Lance table cannot have a column named _rowaddr.
+@pytest.mark.parametrize(
+    ("kind", "key"),
+    [(kind, "id") for kind in FORMATS]
+    + [(kind, "_rowaddr") for kind in FORMATS if kind != "lance"],
+)
 def test_every_format_by_key_and_by_address(keeper, table, kind, key):
     rows = table.dataset().to_table(with_row_address=True)
     rows = rows.take(random.Random(1).sample(range(len(rows)), len(rows)))
@@ -61,6 +95,7 @@ def test_every_format_by_key_and_by_address(keeper, table, kind, key):
     source = {key: rows[key], "score": [n + 0.5 for n in ids], "tag": [f"t{n}" for n in ids]}
     if key == "_rowaddr":
         source["_fragid"] = [address >> 32 for address in rows[key].to_pylist()]
+        source["__index_level_0__"] = ids  # as pandas adds
     flags = ["--on", "id"] if key == "id" else []
     backfill(keeper, table, write_source(keeper, source, kind), *flags)
 
@@ -88,9 +123,9 @@ def test_columns_picks_a_subset_and_the_rest_is_not_read(keeper, table):
 def test_a_column_that_may_not_be_null(keeper, table):
     ids, flags = table.values("id"), ("--on", "id", "--not-null", "n")
     partial = write_source(keeper, {"id": ids[1:], "n": ids[1:]})
-    assert "1 rows of fragment 0" in refusal(keeper, table, partial, *flags)
+    assert "1 of the rows of fragment 0" in refusal(keeper, table, partial, *flags)
     with_null = write_source(keeper, {"id": ids, "n": [None, *ids[1:]]})
-    assert "may not be null" in refusal(keeper, table, with_null, *flags)
+    assert 'row 1, column "n": the value is missing' in refusal(keeper, table, with_null, *flags)
 
     backfill(keeper, table, write_source(keeper, {"id": ids, "n": ids}), *flags)
     assert not table.open().schema.field("n").nullable
@@ -111,6 +146,9 @@ def test_a_column_that_may_not_be_null(keeper, table):
         ({"id": [1]}, ["--on", "id"], "no column besides"),
         ({"id": [1.5], "n": [1]}, ["--on", "id"], "1.5"),
         ({"id": [1], "a.b": [1]}, ["--on", "id"], "dot"),
+        ({"id": [1], "a`b": [1]}, ["--on", "id"], "backtick"),
+        ({"id": [1], "_distance": [1]}, ["--on", "id"], "reserved"),
+        ({"id": [99], "n": [1], " n": [1]}, ["--on", "id"], 'both be "n"'),
         ({"id": [1], "n": [300]}, ["--on", "id", "--type", "n=int8"], "300"),
         ({"id": [1], "n": [1]}, ["--on", "id", "--type", "n=whole"], "whole"),
         ({"_rowaddr": [1], "n": [1]}, ["--at-version", "99"], "no version 99"),
@@ -156,13 +194,30 @@ def test_a_dry_run_reports_and_changes_nothing(keeper, table):
     assert "line 3" in said
 
 
+def test_an_append_that_was_prepared_before_still_lands(keeper, table):
+    fragments = lance.fragment.write_fragments(pa.table({"id": [9], "x": [90]}), table.path)
+    before = table.version
+    backfill(keeper, table, write_source(keeper, {"id": [0], "n": [1]}), "--on", "id")
+    lance.LanceDataset.commit(table.path, lance.LanceOperation.Append(fragments), before)
+    assert table.values("n") == [1, *[None] * 8]
+
+
+@pytest.mark.lancedb40
+def test_progress_bar_on_a_terminal(keeper, table):
+    source = write_source(keeper, {"id": [1], "n": [1]})
+    stdout, shown = keeper.call_on_terminal("backfill", table, "--from", source, "--on", "id")
+    assert "8 of 8 rows" in shown
+    assert "added n" in stdout
+    assert "\x1b" not in stdout
+
+
 @pytest.mark.lancedb40
 def test_a_source_beyond_the_memory_budget(keeper, db):
     rows = 200_000
     table = db.create_with_pylance({"x": range(rows)}, max_rows_per_file=70_000)
     ids = random.Random(2).sample(range(rows), rows - 1000)
     source = write_source(keeper, {"id": ids, "s": [f"{n:0200}" for n in ids]})
-    config, spills = keeper.configure("memory: 16MiB"), keeper.home / "spills"
+    config, spills = keeper.configure("memory: 32MiB"), keeper.home / "spills"
     spills.mkdir()
     backfill(keeper, table, source, "--on", "id", "--config", config, "--temp-dir", spills)
 

@@ -50,8 +50,9 @@ def test_indexes_stay_right(keeper, db, config):
 
     def found(word):
         handle = table.open()
+        assert len(handle.list_indices()) == 1
         query = (
-            handle.search(word)
+            handle.search(word, query_type="fts")
             if isinstance(config, FTS)
             else handle.search().where(f"s = '{word}'")
         )
@@ -75,8 +76,10 @@ def test_zone_maps_stay_right(keeper, db):
 
 def test_computed_columns_follow_and_cannot_be_written(keeper, db):
     table = db.create({"x": [1, 2]}, {"twice": "x * 2", "next": "twice + 1"})
+    config = keeper.configure("defaults: {on_input_change: recompute}")
     keeper.once(table)
-    report = backfill(keeper, table, write_source(keeper, {"id": [1], "x": [10]}), *UPDATE)
+    source = write_source(keeper, {"id": [1], "x": [10]})
+    report = backfill(keeper, table, source, *UPDATE, "--config", config)
     assert report["followers"] == ["twice", "next"]
     assert table.values("next") == [3, 21]
     assert table.refresh("twice", "next") == 0

@@ -1,5 +1,6 @@
 """Whatever LanceDB writes, we read, and write back so that LanceDB reads the same."""
 
+import json
 import random
 from decimal import Decimal
 
@@ -41,6 +42,7 @@ POINT = pa.struct({"n": pa.int32(), "s": pa.string()})
 
 # The values vary as well as the types, because LanceDB picks an encoding by looking at them.
 CASES = {
+    "null": (pa.null(), lambda rng: None),
     "bool": (pa.bool_(), lambda rng: rng.random() < 0.5),
     "int8": (pa.int8(), integers(8)),
     "uint16": (pa.uint16(), integers(16, signed=False)),
@@ -134,6 +136,21 @@ def test_column_is_copied_exactly(keeper, tmp_path, case, file_format):
     keeper.forget()
     with table.untouched():
         keeper.once(table)
+
+
+@pytest.mark.parametrize("file_format", ["2.0", "2.1", "2.2"])
+def test_json_is_copied_as_its_text(keeper, tmp_path, file_format):
+    """LanceDB itself cannot fill a bare copy of a JSON column."""
+    rng = random.Random(file_format)
+    texts = [maybe(rng, json.dumps(list_of(point)(rng))) for _ in range(ROWS)]
+    db = Database(tmp_path / "db", Layout(file_format, False, True))
+    table = db.create({"v": pa.array(texts, pa.json_())}, {"copy": "CAST(v AS STRING)"})
+
+    keeper.once(table)
+
+    assert table.values("copy") == table.values("v")
+    taken = table.dataset().take([0, 1024, ROWS - 1], columns=["id", "copy"]).to_pydict()
+    assert taken["copy"] == [table.values("v")[row] for row in taken["id"]]
 
 
 def test_inputs_in_different_files_with_pages_of_different_lengths(keeper, db):

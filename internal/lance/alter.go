@@ -64,8 +64,9 @@ type AddColumns struct {
 
 func (c AddColumns) apply(head *Snapshot, d *draft) (err error) {
 	nullable := true
-	for _, field := range c.Fields {
-		if head.Field(field.Name) != nil || field.ID < head.NextFieldID() {
+	for i, field := range c.Fields {
+		repeated := slices.ContainsFunc(c.Fields[:i], func(f *schema.Field) bool { return f.Name == field.Name })
+		if repeated || head.Field(field.Name) != nil || field.ID < head.NextFieldID() {
 			return fmt.Errorf("column %q cannot be added to version %d", field.Name, head.Version())
 		}
 		nullable = nullable && field.Nullable
@@ -101,7 +102,8 @@ func (s *Snapshot) CheckNewName(name string) error {
 	switch name {
 	case "":
 		return errors.New("a column's name is empty")
-	case "_rowid", "_rowaddr", "_rowoffset", "_row_last_updated_at_version", "_row_created_at_version":
+	case "_rowid", "_rowaddr", "_rowoffset", "_row_last_updated_at_version", "_row_created_at_version",
+		"_distance", "_score": // with either of these, LanceDB's searches fail
 		return fmt.Errorf("the name %q is reserved by Lance", name)
 	}
 	switch {
@@ -109,6 +111,8 @@ func (s *Snapshot) CheckNewName(name string) error {
 		return fmt.Errorf("the name %q is not UTF-8", name)
 	case strings.Contains(name, "."):
 		return fmt.Errorf("the name %q holds a dot, which no column's can", name)
+	case strings.Contains(name, "`"):
+		return fmt.Errorf("the name %q holds a backtick, with which LanceDB cannot scan the table", name)
 	case s.Field(name) != nil:
 		return fmt.Errorf("column %q already exists", name)
 	}
