@@ -34,7 +34,7 @@ func (b *binder) decodedOperand(op string, n, other *node) *node {
 	case op == "||" && isText(other.typ):
 		return b.cast(n, other.typ)
 	case op == "||" && (!isText(valueType(n.typ)) || !isDictionary(other.typ) && !is(other.typ, arrow.NULL)),
-		slices.Contains([]string{"&", "|", "^", "<<", ">>"}, op):
+		isTemporal(other.typ) && isNumber(valueType(n.typ)), slices.Contains([]string{"&", "|", "^", "<<", ">>"}, op):
 		b.unsupported("%s between %s and %s", op, n.typ, other.typ)
 	}
 	return b.decoded(n)

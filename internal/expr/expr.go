@@ -80,29 +80,11 @@ func (e *Expr) Eval(batch arrow.RecordBatch) (arrow.Array, []RowError, error) {
 			return nil, nil, fmt.Errorf("the batch has no input %q of type %s", name, in.field.Type)
 		}
 	}
-	rows, t := int(batch.NumRows()), stored(e.root.typ)
+	rows := int(batch.NumRows())
 	if rows == 0 {
-		return arrays.Nulls(t, 0), nil, nil
+		return arrays.Nulls(stored(e.root.typ), 0), nil, nil
 	}
 	all := &evaluation{root: e.root, columns: columns, rows: rows, failed: map[int]error{}}
 	all.add(0, rows)
-	values, err := all.values()
-	if err != nil {
-		return nil, nil, err
-	}
-	if len(all.failed) == 0 && !isNested(t) {
-		return values, nil, nil
-	}
-	// Patching also gives nested values the declared names and nullability.
-	var good []int32
-	var failures []RowError
-	for row := range rows {
-		if err := all.failed[row]; err != nil {
-			failures = append(failures, RowError{row, err})
-		} else {
-			good = append(good, int32(row))
-		}
-	}
-	values, err = arrays.Patch(arrays.Nulls(t, rows), good, arrays.Take(values, good))
-	return values, failures, err
+	return all.result()
 }

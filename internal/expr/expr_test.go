@@ -97,6 +97,7 @@ func TestRefusals(t *testing.T) {
 		{"make_array(round(dec, 1), 0)", "CAST it", true},
 		{"coalesce(struct(round(dec, 1))['c0'], 0)", "CAST it", true},
 		{"make_array(struct(round(dec, 1)), struct(1))", "CAST it", true},
+		{"coalesce(d + arrow_cast(n, 'Dictionary(Int8, Int32)'))", "+ between dictionary", true},
 		{"CAST(n AS TEXT)", "only inside a call; wrap the expression in coalesce(...) (at character 11)", false},
 		{"b" + strings.Repeat(" BETWEEN b AND b2", 60), "steps", true},
 	} {

@@ -116,9 +116,29 @@ func (e *evaluation) attempt(start, end int) (values arrow.Array, failed map[int
 	return kernel.Spread(e.root.eval(f), f.rows), failed
 }
 
-func (e *evaluation) values() (arrow.Array, error) {
-	if len(e.parts) == 1 {
-		return e.parts[0], nil
+// result joins the parts, with nulls for the failed rows. Gathering also gives
+// nested values the declared names and nullability.
+func (e *evaluation) result() (arrow.Array, []RowError, error) {
+	t := stored(e.root.typ)
+	if len(e.parts) == 1 && len(e.failed) == 0 && !isNested(t) {
+		return e.parts[0], nil, nil
 	}
-	return arrays.Concat(e.parts)
+	var (
+		selection arrays.Selection
+		failures  []RowError
+		row       int
+	)
+	for source, part := range e.parts {
+		for i := range part.Len() {
+			if err := e.failed[row]; err != nil {
+				failures = append(failures, RowError{row, err})
+				selection.Add(-1, 0, 1)
+			} else {
+				selection.Add(source, i, 1)
+			}
+			row++
+		}
+	}
+	values, err := selection.Gather(t, e.parts...)
+	return values, failures, err
 }

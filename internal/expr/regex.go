@@ -140,7 +140,7 @@ func bindRegexpMatch(b *binder, args []*node) *node {
 }
 
 func bindRegexpReplace(b *binder, args []*node) *node {
-	args = b.textArguments("ssss", args)
+	args = b.overloaded("ssss", args, typeView, typeLargeText, typeText)
 	flags := argumentOr(args, 3, null(typeText))
 	p := b.prepare(&kernel.Patterns{Locating: true, Constant: !anyVaries(args[1:]...)}, kernel.ReplaceFlags, args[1], flags)
 	op, f := "regexp_replace with flags", p.Replace(true)

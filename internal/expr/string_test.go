@@ -51,3 +51,16 @@ func TestAnUnprovenPatternBlocksItsColumn(t *testing.T) {
 		}
 	}
 }
+
+func TestANumberMakesRegexpReplaceGiveLargeText(t *testing.T) {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "s", Type: typeText}}, nil)
+	for text, want := range map[string]arrow.DataType{
+		"regexp_replace(s, 'a', '1')": typeText,
+		"regexp_replace(s, 'a', 1)":   typeLargeText,
+		"replace(s, 'a', '1')":        typeText,
+	} {
+		if got := mustBind(t, text, schema).Type(); !same(got, want) {
+			t.Errorf("%s is %s, want %s", text, got, want)
+		}
+	}
+}

@@ -32,6 +32,11 @@ func registerText(family []function) {
 //	u  plain text
 //	i  a BIGINT
 func (b *binder) textArguments(shape string, args []*node) []*node {
+	return b.overloaded(shape, args, typeView, typeText, typeLargeText)
+}
+
+// overloaded is textArguments for a function that lists its overloads in the order of texts.
+func (b *binder) overloaded(shape string, args []*node, texts ...arrow.DataType) []*node {
 	shape = shape[:len(args)]
 	if shape[0] < 'a' {
 		out := make([]*node, len(args))
@@ -41,7 +46,7 @@ func (b *binder) textArguments(shape string, args []*node) []*node {
 		return out
 	}
 	for _, fits := range []func(to, from arrow.DataType) bool{same, acceptsValues} {
-		for _, text := range []arrow.DataType{typeView, typeText, typeLargeText} {
+		for _, text := range texts {
 			if types := overloadOf(shape, text, args, fits); types != nil {
 				out := make([]*node, len(args))
 				for i, arg := range args {
