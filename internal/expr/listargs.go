@@ -116,7 +116,7 @@ func (b *binder) itemUnion(types []arrow.DataType) arrow.DataType {
 	isBytes := func(t arrow.DataType) bool { return isBinary(t) || is(t, arrow.FIXED_SIZE_BINARY) }
 	isDate := func(t arrow.DataType) bool { return is(t, arrow.DATE32, arrow.DATE64) }
 	exclusive := has(isBytes) || has(isDate) && has(isInteger)
-	union := arrow.DataType(arrow.Null)
+	union := arrow.Null
 	for _, t := range types {
 		if exclusive && !identical(t, types[0]) {
 			b.invalid("cannot mix %s and %s in a list", types[0], t)
