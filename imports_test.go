@@ -38,7 +38,7 @@ var mayImport = map[string][]string{
 	"systemd":         nil,
 	"daemon":          {"watcher", "policy", "engine", lance},
 	"watcher":         {lance, store},
-	"policy":          {state, computed, lance, store},
+	"policy":          {source, state, computed, worker, lance, store},
 	"engine":          {"policy", "seed", source, spill, state, computed, expr, worker, lance, store},
 	"seed":            {lance},
 	source:            {expr, lance, store},

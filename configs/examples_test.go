@@ -45,7 +45,8 @@ func TestDefaultConfigLoadsUncommented(t *testing.T) {
 // The loader answers a key that resembles none by listing all that it knows there.
 func TestFullExampleHasEveryKey(t *testing.T) {
 	full := read(t, "full.yaml")
-	for _, place := range []string{"KEY", "defaults: {KEY}", "tables: [{KEY}]", "tables: [{path: /t, columns: {c: {KEY}}}]"} {
+	for _, place := range []string{"KEY", "defaults: {KEY}", "tables: [{KEY}]", "tables: [{path: /t, columns: {c: {KEY}}}]",
+		"tables: [{path: /t, columns: {c: {function: {KEY}}}}]"} {
 		_, err := load(t, strings.Replace(place, "KEY", "zzzzzzzzzzzz: 1", 1))
 		if err == nil {
 			t.Fatalf("%s: an unknown key was accepted", place)

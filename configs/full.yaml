@@ -37,6 +37,27 @@ tables:
       total:
         on_input_change: recompute
         on_error: stop
+      vector:  # added if it is absent; see docs/functions.md
+        function:
+          python: embed.py:embed  # or module:name
+          interpreter: .venv/bin/python  # it needs pyarrow; by default python3
+          inputs: [text]
+          type: fixed_size_list<float32, 384>
+          version: "1"        # change it to compute every row again
+          batch_size: 64      # the most rows in a call
+          concurrency: 1      # worker processes
+          timeout: 5m         # for a call...
+          start_timeout: 10m  # ...and for loading the function
+          retries: 3          # while every call fails, before the column is blocked
+          publish_every: 30s  # commit what is done of a backlog
+      summary:
+        function:
+          command: [./summarise, --short]  # any program that speaks the protocol
+          inputs: [title, text]
+          type: string
+          rate_limit: 500/m      # calls
+          where: "lang = 'en'"   # leave other rows as they are
+          adopt: trust           # the column exists: keep its values, or recompute them
 
   # A glob, with a * for each level.
   - /srv/tenants/*/events.lance

@@ -40,6 +40,7 @@ type passes interface {
 	Tick(context.Context, engine.Request) engine.Report
 	DryRun(context.Context, engine.Request) engine.Report
 	Forget(table string)
+	Close()
 }
 
 // daemon's fields belong to the scheduler loop. Other goroutines reach them
@@ -96,6 +97,7 @@ func (d *daemon) run(ctx context.Context) error {
 	d.systemd.stopping()
 	d.Log.Info("stopping")
 	d.goroutines.Wait()
+	d.engine.Close()
 	return nil
 }
 
@@ -142,6 +144,9 @@ func (d *daemon) send(ctx context.Context, message func()) {
 }
 
 func (d *daemon) startEngine() {
+	if d.engine != nil {
+		d.goroutines.Go(d.engine.Close)
+	}
 	d.engine = d.newEngine(engine.Options{Workers: d.Config.Workers, Memory: d.Config.Memory, StateDir: d.StateDir, Log: d.Log})
 }
 

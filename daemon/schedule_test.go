@@ -57,6 +57,8 @@ func (r *rig) DryRun(_ context.Context, request engine.Request) engine.Report {
 
 func (r *rig) Forget(string) {}
 
+func (r *rig) Close() {}
+
 func (r *rig) want(t *testing.T, table string, milliseconds ...time.Duration) {
 	t.Helper()
 	for i := range milliseconds {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -15,6 +16,7 @@ import (
 
 	"lancekeeper/internal/state"
 	"lancekeeper/internal/store"
+	"lancekeeper/internal/worker"
 	"lancekeeper/policy"
 )
 
@@ -46,6 +48,10 @@ type Engine struct {
 	cores, scans *semaphore.Weighted
 
 	tables sync.Map // location to *memory
+	pools  *pools
+
+	scratch     string // for checkpoints, if there is no state folder
+	scratchOnce sync.Once
 
 	// Tests replace these.
 	open  func(location string) (store.Store, error)
@@ -57,6 +63,8 @@ type memory struct {
 	sync.Mutex                   // held for a pass
 	cache                        state.Cache
 	lastPublish, lastIndexCommit time.Time
+	agreed                       map[string]agreement // by column name
+	meters                       map[int32]*meter     // by field id
 }
 
 // New returns an Engine.
@@ -72,6 +80,7 @@ func New(o Options) *Engine {
 		log:        cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
 		cores:      semaphore.NewWeighted(int64(workers)),
 		scans:      semaphore.NewWeighted(scans),
+		pools:      &pools{running: map[functionID]*worker.Pool{}, users: map[string]poolUser{}},
 		open:       store.At,
 		group:      groupLimits{fragments: 512, bytes: 1 << 30, age: 5 * time.Second},
 	}
@@ -83,6 +92,11 @@ type Request struct {
 	Rules policy.Rules
 	// Columns limits the work to these and the computed columns they read.
 	Columns []string
+	// RetryFailed tries again the rows that have failed before.
+	RetryFailed bool
+	// CallFunctions lets Verify call functions, which may cost money. Without
+	// it, Verify compares only their fingerprints.
+	CallFunctions bool
 	// Progress, if set, is told of rows as they are planned and as they are
 	// done, from several goroutines.
 	Progress func(planned, done int64)
@@ -98,6 +112,10 @@ func (e *Engine) CatchUp(ctx context.Context, r Request) Report {
 		for round := 1; ; round++ {
 			if err := p.round(ctx); err != nil {
 				return err
+			}
+			if p.putOff {
+				round-- // a stretch of a function's backlog, and no race that we lost
+				continue
 			}
 			// What arrives during a later round is not ours to wait for.
 			behind := len(p.plan.Tasks) > 0 || slices.ContainsFunc(p.plan.Indexes, func(i policy.IndexPlan) bool { return i.Due })
@@ -131,7 +149,18 @@ func (e *Engine) DryRun(ctx context.Context, r Request) Report {
 }
 
 // Forget frees what the engine keeps in memory of a table that is gone.
-func (e *Engine) Forget(table string) { e.tables.Delete(table) }
+func (e *Engine) Forget(table string) {
+	e.tables.Delete(table)
+	e.pools.beginPass(table, nil)
+}
+
+// Close stops the workers of functions. Those of a pass that is under way stop at its end.
+func (e *Engine) Close() {
+	e.pools.close()
+	if e.scratchOnce.Do(func() {}); e.scratch != "" {
+		_ = os.RemoveAll(e.scratch) // a temporary folder
+	}
+}
 
 // onCore runs work when a worker is free.
 func (e *Engine) onCore(ctx context.Context, work func() error) error {
@@ -140,4 +169,11 @@ func (e *Engine) onCore(ctx context.Context, work func() error) error {
 	}
 	defer e.cores.Release(1)
 	return work()
+}
+
+// offCore lends the caller's worker to others while it waits.
+func (e *Engine) offCore(wait func() error) error {
+	e.cores.Release(1)
+	defer e.cores.Acquire(context.Background(), 1) //nolint:errcheck // only a context that ends fails it
+	return wait()
 }

@@ -30,37 +30,43 @@ type fill struct {
 	inputs []input
 	writer *file.ColumnWriter
 
+	function  *functionScan // of a function column
+	sibling   *fill         // its fingerprints
+	isSibling bool
+
 	// Of the current batch:
 	due      rowSet
 	results  arrow.Array // of the due rows
 	changed  rowSet
 	unusable rowSet // null because this column or an input failed
+	blank    rowSet // null because a function was not called, here or for an input
+	pending  rowSet // a function is yet to be called, here or for an input
 
 	// Of the fragment so far:
-	tally           stagedColumn
-	failed, waiting *roaring.Bitmap
-	hasValue        bool
-	resultRowBytes  int64
+	tally                     stagedColumn
+	failed, waiting, unfilled *roaring.Bitmap
+	hasValue                  bool
+	resultRowBytes            int64
 }
 
 // input is where a fill gets one of its columns: from an earlier fill of the
 // same task, else from the table.
 type input struct {
-	name   string
-	fill   *fill
-	source *storedColumn
-	failed state.Rows // of a computed source
+	name             string
+	fill             *fill
+	source           *storedColumn
+	failed, unfilled state.Rows // of a computed source
 }
 
 func (s *fragmentScan) newFill(ctx context.Context, step policy.Step) (*fill, error) {
-	f := &fill{Step: step, scan: s, column: s.pass.columns.ByID(step.Field), failed: roaring.New(), waiting: roaring.New()}
+	f := &fill{Step: step, scan: s, column: s.pass.columns.ByID(step.Field), failed: roaring.New(), waiting: roaring.New(), unfilled: roaring.New()}
 	var err error
 	if f.stored, err = s.source(ctx, f.column.Field); err != nil {
 		return nil, err
 	}
 	f.nulls = f.stored.cursor.Nulls()
 	for _, read := range f.column.Reads {
-		in := input{name: read.Name, failed: s.task.Unusable[read.ID]}
+		in := input{name: read.Name, failed: s.task.Unusable[read.ID], unfilled: s.task.Unfilled[read.ID]}
 		if at := slices.IndexFunc(s.fills, func(earlier *fill) bool { return earlier.Field == read.ID }); at >= 0 {
 			in.fill = s.fills[at]
 		} else if in.source, err = s.source(ctx, read); err != nil {
@@ -68,7 +74,10 @@ func (s *fragmentScan) newFill(ctx context.Context, step policy.Step) (*fill, er
 		}
 		f.inputs = append(f.inputs, in)
 	}
-	return f, nil
+	if f.column.Declaration != nil {
+		err = f.openFunction(ctx)
+	}
+	return f, err
 }
 
 // current returns the batch as it is to be stored.
@@ -100,40 +109,63 @@ func (f *fill) payloadBytes(b batch) (int64, error) {
 	return total, err
 }
 
-func (f *fill) run(ctx context.Context, b batch) error {
-	f.due, f.results, f.changed, f.unusable = nil, nil, nil, nil
-	var inputChanged, inputFailed rowSet
-	for _, in := range f.inputs {
-		if in.fill != nil {
-			inputChanged, inputFailed = inputChanged.union(in.fill.changed), inputFailed.union(in.fill.unusable)
-		}
-		inputFailed = inputFailed.union(in.failed.Within(b.start, b.rows))
-	}
+// inputRows are the rows of a batch in which some computed input is not simply as stored.
+type inputRows struct{ changed, failed, unfilled, pending rowSet }
 
+func (f *fill) inputRows(b batch) (rows inputRows) {
+	for _, in := range f.inputs {
+		if from := in.fill; from != nil {
+			rows.changed, rows.failed = rows.changed.union(from.changed), rows.failed.union(from.unusable)
+			rows.unfilled, rows.pending = rows.unfilled.union(from.blank), rows.pending.union(from.pending)
+		}
+		rows.failed = rows.failed.union(in.failed.Within(b.start, b.rows))
+		rows.unfilled = rows.unfilled.union(in.unfilled.Within(b.start, b.rows))
+	}
+	return rows
+}
+
+func (f *fill) run(ctx context.Context, b batch) error {
+	if f.isSibling {
+		return nil
+	}
+	f.due, f.results, f.changed, f.unusable, f.blank = nil, nil, nil, nil, nil
+	in := f.inputRows(b)
 	valueless, err := f.storedNulls(b)
 	if err != nil {
 		return err
+	}
+	if f.function != nil {
+		return f.runFunction(ctx, b, in, valueless)
 	}
 	due := valueless
 	switch {
 	case f.Recomputes:
 		due = b.live
 	case f.Follows:
-		due = due.union(inputChanged).union(inputFailed)
+		due = due.union(in.changed).union(in.failed).union(in.unfilled)
+	}
+	// A value that is kept for good must not come from an input that is about to change.
+	if f.pending = in.pending; !f.Follows || f.scan.pass.readOnly {
+		due, f.blank = due.minus(f.pending), f.pending.intersect(valueless)
+		f.countPending()
 	}
 	due = due.intersect(b.live)
+	waiting := due.intersect(in.failed)
+	unfilled := due.intersect(in.unfilled).minus(waiting)
+	f.blank = f.blank.union(unfilled)
+	addRows(f.unfilled, b, f.blank)
 	if len(due) == 0 {
 		f.hasValue = f.hasValue || len(valueless) < b.rows
 		return nil
 	}
 
-	waiting := due.intersect(inputFailed)
 	addRows(f.waiting, b, waiting)
-	unreachable, err := f.unreachable(ctx, b, due.minus(waiting))
+	rows := due.minus(waiting).minus(unfilled)
+	unreachable, err := f.unreachableIn(ctx, f.inputs, b, rows, func(row int32, err error) { f.noteFailure(b, row, err) })
 	if err != nil {
 		return err
 	}
-	rows := due.minus(waiting).minus(unreachable)
+	rows = rows.minus(unreachable)
 	results, failed, err := f.compute(ctx, b, rows)
 	if err != nil {
 		return err
@@ -144,24 +176,38 @@ func (f *fill) run(ctx context.Context, b batch) error {
 	failed = failed.union(unreachable)
 	addRows(f.failed, b, failed)
 	if f.Stops && len(failed) > 0 {
-		entry := f.result().entry
-		entry.Stopped = true
-		return &columnError{[]int32{f.Field}, f.scan.task.Fragment, policy.ErrStopped, entry}
+		return f.stopped()
 	}
 	f.due, f.results, f.unusable = due, results, failed.union(waiting)
 	return f.compare(ctx, b, valueless)
 }
 
-// unreachable fails the rows whose external blobs cannot be read.
-func (f *fill) unreachable(ctx context.Context, b batch, rows rowSet) (failed rowSet, err error) {
-	for _, in := range f.inputs {
+// countPending is for Status, which calls no function and so cannot tell whether these rows would change.
+func (f *fill) countPending() {
+	if p := f.scan.pass; p.readOnly && !p.verifies && f.Follows {
+		f.tally.changed += int64(len(f.pending))
+	} else if p.readOnly && !p.verifies {
+		f.tally.changed += int64(len(f.blank))
+	}
+}
+
+// stopped gives the column up at a failed row.
+func (f *fill) stopped() error {
+	entry := f.result().entry
+	entry.Stopped = true
+	return &columnError{[]int32{f.Field}, f.scan.task.Fragment, policy.ErrStopped, entry}
+}
+
+// unreachableIn fails the rows whose external blobs cannot be read.
+func (f *fill) unreachableIn(ctx context.Context, inputs []input, b batch, rows rowSet, fail func(row int32, err error)) (failed rowSet, err error) {
+	for _, in := range inputs {
 		if in.source == nil {
 			continue
 		}
 		var found rowSet
 		err := in.source.unreachable(ctx, f.scan.pass.table, b, rows.minus(failed), func(row int32, err error) {
 			found = append(found, row)
-			f.noteFailure(b, row, err)
+			fail(row, err)
 		})
 		if err != nil {
 			return nil, err
@@ -198,14 +244,11 @@ func (f *fill) compute(ctx context.Context, b batch, rows rowSet) (results arrow
 	if len(rows) == 0 {
 		return arrays.Nulls(f.column.Type, 0), nil, nil
 	}
-	fields, columns := make([]arrow.Field, len(f.inputs)), make([]arrow.Array, len(f.inputs))
-	for i, in := range f.inputs {
-		if columns[i], err = in.take(ctx, b, rows); err != nil {
-			return nil, nil, err
-		}
-		fields[i] = arrow.Field{Name: in.name, Type: columns[i].DataType(), Nullable: true}
+	inputs, err := recordOf(ctx, f.inputs, b, rows)
+	if err != nil {
+		return nil, nil, err
 	}
-	results, rowErrors, err := f.column.Function.Eval(array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(len(rows))))
+	results, rowErrors, err := f.column.Function.Eval(inputs)
 	if err != nil {
 		return nil, nil, fault.Unsupportedf("%w", err)
 	}
@@ -220,6 +263,17 @@ func (f *fill) compute(ctx context.Context, b batch, rows rowSet) (results arrow
 		f.noteFailure(b, rows[rowError.Row], rowError.Err)
 	}
 	return results, failed, nil
+}
+
+func recordOf(ctx context.Context, inputs []input, b batch, rows rowSet) (_ arrow.RecordBatch, err error) {
+	fields, columns := make([]arrow.Field, len(inputs)), make([]arrow.Array, len(inputs))
+	for i, in := range inputs {
+		if columns[i], err = in.take(ctx, b, rows); err != nil {
+			return nil, err
+		}
+		fields[i] = arrow.Field{Name: in.name, Type: columns[i].DataType(), Nullable: true}
+	}
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(len(rows))), nil
 }
 
 // compare finds the due rows whose results are not what is stored.
@@ -261,8 +315,9 @@ func (f *fill) result() stagedColumn {
 	result.field = f.Field
 	entry := &result.entry
 	entry.Basis, entry.Deletions = f.column.Basis(fragment), lance.DeletionPath(fragment)
-	entry.Followed, entry.Empty = f.Follows, !f.hasValue
-	entry.Failed, entry.Waiting = state.RowsOf(f.failed), state.RowsOf(f.waiting)
+	// What is followed gets LanceDB's signatures, which are not for functions.
+	entry.Followed, entry.Empty = f.Follows && f.function == nil, !f.hasValue
+	entry.Failed, entry.Waiting, entry.Unfilled = state.RowsOf(f.failed), state.RowsOf(f.waiting), state.RowsOf(f.unfilled)
 	return result
 }
 

@@ -55,6 +55,7 @@ func (p *pass) inspect(ctx, limited context.Context, sample int64) error {
 			return err
 		}
 		p.inspected, p.report.Unfinished = map[state.Key]stagedColumn{}, false
+		p.startFunctions()
 		tasks := p.startTasks(limited, sampled(p.snapshot, p.plan.Tasks, sample))
 		for result := range tasks.results {
 			if result == nil {

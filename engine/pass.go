@@ -12,10 +12,13 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"lancekeeper/internal/computed"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/state"
 	"lancekeeper/internal/store"
+	"lancekeeper/internal/worker"
 	"lancekeeper/policy"
 )
 
@@ -39,6 +42,15 @@ type pass struct {
 	plan     policy.Plan
 	finished map[uint64]bool // the fragments of its tasks that are settled by now
 
+	// scans are the engine's, unless the plan has functions to wait for.
+	scans *semaphore.Weighted
+
+	functions       []policy.FunctionColumn
+	refused         map[string]error // of those, by name
+	runs            map[int32]*functionRun
+	putOff          bool // the last plan's functions left rows for the next
+	failureMessages map[int64]string
+
 	// What a pass that only reads has found.
 	inspected    map[state.Key]stagedColumn
 	pendingSince map[int32]time.Time
@@ -54,18 +66,23 @@ type pass struct {
 }
 
 func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error) Report {
-	known, _ := e.tables.LoadOrStore(r.Table, &memory{})
+	known, _ := e.tables.LoadOrStore(r.Table, &memory{agreed: map[string]agreement{}, meters: map[int32]*meter{}})
 	p := &pass{
 		Engine: e, Request: r, memory: known.(*memory),
-		log:            e.log.With("table", r.Table, "pass", rand.Text()[:8]),
-		blocked:        map[int32]error{},
-		blockedIndexes: map[string]error{},
-		indexWork:      map[string]*IndexWork{},
-		work:           map[int32]*Work{},
-		report:         Report{Table: r.Table},
+		log:             e.log.With("table", r.Table, "pass", rand.Text()[:8]),
+		blocked:         map[int32]error{},
+		blockedIndexes:  map[string]error{},
+		indexWork:       map[string]*IndexWork{},
+		work:            map[int32]*Work{},
+		report:          Report{Table: r.Table},
+		scans:           e.scans,
+		functions:       r.Rules.FunctionColumns(),
+		failureMessages: map[int64]string{},
 	}
 	p.Lock()
 	defer p.Unlock()
+	e.pools.beginPass(r.Table, p.functions)
+	defer e.pools.endPass(r.Table)
 	err := p.guarded(func() error {
 		if err := p.openTable(); err != nil {
 			return err
@@ -118,7 +135,7 @@ func (p *pass) openTable() error {
 		p.cache.URL = p.url
 		clear(p.cache.Entries)
 	}
-	if !slices.Equal(p.cache.ExternalBlobs, p.Rules.ExternalBlobs) {
+	if p.RetryFailed || !slices.Equal(p.cache.ExternalBlobs, p.Rules.ExternalBlobs) {
 		p.cache.ExternalBlobs = p.Rules.ExternalBlobs
 		maps.DeleteFunc(p.cache.Entries, func(_ state.Key, e state.Entry) bool { return !e.Failed.IsZero() })
 	}
@@ -138,21 +155,26 @@ func (p *pass) saveCache() {
 // round runs the plan of the newest version, and plans again for the report.
 func (p *pass) round(ctx context.Context) error {
 	p.beginWriting(ctx)
-	if p.snapshot == nil {
+	if declared, err := p.declareFunctions(ctx); err != nil {
+		return err
+	} else if p.snapshot == nil || declared {
 		if err := p.replan(ctx); err != nil {
 			return err
 		}
 	}
-	p.report.Unfinished = false
+	p.report.Unfinished, p.putOff = false, false
 	if err := p.fillColumns(ctx); err != nil {
 		return err
 	}
+	p.tidyWorkspaces()
 	return p.keepZoneMaps(ctx)
 }
 
 func (p *pass) fillColumns(ctx context.Context) error {
 	for len(p.plan.Tasks) > 0 {
+		p.startFunctions()
 		err := p.runPlan(ctx)
+		p.endFunctions(err)
 		// Staged files may hold a column that has just been given up, so the
 		// others start again without it. Each turn blocks at least one more.
 		failure, gaveUp := errors.AsType[*columnError](err)
@@ -172,6 +194,9 @@ func (p *pass) block(failure *columnError) {
 	for _, field := range failure.fields {
 		p.blocked[field] = failure.cause
 	}
+	if errors.Is(failure.cause, worker.ErrUnusable) && !p.readOnly {
+		p.backOff(p.columns.ByID(failure.fields[0]), failure.cause)
+	}
 	if failure.entry.Stopped {
 		key := state.Key{Field: failure.fields[0], Fragment: failure.fragment}
 		maps.DeleteFunc(p.cache.Entries, func(k state.Key, e state.Entry) bool { return k.Field == key.Field && e.Stopped })
@@ -189,7 +214,12 @@ func (p *pass) replan(ctx context.Context) error {
 		if err := p.table.CheckWritable(ctx, head); err != nil {
 			return err
 		}
+		committed := head
+		if head, err = p.withFunctions(head); err != nil {
+			return err
+		}
 		columns := computed.Bind(head)
+		blocked := p.blockedColumns(head == committed, columns)
 		stamps := map[int32]computed.Stamp{}
 		for _, c := range columns {
 			if c.Blocked == nil && p.Rules.Column(c.Name()).Follows(c) {
@@ -202,7 +232,7 @@ func (p *pass) replan(ctx context.Context) error {
 		p.snapshot, p.columns, p.finished = head, columns, map[uint64]bool{}
 		p.plan = policy.Decide(policy.Facts{
 			Table: p.Table, URL: p.url, Snapshot: head, Columns: columns, Stamps: stamps,
-			Cache: p.cache, Rules: p.Rules, Only: p.Columns, Blocked: p.blocked, Now: p.now, CheckAll: p.verifies,
+			Cache: p.cache, Rules: p.Rules, Only: p.Columns, Blocked: blocked, RetryFailed: p.RetryFailed, Now: p.now, CheckAll: p.verifies,
 			BlockedIndexes: p.blockedIndexes, LastIndexCommit: p.lastIndexCommit,
 		})
 		return nil
@@ -212,6 +242,9 @@ func (p *pass) replan(ctx context.Context) error {
 // refreshCache drops what is gone, and carries entries over deletes, which
 // change no value and so should cost no scan.
 func (p *pass) refreshCache(ctx context.Context, head *lance.Snapshot, columns computed.Columns) {
+	if p.functions != nil {
+		p.rememberFailures()
+	}
 	maps.DeleteFunc(p.cache.Columns, func(field int32, _ state.History) bool { return columns.ByID(field) == nil })
 	indexes := head.Indexes()
 	maps.DeleteFunc(p.cache.Indexes, func(name string, _ state.CheckedIndex) bool {
@@ -247,11 +280,14 @@ func (p *pass) recordScheduledRuns() {
 	}
 }
 
-// nextWake is when a schedule, or the gap between index commits, next calls for a pass.
+// nextWake is when a schedule, a function's backoff or the gap between index commits next calls for a pass.
 func (p *pass) nextWake() (wake time.Time) {
 	var times []time.Time
 	for _, c := range p.plan.Columns {
 		times = append(times, p.Rules.Column(c.Column.Name()).NextRun(p.cache.Columns[c.Column.Field.ID].LastRun))
+		if c.Blocked != nil {
+			times = append(times, p.outageOf(c.Column).RetryAt)
+		}
 	}
 	for _, index := range p.plan.Indexes {
 		times = append(times, index.NextRun)

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -84,6 +85,20 @@ type ColumnReport struct {
 	LastFill    time.Time     `json:"last_fill,omitzero"`
 	Plan        []PlannedLook `json:"plan,omitempty"`
 	Verification
+	FunctionReport
+}
+
+// FunctionReport is what only a function column has to report.
+type FunctionReport struct {
+	// Function is the version of its function.
+	Function string `json:"function_version,omitempty"`
+	// RowsFiltered have no value because they are outside a where.
+	RowsFiltered int64 `json:"rows_filtered,omitempty"`
+	// RowsCheckpointed are pending, but computed already. Status finds them, and
+	// the speed and time left of a process that is at work on the column.
+	RowsCheckpointed int64   `json:"rows_checkpointed,omitempty"`
+	RowsPerSecond    float64 `json:"rows_per_second,omitempty"`
+	SecondsLeft      float64 `json:"seconds_left,omitempty"`
 }
 
 // Verification is what Verify found.
@@ -105,6 +120,8 @@ type Work struct {
 	RowsComputed     int64 `json:"rows_computed"`
 	RowsWritten      int64 `json:"rows_written"`
 	FragmentsWritten int   `json:"fragments_written"`
+	// RowsReused came from a checkpoint instead of a function.
+	RowsReused int64 `json:"rows_reused,omitempty"`
 }
 
 // Row names a row by Lance's _rowaddr and its two halves.
@@ -138,6 +155,7 @@ func (p *pass) workOn(field int32) *Work {
 func (p *pass) countComputed(s *staged) {
 	for _, c := range s.columns {
 		p.workOn(c.field).RowsComputed += c.computed
+		p.workOn(c.field).RowsReused += c.reused
 	}
 }
 
@@ -181,7 +199,7 @@ func (p *pass) reportSoFar(err error) Report {
 		for _, plan := range p.plan.Columns {
 			r.Columns = append(r.Columns, p.columnReport(plan))
 		}
-		r.Columns = append(r.Columns, p.unknownColumns()...)
+		r.Columns = append(append(r.Columns, p.refusedColumns()...), p.unknownColumns()...)
 		for _, plan := range p.plan.Indexes {
 			index := p.indexReport(plan)
 			if r.Indexes = append(r.Indexes, index); index.Kept || index.State != Pending {
@@ -201,11 +219,8 @@ func (p *pass) reportSoFar(err error) Report {
 func (p *pass) columnReport(plan policy.ColumnPlan) ColumnReport {
 	field := plan.Column.Field.ID
 	r := ColumnReport{
-		Name: plan.Column.Name(), State: Current, Contract: "keep",
+		Name: plan.Column.Name(), State: Current, Contract: contractName(plan.Follows),
 		Work: *p.workOn(field), LastFill: p.cache.Columns[field].LastFill,
-	}
-	if plan.Follows {
-		r.Contract = "recompute"
 	}
 	for _, s := range plan.Settled {
 		r.addFailures(s.Fragment, s.Entry)
@@ -235,6 +250,9 @@ func (p *pass) columnReport(plan policy.ColumnPlan) ColumnReport {
 			r.Reason = "the daemon fills it on its schedule"
 		}
 	}
+	if plan.Column.Declaration != nil && plan.Blocked == nil {
+		plan.Blocked = p.describeFunction(plan, &r)
+	}
 	switch {
 	case plan.Blocked != nil:
 		r.State, r.Reason = Blocked, plan.Blocked.Error()
@@ -246,6 +264,40 @@ func (p *pass) columnReport(plan policy.ColumnPlan) ColumnReport {
 		r.State = Pending
 	}
 	return r
+}
+
+func contractName(follows bool) string {
+	if follows {
+		return "recompute"
+	}
+	return "keep"
+}
+
+// describeFunction returns the outage that keeps pending rows waiting, if the state knows of one.
+func (p *pass) describeFunction(plan policy.ColumnPlan, r *ColumnReport) error {
+	c := plan.Column
+	r.Function = c.Declaration.Version
+	for _, s := range plan.Settled {
+		r.RowsFiltered += s.Unfilled.Count()
+	}
+	for _, u := range plan.Unsettled {
+		seen := p.inspected[state.Key{Field: c.Field.ID, Fragment: u.Fragment}]
+		r.RowsCheckpointed += seen.reused
+		r.RowsFiltered += seen.entry.Unfilled.Count() - seen.putOff
+	}
+	if p.verifies && !p.CallFunctions && c.Fingerprints == nil {
+		r.Reason = "it has no fingerprints, so only --call-functions can check it"
+	}
+	if !p.readOnly || r.RowsPending == 0 {
+		return nil
+	}
+	if r.RowsPerSecond = p.workspaceOf(c).RowsPerSecond(); r.RowsPerSecond > 0 {
+		r.SecondsLeft = math.Ceil(float64(r.RowsPending-r.RowsCheckpointed) / r.RowsPerSecond)
+		r.RowsPerSecond = math.Ceil(r.RowsPerSecond*100) / 100
+	} else if outage := p.outageOf(c); outage.Reason != "" && !p.explains {
+		return errors.New(outage.Reason)
+	}
+	return nil
 }
 
 func (r *ColumnReport) addFailures(fragment uint64, entry state.Entry) {
@@ -260,7 +312,7 @@ func (r *ColumnReport) addFailures(fragment uint64, entry state.Entry) {
 func (p *pass) unknownColumns() (refused []ColumnReport) {
 	for i, name := range p.Columns {
 		field := p.snapshot.Field(name)
-		if slices.Index(p.Columns, name) < i || field != nil && p.columns.ByID(field.ID) != nil {
+		if slices.Index(p.Columns, name) < i || p.refused[name] != nil || field != nil && p.columns.ByID(field.ID) != nil {
 			continue
 		}
 		reason := fmt.Sprintf("the table has no column %q", name)

@@ -34,6 +34,8 @@ type stagedColumn struct {
 	field             int32
 	entry             state.Entry
 	computed, changed int64
+	reused            int64 // from checkpoints
+	putOff            int64 // of the entry's unfilled rows; the others are outside a where
 	differences       []Row // the first changed rows, when verifying
 }
 
@@ -76,6 +78,7 @@ func (p *pass) runPlan(ctx context.Context) error {
 	publish := func() error {
 		published := group
 		group, bytes, overdue = nil, 0, nil
+		defer p.dropPublishedCheckpoints(ctx)
 		return p.publish(ctx, published)
 	}
 	defer func() { p.discard(ctx, group...) }()
@@ -172,7 +175,7 @@ func (p *pass) runTask(ctx context.Context, task policy.Task) (result *staged, e
 	defer p.scans.Release(1)
 	err = p.guarded(func() error {
 		result, err = p.scan(ctx, task)
-		if errors.Is(err, fs.ErrNotExist) && p.outrun(ctx, task) {
+		if errors.Is(err, errSteppedAside) || errors.Is(err, fs.ErrNotExist) && p.outrun(ctx, task) {
 			return nil
 		}
 		return err

@@ -88,7 +88,7 @@ func (s *fragmentScan) prepare(ctx context.Context) error {
 		if err != nil {
 			return blame(err, s.task.Fragment, step.Field)
 		}
-		s.fills = append(s.fills, f)
+		s.fills = append(s.fills, f.withSibling()...)
 	}
 	return nil
 }
@@ -208,7 +208,9 @@ func (s *fragmentScan) startColumn(ctx context.Context, f *fill, rows int64) err
 func (s *fragmentScan) finish(ctx context.Context) (*staged, error) {
 	result := &staged{fragment: s.task.Fragment}
 	for _, f := range s.fills {
-		result.columns = append(result.columns, f.result())
+		if !f.isSibling {
+			result.columns = append(result.columns, f.result())
+		}
 	}
 	if s.file == nil {
 		return result, nil

@@ -7,6 +7,7 @@ os.environ.setdefault("LANCEDB_LOG", "error")
 pytest.register_assert_rewrite("harness")
 
 from harness.binary import BINARY, Lancekeeper  # noqa: E402
+from harness.functions import Functions  # noqa: E402
 from harness.judges import JUDGES, THIS_JUDGE  # noqa: E402
 from harness.tables import LAYOUTS, Database  # noqa: E402
 
@@ -22,6 +23,11 @@ def pytest_collection_modifyitems(config, items):
 def keeper(tmp_path):
     assert BINARY.exists(), "run `make build` first"
     return Lancekeeper(tmp_path / "home")
+
+
+@pytest.fixture
+def functions(keeper):
+    return Functions(keeper)
 
 
 @pytest.fixture

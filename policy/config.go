@@ -177,7 +177,10 @@ func (d *decoder) columns(n ast.Node) map[string]columnSettings {
 	named := map[string]columnSettings{}
 	d.pairs(n, func(name string, _, settings ast.Node) {
 		var s columnSettings
-		d.mapping(settings, d.columnKeys(&s).with(keys{"schedule": value(d, &s.schedule, parseSchedule)}))
+		d.mapping(settings, d.columnKeys(&s).with(keys{
+			"schedule": value(d, &s.schedule, parseSchedule),
+			"function": func(n ast.Node) { s.function = d.function(n) },
+		}))
 		named[name] = s
 	})
 	return named

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,6 +33,8 @@ type Facts struct {
 	Now time.Time
 	// CheckAll plans to compute every row, whatever is known and whatever the rules.
 	CheckAll bool
+	// RetryFailed tries the failed rows of functions again, where they get a look.
+	RetryFailed bool
 }
 
 // Plan is what to do for one version of a table, and why nothing else is.
@@ -76,6 +79,8 @@ type Task struct {
 	Steps    []Step `json:"steps"` // inputs first
 	// Unusable are the failed rows of computed inputs that have no step.
 	Unusable map[int32]state.Rows `json:"unusable,omitempty"`
+	// Unfilled are their rows that no function was called for.
+	Unfilled map[int32]state.Rows `json:"unfilled,omitempty"`
 	// Sample, if set, limits a task that stores nothing to some rows, given by
 	// their ascending rank among the live ones.
 	Sample []uint32 `json:"sample,omitempty"`
@@ -90,6 +95,8 @@ type Step struct {
 	Recomputes bool `json:"recomputes,omitempty"`
 	// Stops gives the column up at its first failed row.
 	Stops bool `json:"stops,omitempty"`
+	// Retries calls a function again for the rows on which it has failed.
+	Retries bool `json:"retries,omitempty"`
 }
 
 // progress is where a column stands in a fragment once it is planned.
@@ -122,6 +129,11 @@ func Decide(facts Facts) Plan {
 	}
 	plan.Indexes = p.planIndexes(plan.Columns)
 	plan.Tasks = slices.DeleteFunc(p.tasks, func(t Task) bool { return t.Steps == nil })
+	if slices.ContainsFunc(plan.Columns, func(c ColumnPlan) bool { return c.Column.Declaration != nil && c.Unsettled != nil }) {
+		// Fresh appends are small, and should not queue behind a backlog of hours.
+		rows := func(t Task) uint64 { return facts.Snapshot.Fragment(t.Fragment).GetPhysicalRows() }
+		slices.SortStableFunc(plan.Tasks, func(a, b Task) int { return cmp.Compare(rows(a), rows(b)) })
+	}
 	return plan
 }
 
@@ -202,11 +214,14 @@ func (p *planner) failures(c *computed.Column) (found []Settled) {
 func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 	c, f := plan.Column, p.Snapshot.Fragments()[at]
 	entry, known := p.entry(c, at)
-	known = known && !entry.Stopped && (entry.Followed || !plan.Follows)
+	// A function column has fingerprints in place of signatures.
+	isFunction := c.Declaration != nil
+	signed := plan.Follows && !isFunction
+	known = known && !entry.Stopped && (entry.Followed || !signed)
 
-	step := Step{Field: c.Field.ID, Follows: plan.Follows, Stops: stops}
+	step := Step{Field: c.Field.ID, Follows: plan.Follows, Stops: stops, Retries: isFunction && p.RetryFailed}
 	var reason string
-	if plan.Follows {
+	if signed {
 		reason = p.whyRecompute(c, at, entry, known)
 		step.Recomputes = reason != ""
 	}
@@ -215,6 +230,10 @@ func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 		reason, step.Recomputes = "every row is checked", true
 	case !known && !c.HasFile(f):
 		reason = "its rows have no values yet"
+	case known && entry.Partial:
+		reason = "it is filled in part"
+	case !known && isFunction && plan.Follows:
+		reason = "its fingerprints have not been compared with its inputs"
 	case !known && reason == "":
 		reason = "it has not been checked for rows without a value"
 	}
@@ -276,11 +295,18 @@ func (p *planner) addStep(c *computed.Column, at int, step Step) {
 		if p.progress[upstream][at] != settled {
 			continue
 		}
-		if entry, _ := p.entry(upstream, at); !entry.Unusable().IsZero() {
-			if task.Unusable == nil {
-				task.Unusable = map[int32]state.Rows{}
-			}
-			task.Unusable[upstream.Field.ID] = entry.Unusable()
-		}
+		entry, _ := p.entry(upstream, at)
+		noteRows(&task.Unusable, upstream, entry.Unusable())
+		noteRows(&task.Unfilled, upstream, entry.Unfilled)
 	}
+}
+
+func noteRows(in *map[int32]state.Rows, c *computed.Column, rows state.Rows) {
+	if rows.IsZero() {
+		return
+	}
+	if *in == nil {
+		*in = map[int32]state.Rows{}
+	}
+	(*in)[c.Field.ID] = rows
 }

@@ -2,6 +2,7 @@
 package policy
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"slices"
@@ -59,6 +60,7 @@ type columnSettings struct {
 	contract *contract
 	stops    *bool
 	schedule *schedule
+	function *Function
 }
 
 // ColumnRules are the settings in force for one column.
@@ -66,6 +68,7 @@ type ColumnRules struct {
 	contract contract
 	stops    bool
 	schedule cron.Schedule // nil: as commits come
+	function *Function
 }
 
 // Column returns the rules of a column. Its own settings beat any table's.
@@ -74,6 +77,7 @@ func (r Rules) Column(name string) ColumnRules {
 	apply := func(s columnSettings) {
 		override(&rules.contract, s.contract)
 		override(&rules.stops, s.stops)
+		rules.function = cmp.Or(s.function, rules.function)
 		if s.schedule != nil {
 			rules.schedule = s.schedule.in(r.zone)
 		}
@@ -96,6 +100,9 @@ func (r Rules) UnknownColumns(computed []string) []string {
 
 // Follows reports whether the column's values follow its inputs.
 func (r ColumnRules) Follows(c *computed.Column) bool {
+	if c.Declaration != nil {
+		return !c.Declaration.Keeps
+	}
 	return r.contract == recompute || r.contract != keep && c.IsStamped()
 }
 

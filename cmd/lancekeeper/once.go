@@ -14,7 +14,7 @@ import (
 func (a *app) onceCommand() *cobra.Command {
 	var t targets
 	var columns []string
-	var dryRun, asJSON bool
+	var dryRun, asJSON, retryFailed bool
 	command := &cobra.Command{
 		Use:   "once [PATH...]",
 		Short: "Catch up and exit",
@@ -29,13 +29,14 @@ Column schedules and index_gap are for the daemon: once waits for neither.`,
 			defer stop()
 			collectSeldom()
 			e := a.newEngine(t.config)
+			defer e.Close()
 			pass := e.CatchUp
 			if dryRun {
 				pass = e.DryRun
 			}
 			bar := newProgressBar(a.stderr)
 			reports := t.visit(ctx, func(r engine.Request) engine.Report {
-				r.Columns, r.Progress = columns, bar.of(r.Table)
+				r.Columns, r.RetryFailed, r.Progress = columns, retryFailed, bar.of(r.Table)
 				return pass(ctx, r)
 			})
 			bar.close()
@@ -58,6 +59,7 @@ Column schedules and index_gap are for the daemon: once waits for neither.`,
 	t.addFlag(command)
 	command.Flags().StringArrayVar(&columns, "column", nil, "fill only the column of this `name`, and the computed columns it reads; may be repeated")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "print the plan with its reasons, and change nothing")
+	command.Flags().BoolVar(&retryFailed, "retry-failed", false, "call functions again for the rows on which they have failed")
 	command.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
 	return command
 }
@@ -92,6 +94,9 @@ func describePass(out *text, r engine.Report) {
 		}
 		if c.RowsWaiting > 0 {
 			facts = append(facts, count(c.RowsWaiting, "row")+" left null by a failed input")
+		}
+		if c.RowsFiltered > 0 {
+			facts = append(facts, count(c.RowsFiltered, "row")+" left null by a where")
 		}
 		if c.State == engine.Blocked {
 			facts = append(facts, "blocked: "+c.Reason)

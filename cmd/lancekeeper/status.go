@@ -26,6 +26,7 @@ It only reads, with or without a daemon. Pending rows alone leave the exit code 
 			ctx, stop := a.untilSignal(command.Context())
 			defer stop()
 			e := a.newEngine(t.config)
+			defer e.Close()
 			reports := t.visit(ctx, func(r engine.Request) engine.Report { return e.Status(ctx, r) })
 			if err := a.writeReports(document{Tables: reports}, asJSON, describeStatus); err != nil {
 				return err
@@ -94,6 +95,15 @@ func describeColumns(out *text, columns []engine.ColumnReport) {
 		if c.Reason != "" {
 			out.linef("  %s is %s: %s", c.Name, c.State, c.Reason)
 		}
+		if c.RowsPerSecond > 0 {
+			out.linef("  %s: %s rows a second, about %s left", c.Name, rate(c.RowsPerSecond), roughly(time.Duration(min(c.SecondsLeft, 1e9))*time.Second))
+		}
+		if c.RowsCheckpointed > 0 {
+			out.linef("  %s: %s computed, and yet to be published", c.Name, count(c.RowsCheckpointed, "row"))
+		}
+		if c.RowsFiltered > 0 {
+			out.linef("  %s: %s left null by a where", c.Name, count(c.RowsFiltered, "row"))
+		}
 		if c.RowsWaiting > 0 {
 			out.linef("  %s: %s left null by a failed input", c.Name, count(c.RowsWaiting, "row"))
 		}
@@ -102,6 +112,13 @@ func describeColumns(out *text, columns []engine.ColumnReport) {
 			out.rows(c.Failures, c.RowsFailed)
 		}
 	}
+}
+
+func rate(perSecond float64) string {
+	if perSecond < 10 {
+		return fmt.Sprint(perSecond)
+	}
+	return grouped(int64(perSecond))
 }
 
 func roughly(d time.Duration) string {

@@ -38,6 +38,12 @@ class ColumnReport:
     rows_differing: int = 0
     differences: list[Failure] = field(default_factory=list)
     contract: str = ""
+    function_version: str = ""
+    rows_reused: int = 0
+    rows_filtered: int = 0
+    rows_checkpointed: int = 0
+    rows_per_second: float = 0
+    seconds_left: float = 0
     reason: str = ""
     failures: list[Failure] = field(default_factory=list)
     plan: list[PlannedFragment] = field(default_factory=list)

@@ -45,7 +45,7 @@ func (known Bases) Of(c *Column, f *pb.Fragment) Basis {
 	for _, input := range c.inputs {
 		appendFiles(input.lineage)
 	}
-	for _, id := range lance.FieldIDs(c.Field) {
+	for _, id := range lance.FieldIDs(c.Outputs()...) {
 		appendFiles([]int32{id})
 	}
 	for _, upstream := range c.Upstream {
@@ -90,6 +90,11 @@ func describe(c *Column) []byte {
 	unnamed := *c.Field
 	unnamed.Name = ""
 	_, _ = fmt.Fprintf(h, "%q", c.Expression)
+	if c.Declaration != nil {
+		d := *c.Declaration
+		d.Revision, d.Column.Name = 0, ""
+		_, _ = fmt.Fprint(h, &d)
+	}
 	write([]*schema.Field{&unnamed})
 	write(c.Reads)
 	return h.Sum(nil)

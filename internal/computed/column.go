@@ -1,5 +1,6 @@
-// Package computed understands LanceDB's computed columns: how they are
-// declared, in which order they are filled, and how their inputs are signed.
+// Package computed understands LanceDB's computed columns and our function
+// columns: how they are declared, in which order they are filled, and how their
+// inputs are signed or fingerprinted.
 package computed
 
 import (
@@ -39,6 +40,9 @@ type Function interface {
 type Column struct {
 	Field      *schema.Field
 	Expression string
+	// Declaration is set for a function column, which has neither Expression
+	// nor Function: its code is the config's.
+	Declaration *Declaration
 	// Blocked says why the column cannot be filled. If it is set, the fields
 	// below may not be.
 	Blocked error
@@ -50,6 +54,12 @@ type Column struct {
 	Reads []*schema.Field
 	// Upstream are the computed columns among Reads.
 	Upstream []*Column
+
+	// Of a function column:
+	Arguments    []*schema.Field // among Reads, in the function's order
+	Filter       Function        // its where, or nil
+	FilterReads  []string        // the names of the Reads that Filter needs
+	Fingerprints *schema.Field   // its sibling; nil is possible under keep
 
 	snapshot   *lance.Snapshot
 	inputs     []inputField
@@ -76,6 +86,8 @@ func Bind(s *lance.Snapshot) Columns {
 	for _, field := range s.Fields() {
 		if IsDeclared(field) {
 			declared = append(declared, &Column{snapshot: s, Field: field, Expression: field.Metadata[keyExpression]})
+		} else if d, err := declarationOf(field); d != nil {
+			declared = append(declared, &Column{snapshot: s, Field: field, Declaration: d, Blocked: err})
 		}
 	}
 	if declared == nil {
@@ -83,7 +95,11 @@ func Bind(s *lance.Snapshot) Columns {
 	}
 	scope := scopeOf(s)
 	for _, c := range declared {
-		c.Blocked = c.bind(scope)
+		if c.Declaration == nil {
+			c.Blocked = c.bind(scope)
+		} else if c.Blocked == nil {
+			c.Blocked = c.bindFunction(scope)
+		}
 		for _, read := range c.Reads {
 			if upstream := declared.ByID(read.ID); upstream != nil {
 				c.Upstream = append(c.Upstream, upstream)
@@ -94,7 +110,6 @@ func Bind(s *lance.Snapshot) Columns {
 }
 
 func (c *Column) bind(scope *arrow.Schema) error {
-	s := c.snapshot
 	switch kind := c.Field.Metadata[keyKind]; kind {
 	case "sql":
 	case "function":
@@ -113,11 +128,17 @@ func (c *Column) bind(scope *arrow.Schema) error {
 	if !arrays.SameType(bound.Type(), declared.Type) {
 		return fault.Unsupportedf("its expression %q gives %s, but it is declared as %s", c.Expression, bound.Type(), declared.Type)
 	}
+	c.Function = bound
+	return c.bindFields(bound.Inputs())
+}
+
+// bindFields checks that the inputs can be read and the outputs written.
+func (c *Column) bindFields(inputs []string) (err error) {
+	s := c.snapshot
 	if c.Type, err = c.Field.ValueType(); err != nil {
 		return err
 	}
-	c.Function = bound
-	if c.Reads, c.inputs, err = resolveInputs(s, bound.Inputs()); err != nil {
+	if c.Reads, c.inputs, err = resolveInputs(s, inputs); err != nil {
 		return err
 	}
 	c.definition = describe(c)
@@ -129,7 +150,7 @@ func (c *Column) bind(scope *arrow.Schema) error {
 	if err := file.CanWrite(c.Field, version); err != nil {
 		return err
 	}
-	return s.CheckReplaceable(lance.FieldIDs(c.Field))
+	return s.CheckReplaceable(lance.FieldIDs(c.Outputs()...))
 }
 
 // scopeOf returns a version's columns as an expression sees them.

@@ -81,7 +81,8 @@ func IsDeclared(column *schema.Field) bool { return column.Metadata[keyComputed]
 func WithoutDeclaration(metadata map[string]string) map[string]string {
 	metadata = maps.Clone(metadata)
 	maps.DeleteFunc(metadata, func(key, _ string) bool {
-		return strings.HasPrefix(key, keyComputed) || strings.HasPrefix(key, "computed_refresh.")
+		return strings.HasPrefix(key, keyComputed) || strings.HasPrefix(key, "computed_refresh.") ||
+			key == keyFunction || key == keyFingerprints
 	})
 	return metadata
 }

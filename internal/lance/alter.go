@@ -97,6 +97,15 @@ func (c AddColumns) showsIn(later *Snapshot) bool {
 	return field != nil && field.ID == c.Fields[0].ID
 }
 
+// Preview returns this version as a change would leave it, in memory only.
+func (s *Snapshot) Preview(change Change) (*Snapshot, error) {
+	d := &draft{manifest: shallowClone(s.manifest), indices: s.indices, transaction: &pb.Transaction{}}
+	if err := change.apply(s, d); err != nil {
+		return nil, err
+	}
+	return newSnapshot(d.manifest, d.indices, s.naming, nil)
+}
+
 // CheckNewName says why a new column cannot have a name, if it cannot.
 func (s *Snapshot) CheckNewName(name string) error {
 	switch name {

@@ -42,6 +42,17 @@ type History struct {
 	LastFill time.Time `json:"last_fill,omitzero"`
 	// LastRun is when a column with a schedule last had its turn.
 	LastRun time.Time `json:"last_run,omitzero"`
+	Outage  Outage    `json:"outage,omitzero"`
+}
+
+// Outage is why a column's function could not be used when it was last tried.
+type Outage struct {
+	Reason string `json:"reason"`
+	// Function identifies the settings that it was tried with.
+	Function string `json:"function"`
+	// A process that starts anew tries at once.
+	Pause   time.Duration `json:"-"`
+	RetryAt time.Time     `json:"-"`
 }
 
 // Entry is the outcome of a look at one column in one fragment.
@@ -65,6 +76,11 @@ type Entry struct {
 	Errors []RowError `json:"errors,omitempty"`
 	// Waiting are the rows left null because a computed input failed.
 	Waiting Rows `json:"waiting,omitzero"`
+	// Unfilled are the rows that are null because no function was called for
+	// them, or for an input of theirs: they are outside a where, or put off.
+	Unfilled Rows `json:"unfilled,omitzero"`
+	// Partial means that a function's rows were put off, to publish the others.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // MaxErrors bounds the messages kept for a column in a fragment.
@@ -74,6 +90,8 @@ const MaxErrors = 50
 type RowError struct {
 	Offset  uint32 `json:"offset"`
 	Message string `json:"message"`
+	// Fingerprint lets the message follow a function's failed row when that moves.
+	Fingerprint int64 `json:"fingerprint,omitempty"`
 }
 
 // Unusable are the rows whose null is no value for a dependant to read.
@@ -82,7 +100,7 @@ func (e Entry) Unusable() Rows { return e.Failed.Union(e.Waiting) }
 // HoldsWith reports whether the entry is still true, as it stands, of its
 // fragment with this deletion file.
 func (e Entry) HoldsWith(deletions string) bool {
-	return e.Deletions == deletions || e.Deletions == "" && e.Failed.IsZero() && e.Waiting.IsZero()
+	return e.Deletions == deletions || e.Deletions == "" && e.Failed.IsZero() && e.Waiting.IsZero() && e.Unfilled.IsZero()
 }
 
 // AfterDeleting returns the entry for a fragment that has lost more rows, or
@@ -95,6 +113,6 @@ func (e Entry) AfterDeleting(deletions string, deleted Rows) (Entry, bool) {
 		}
 	}
 	e.Deletions, e.Errors = deletions, remaining
-	e.Failed, e.Waiting = e.Failed.Minus(deleted), e.Waiting.Minus(deleted)
+	e.Failed, e.Waiting, e.Unfilled = e.Failed.Minus(deleted), e.Waiting.Minus(deleted), e.Unfilled.Minus(deleted)
 	return e, len(e.Errors) > 0 || e.Failed.IsZero() && !e.Stopped
 }

@@ -82,15 +82,12 @@ func (d Dir) Load(table string) (Cache, error) {
 	return cache, nil
 }
 
-// Remove deletes a table's cache, if there is one.
+// Remove deletes a table's cache and checkpoints, if there are any.
 func (d Dir) Remove(table string) error {
 	if d == "" {
 		return nil
 	}
-	if err := os.Remove(d.path(table)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return errors.Join(os.RemoveAll(d.path(table)), os.RemoveAll(d.functionsPath(table)))
 }
 
 func header(body []byte) []byte { return fmt.Appendf(nil, headerFormat, crc32.ChecksumIEEE(body)) }
@@ -108,17 +105,21 @@ func (d Dir) Save(table string, cache Cache) error {
 	if err != nil {
 		return err
 	}
+	return replaceFile(d.path(table), append(header(body), body...))
+}
+
+func replaceFile(path string, data []byte) error {
 	// Private, because error messages quote the table's values.
-	if err := os.MkdirAll(string(d), 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	staging, err := os.CreateTemp(string(d), ".tmp-*")
+	staging, err := os.CreateTemp(filepath.Dir(path), ".tmp-*")
 	if err != nil {
 		return err
 	}
-	_, err = staging.Write(append(header(body), body...))
+	_, err = staging.Write(data)
 	if err = errors.Join(err, staging.Close()); err == nil {
-		err = os.Rename(staging.Name(), d.path(table))
+		err = os.Rename(staging.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(staging.Name())

@@ -54,7 +54,7 @@ func TestAnyDamageEmptiesTheCache(t *testing.T) {
 }
 
 func TestAfterDeleting(t *testing.T) {
-	entry := Entry{Failed: rows(1, 2), Errors: []RowError{{1, "bad"}}, Waiting: rows(3)}
+	entry := Entry{Failed: rows(1, 2), Errors: []RowError{{Offset: 1, Message: "bad"}}, Waiting: rows(3)}
 	if after, ok := entry.AfterDeleting("d", rows(2, 3)); !ok || after.Failed.Count() != 1 || !after.Waiting.IsZero() {
 		t.Errorf("got %+v, %t", after, ok)
 	}

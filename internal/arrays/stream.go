@@ -1,0 +1,62 @@
+package arrays
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+)
+
+// ToStream returns an Arrow IPC stream of the batches.
+func ToStream(schema *arrow.Schema, batches ...arrow.RecordBatch) ([]byte, error) {
+	var stream bytes.Buffer
+	w := ipc.NewWriter(&stream, ipc.WithSchema(schema))
+	for _, batch := range batches {
+		if err := w.Write(batch); err != nil {
+			return nil, err
+		}
+	}
+	err := w.Close()
+	return stream.Bytes(), err
+}
+
+// ColumnFromStream returns the values of an Arrow IPC stream of one column,
+// which must be of the SameType as t. It checks everything: the stream may be
+// another program's.
+func ColumnFromStream(stream []byte, t arrow.DataType) (values arrow.Array, err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			values, err = nil, fmt.Errorf("a damaged Arrow stream: %v", r)
+		}
+	}()
+	r, err := ipc.NewReader(bytes.NewReader(stream), ipc.WithEnsureNativeEndian(true), ipc.WithBodySizeLimit(int64(len(stream))))
+	if err != nil {
+		return nil, fmt.Errorf("no Arrow stream: %w", err)
+	}
+	if n := r.Schema().NumFields(); n != 1 {
+		return nil, fmt.Errorf("%d columns instead of one", n)
+	}
+	if got := r.Schema().Field(0).Type; !SameType(got, t) {
+		return nil, fmt.Errorf("%s, but the column is %s", got, t)
+	}
+	var parts []arrow.Array
+	var all Selection
+	for r.Next() {
+		part := r.RecordBatch().Column(0)
+		if err := array.ValidateFull(part); err != nil {
+			return nil, fmt.Errorf("invalid values: %w", err)
+		}
+		part.Retain() // the reader empties a batch when it moves on
+		all.Add(len(parts), 0, part.Len())
+		parts = append(parts, part)
+	}
+	if err := r.Err(); err != nil {
+		return nil, fmt.Errorf("a damaged Arrow stream: %w", err)
+	}
+	if len(parts) == 1 {
+		return parts[0], nil
+	}
+	return all.Gather(t, parts...)
+}

@@ -1,0 +1,66 @@
+package computed
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/zeebo/xxh3"
+
+	"lancekeeper/internal/arrays"
+	"lancekeeper/internal/lance/schema"
+)
+
+// RowKey identifies a row's inputs under one version of one function column.
+type RowKey struct{ Hi, Lo uint64 }
+
+// Outcome is what came of calling the function for a row.
+type Outcome int64
+
+// The outcome is part of a fingerprint, so that a value which a writer has
+// set to null does not pass for a null result.
+const (
+	GaveValue Outcome = 1 + iota
+	GaveNull
+	Failed
+)
+
+// Fingerprint is what the sibling column stores: 62 bits of the key, and the outcome.
+func (k RowKey) Fingerprint(o Outcome) int64 { return int64(k.Lo&^3) | int64(o) }
+
+// RowKeys hashes the rows of a function's Arguments. The keys are in tables
+// for good: a change here makes every user pay for every row again.
+func (c *Column) RowKeys(arguments []arrow.Array) []RowKey {
+	definition := fmt.Sprintf("%s\x00%s", c.Declaration.Salt, c.Declaration.Version)
+	encoders := make([]arrays.Encoder, len(arguments))
+	for i, argument := range arguments {
+		definition += "\x00" + shapeOf(c.Arguments[i])
+		encoders[i] = arrays.EncoderOf(argument)
+	}
+	seed := xxh3.HashString(definition)
+	keys := make([]RowKey, arguments[0].Len())
+	var encoded []byte
+	for row := range keys {
+		encoded = encoded[:0]
+		for _, encode := range encoders {
+			encoded = encode(encoded, row)
+		}
+		keys[row] = RowKey(xxh3.Hash128Seed(encoded, seed))
+	}
+	return keys
+}
+
+// shapeOf spells as much of a type as a function can tell from its values.
+func shapeOf(f *schema.Field) string {
+	if f.IsBlob() {
+		return "binary"
+	}
+	shape := strings.TrimPrefix(f.LogicalType, "large_")
+	for _, child := range f.Children {
+		if f.IsStruct() {
+			shape += " " + child.Name
+		}
+		shape += "(" + shapeOf(child) + ")"
+	}
+	return shape
+}

@@ -1,0 +1,144 @@
+package computed
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/expr"
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/lance/schema"
+)
+
+// A function column is a plain one to LanceDB, which locks writers out of a
+// table that has a computed column of a kind it does not know.
+const (
+	keyFunction     = "lancekeeper.function"     // a Declaration in JSON
+	keyFingerprints = "lancekeeper.fingerprints" // on the sibling: the Declaration's Fingerprints
+
+	declarationFormat = 1
+)
+
+// Declaration is what a table records of a function column: all that decides
+// which rows are current, and no code.
+type Declaration struct {
+	Format int `json:"format"`
+	// Revision counts the changes to the declaration.
+	Revision int          `json:"revision"`
+	Column   NamedField   `json:"column"`
+	Inputs   []NamedField `json:"inputs"`
+	Version  string       `json:"version"`
+	Where    string       `json:"where,omitempty"`
+	// Keeps leaves a value alone when its inputs or the version change.
+	Keeps bool `json:"keeps,omitempty"`
+	// Salt is random, so that a column which is dropped and added again starts afresh.
+	Salt string `json:"salt"`
+	// Fingerprints is a random token that the sibling column carries too. Unlike
+	// a name or a field id, it survives both a rename and a copy of the table.
+	Fingerprints string `json:"fingerprints,omitempty"`
+	// Trusted is the version that values without a fingerprint are taken to be of.
+	Trusted string `json:"trusted,omitempty"`
+}
+
+// NamedField is a column as the config calls it, and the field that was meant.
+type NamedField struct {
+	Name  string `json:"name"`
+	Field int32  `json:"field"`
+}
+
+// Trusts reports whether a value without a fingerprint counts as current.
+func (d *Declaration) Trusts() bool { return d.Trusted == d.Version }
+
+func (d *Declaration) String() string {
+	text, _ := json.Marshal(d) // plain data
+	return string(text)
+}
+
+// declarationOf returns nil for a column that is no function column. A copy of
+// one, which has another name and another id, is none.
+func declarationOf(field *schema.Field) (*Declaration, error) {
+	text, ok := field.Metadata[keyFunction]
+	if !ok || IsDeclared(field) {
+		return nil, nil
+	}
+	d := &Declaration{}
+	if err := json.Unmarshal([]byte(text), d); err != nil || d.Format != declarationFormat {
+		return &Declaration{}, fault.Unsupportedf("its metadata %s is damaged, or of a later lancekeeper", keyFunction)
+	}
+	if d.Column.Name != field.Name && d.Column.Field != field.ID {
+		return nil, nil
+	}
+	return d, nil
+}
+
+// IsRevisedAfter reports whether a column, which may be nil, has a later
+// declaration than some revision, made for the very field. A cast is no revision.
+func IsRevisedAfter(field *schema.Field, revision int) bool {
+	if field == nil {
+		return false
+	}
+	d, _ := declarationOf(field)
+	return d != nil && d.Revision > revision && d.Column.Field == field.ID
+}
+
+// siblingWith returns the column that holds the fingerprints with this token.
+func siblingWith(s *lance.Snapshot, token string) *schema.Field {
+	for _, f := range s.Fields() {
+		if token != "" && f.Metadata[keyFingerprints] == token && f.LogicalType == "int64" && f.Nullable {
+			return f
+		}
+	}
+	return nil
+}
+
+func (c *Column) bindFunction(scope *arrow.Schema) (err error) {
+	s, d := c.snapshot, c.Declaration
+	var paths []string
+	for _, input := range d.Inputs {
+		at := slices.IndexFunc(s.Fields(), func(f *schema.Field) bool { return f.ID == input.Field })
+		if at < 0 {
+			return fmt.Errorf("its input %q is not in the table", input.Name)
+		}
+		field := s.Fields()[at]
+		if holdsJSON(field) {
+			return fault.Unsupportedf("its input %q holds JSON, which is stored in a binary form; "+
+				"declare a column that extracts what the function needs, and read that", input.Name)
+		}
+		c.Arguments, paths = append(c.Arguments, field), append(paths, field.Name)
+	}
+	if d.Where != "" {
+		filter, err := expr.Bind(d.Where, scope)
+		if err != nil {
+			return fmt.Errorf("its where %q: %w", d.Where, err)
+		}
+		if filter.Type().ID() != arrow.BOOL {
+			return fmt.Errorf("its where %q gives %s, not true or false", d.Where, filter.Type())
+		}
+		c.Filter, paths = filter, append(paths, filter.Inputs()...)
+		for _, path := range filter.Inputs() {
+			c.FilterReads = append(c.FilterReads, splitPath(path)[0])
+		}
+	}
+	if c.Fingerprints = siblingWith(s, d.Fingerprints); c.Fingerprints == nil && !d.Keeps {
+		return errNoFingerprints
+	}
+	if holdsJSON(c.Field) {
+		return fault.Unsupportedf("a function cannot return JSON; return a string")
+	}
+	return c.bindFields(paths)
+}
+
+func holdsJSON(f *schema.Field) bool {
+	return f.LogicalType == "json" || slices.ContainsFunc(f.Children, holdsJSON)
+}
+
+// Outputs are the columns that a fill writes.
+func (c *Column) Outputs() []*schema.Field {
+	if c.Fingerprints == nil {
+		return []*schema.Field{c.Field}
+	}
+	return []*schema.Field{c.Field, c.Fingerprints}
+}

@@ -1,0 +1,235 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/errgroup"
+)
+
+// Job is rows to compute. Proceed, Done and Failed are called one at a time.
+type Job struct {
+	Inputs arrow.RecordBatch
+	// Witnesses are single rows from elsewhere, the likeliest to succeed first.
+	// They are tried only after a failure, to see whether the function works at all.
+	Witnesses iter.Seq[arrow.RecordBatch]
+	// Proceed is asked before each batch. Once it says no, the rest is left out.
+	Proceed func() bool
+	// Done gets the values of the rows from start on, as soon as they are known.
+	Done func(start int, values arrow.Array, took time.Duration)
+	// Failed gets a row on which the function fails though it works on others.
+	Failed func(row int, cause error)
+}
+
+// Run computes a job in batches. After an error, such as ErrUnusable, what
+// Done and Failed were told until then stays true.
+func (p *Pool) Run(ctx context.Context, job Job) error {
+	r := &run{Pool: p, Job: job}
+	rows := int(job.Inputs.NumRows())
+	var callers errgroup.Group
+	for range min(p.spec.Concurrency, (rows+p.spec.BatchSize-1)/p.spec.BatchSize) {
+		callers.Go(func() (err error) {
+			defer func() {
+				if bug := recover(); bug != nil { // no other goroutine could keep it from ending the daemon
+					err = fmt.Errorf("a bug in lancekeeper: %v", bug)
+				}
+			}()
+			for s, ok := r.nextBatch(); ok; s, ok = r.nextBatch() {
+				if err := r.settle(ctx, s); err != nil {
+					// The calls under way are paid for, so they may finish.
+					r.locked(func() { r.next = rows })
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	err := callers.Wait()
+	if errors.Is(err, ErrUnusable) {
+		p.Stop() // the next try loads the code anew, mended perhaps
+	}
+	return err
+}
+
+type run struct {
+	*Pool
+	Job
+	callbacks sync.Mutex
+	next      int
+}
+
+// span is the rows from start up to end.
+type span struct{ start, end int }
+
+func (r *run) locked(do func()) {
+	r.callbacks.Lock()
+	defer r.callbacks.Unlock()
+	do()
+}
+
+func (r *run) nextBatch() (s span, ok bool) {
+	r.locked(func() {
+		s = span{r.next, min(r.next+r.spec.BatchSize, int(r.Inputs.NumRows()))}
+		if ok = s.start < s.end && r.Proceed(); ok {
+			r.next = s.end
+		}
+	})
+	return s, ok
+}
+
+// try calls the function once. failure is that call's; err ends the job.
+func (r *run) try(ctx context.Context, s span) (failure, err error) {
+	values, took, err := r.call(ctx, r.Inputs.NewSlice(int64(s.start), int64(s.end)))
+	if errors.As(err, &failedCall{}) {
+		return err, nil
+	} else if err == nil {
+		r.locked(func() { r.Done(s.start, values, took) })
+	}
+	return nil, err
+}
+
+// settle computes a batch, and narrows it down if it fails. A row is condemned
+// only if it fails on its own twice, with a success on another row before,
+// between and after, so that no outage can be the cause.
+func (r *run) settle(ctx context.Context, batch span) error {
+	failure, err := r.try(ctx, batch)
+	if failure == nil {
+		return err
+	}
+	n := &narrowing{run: r, lastFailure: failure, streak: 1}
+	if err := n.proveWorking(ctx); err != nil {
+		return err
+	}
+	if err := n.split(ctx, batch); err != nil {
+		return err
+	}
+	if err := n.proveWorking(ctx); err != nil {
+		return err
+	}
+	causes := make([]error, len(n.suspects))
+	for i, row := range n.suspects {
+		if causes[i], err = n.try(ctx, span{row, row + 1}); err != nil {
+			return err
+		}
+	}
+	if err := n.proveWorking(ctx); err != nil {
+		return err
+	}
+	for i, row := range n.suspects {
+		if causes[i] != nil {
+			r.locked(func() { r.Failed(row, causes[i]) })
+		}
+	}
+	return nil
+}
+
+// narrowing is the search for a failed batch's bad rows.
+type narrowing struct {
+	*run
+	suspects    []int // ascending
+	streak      int   // of failed calls
+	lastFailure error
+}
+
+func (n *narrowing) try(ctx context.Context, s span) (failure, err error) {
+	const longestStreak = 16 // before we ask whether an outage has begun
+	if n.streak >= longestStreak {
+		if err := n.proveWorking(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if failure, err = n.run.try(ctx, s); failure == nil {
+		n.streak = 0
+	} else {
+		n.streak, n.lastFailure = n.streak+1, failure
+	}
+	return failure, err
+}
+
+// split halves rows that have failed together.
+func (n *narrowing) split(ctx context.Context, s span) error {
+	if s.end-s.start == 1 {
+		n.suspects = append(n.suspects, s.start)
+		return nil
+	}
+	middle := (s.start + s.end) / 2
+	for _, half := range []span{{s.start, middle}, {middle, s.end}} {
+		failure, err := n.try(ctx, half)
+		if failure != nil {
+			err = n.split(ctx, half)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// proveWorking returns nil once a call has succeeded since the last failure.
+func (n *narrowing) proveWorking(ctx context.Context) error {
+	const firstPause, longestPause = time.Second, time.Minute
+	if n.streak == 0 {
+		return nil
+	}
+	// Later tries are short, to spare a service that is struggling.
+	patience := mostWitnesses
+	for retries, pause := 0, firstPause; ; retries, pause = retries+1, min(2*pause, longestPause) {
+		if works, err := n.anyWitnessPasses(ctx, patience); works || err != nil {
+			n.streak = 0
+			return err
+		}
+		if retries == n.spec.Retries {
+			return unusablef("fails on every row tried: %v", n.lastFailure)
+		}
+		n.log.Warn("every call fails; trying again", "in", pause.String(), "error", n.lastFailure)
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+		patience = 3
+	}
+}
+
+const mostWitnesses = 24
+
+func (n *narrowing) anyWitnessPasses(ctx context.Context, patience int) (bool, error) {
+	for witness := range n.witnesses {
+		_, _, err := n.call(ctx, witness)
+		if !errors.As(err, &failedCall{}) {
+			return err == nil, err
+		}
+		if patience--; errors.Is(err, errTimeout) {
+			patience -= mostWitnesses / 3
+		}
+		if patience <= 0 {
+			break
+		}
+	}
+	return false, nil
+}
+
+func (n *narrowing) witnesses(yield func(arrow.RecordBatch) bool) {
+	n.mu.Lock()
+	known := n.witness
+	n.mu.Unlock()
+	if known != nil && !yield(known) {
+		return
+	}
+	for witness := range n.Witnesses {
+		if !yield(witness) {
+			return
+		}
+	}
+	// Bad rows tend to lie together, so these are spread out, the last one first.
+	const own = 8
+	rows := n.Inputs.NumRows()
+	for row := rows - 1; row >= 0; row -= (rows + own - 1) / own {
+		if !yield(n.Inputs.NewSlice(row, row+1)) {
+			return
+		}
+	}
+}
