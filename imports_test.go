@@ -36,7 +36,7 @@ var mayImport = map[string][]string{
 	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", source, spill, state, computed, expr, worker, lance, store},
 	"configs":         {"policy"},
 	"systemd":         nil,
-	"daemon":          {"watcher", "policy", "engine", lance},
+	"daemon":          {"watcher", "policy", "engine", state, lance, store},
 	"watcher":         {lance, store},
 	"policy":          {source, state, computed, worker, lance, store},
 	"engine":          {"policy", "seed", source, spill, state, computed, expr, worker, lance, store},
