@@ -178,7 +178,7 @@ def test_addresses_belong_to_a_version(keeper, table):
 def test_a_spreadsheet_gives_the_clean_result(keeper, db):
     table = db.create({"code": ["007", "7", "070"]}, {})
     source = keeper.home / "export.csv"
-    text = 'Agents, as of May\r\n\r\n Code ;note;zip\r\n007;"two\nlines";01234\r\n;;\r\n070;plain;99\r\n'
+    text = 'Agents, May\r\n\r\n Code ;note;zip\r\n007;"two\nlines";01234\r\n;;\r\n070;plain;99\r\n'
     source.write_bytes(text.encode("utf-8-sig"))
     backfill(keeper, table, source, "--on", "code", "--type", "zip=string")
     assert table.values("note") == ["two\nlines", None, "plain"]

@@ -54,9 +54,10 @@ func skipJSON(text string, depth int, visit jsonVisitor) (rest string, err error
 		return skipChildren(text, depth, visit)
 	case text[0] == '"':
 		for i := 1; i < len(text); i++ {
-			if text[i] == '\\' {
+			switch text[i] {
+			case '\\':
 				i++
-			} else if text[i] == '"' {
+			case '"':
 				return text[i+1:], nil
 			}
 		}

@@ -4,6 +4,7 @@ import datetime as dt
 import os
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import lance
 import pyarrow as pa
@@ -61,7 +62,7 @@ coded = plain.set_column(
 )
 write("all", coded.set_column(plain.num_columns - 1, "view", plain["text"].cast(pa.string_view())))
 
-os.mkdir("parts")
+Path("parts").mkdir()
 for i, codec in enumerate(["snappy", "gzip"]):
     pq.write_table(
         plain.slice(i * 400, 400),
@@ -75,22 +76,22 @@ lance.write_dataset(rows, "all.lance", max_rows_per_file=400, data_storage_versi
     "id < 0"
 )
 
-os.mkdir("outside")
-with open("outside/a b", "wb") as f:
-    f.write(b"0123456789")
+outside = Path("outside").absolute()
+outside.mkdir()
+(outside / "a b").write_bytes(b"0123456789")
 blobs = blob_array(
     [
         b"abc",
         b"",
         None,
-        Blob.from_uri(os.path.abspath("outside/a b"), position=2, size=3),
+        Blob.from_uri(str(outside / "a b"), position=2, size=3),
         b"x" * 70000,
     ]
 )
 lists = pa.ListArray.from_arrays([0, 2, 2, 3, 4, 5], blobs)
 table = pa.table({"blob": blobs, "blobs": lists})
 write("blobs", table)
-base = lance.DatasetBasePath(os.path.abspath("outside"), name="outside", id=1)
+base = lance.DatasetBasePath(str(outside), name="outside", id=1)
 lance.write_dataset(table, "blobs.lance", data_storage_version="2.2", initial_bases=[base])
 
 pq.write_table(

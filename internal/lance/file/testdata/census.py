@@ -27,7 +27,8 @@ TUNINGS = {
     "fullzip": {"structural-encoding": "fullzip"},
     "miniblock": {"structural-encoding": "miniblock", "dict-values-compression": "zstd"},
 }
-WORDS = "lance keeper fills the computed columns of real tables größe 表 quickly".split()
+SENTENCE = "lance keeper fills the computed columns of real tables größe 表 quickly"
+WORDS = SENTENCE.split()
 rng = np.random.default_rng(1)
 
 
@@ -219,7 +220,8 @@ def write(folder, writer):
 
 def tuned_columns(folder, tuning, version):
     table = load(folder, "medium", version)
-    names = "int8 int32 int64 half double decimal fixed runs32 many_repeats few_strings string large_string long_string tuple"
+    names = "int8 int32 int64 half double decimal fixed runs32 many_repeats"
+    names += " few_strings string large_string long_string tuple"
     names = [*names.split(), *(f"{name}_nulls" for name in names.split()), "large_lists", "lists"]
     metadata = {f"lance-encoding:{key}": value for key, value in TUNINGS[tuning].items()}
     if tuning == "fsst":
@@ -304,13 +306,13 @@ def check(folder, reader):
         )
         rows = sorted({0, len(want) - 1, *rng.integers(0, len(want), 30).tolist()})
         if reader == "pylance":
-            scan, take = lambda: lance.dataset(uri).to_table(), dataset.take
+            scan, take = lambda uri=uri: lance.dataset(uri).to_table(), dataset.take
             compact = dataset.optimize.compact_files
         else:
             table = lancedb.connect(folder).open_table(uri.stem)
             scan, take, compact = (
                 table.to_arrow,
-                lambda rows: table.take_offsets(rows).to_arrow(),
+                lambda rows, table=table: table.take_offsets(rows).to_arrow(),
                 table.optimize,
             )
         twice = pa.concat_tables([want, want])
