@@ -76,6 +76,8 @@ type backfill struct {
 	*targets
 	keys  *sourceKeys
 	parts map[uint64]*part // by fragment
+	// batchBytes hides the engine's, which shares the budget among all cores.
+	batchBytes int64
 }
 
 // part is a fragment as it was matched, with its new file if it needs one.
@@ -95,6 +97,7 @@ func (e *Engine) Backfill(ctx context.Context, request Backfill) (BackfillReport
 	var report BackfillReport
 	passReport := e.withPass(ctx, request.Request, func(p *pass) (err error) {
 		b := &backfill{pass: p, Backfill: request, parts: map[uint64]*part{}}
+		b.batchBytes = max(e.batchBytes, min(e.batchBytes*int64(e.workers)/2, 4<<20))
 		if b.from, err = source.Open(ctx, request.From); err != nil {
 			return err
 		}
