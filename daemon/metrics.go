@@ -2,8 +2,10 @@ package daemon
 
 import (
 	"strconv"
+	"strings"
 	"sync"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -96,16 +98,13 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, asText(labels)...)
 	}
 	counter := func(desc *prometheus.Desc, value int64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
+		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), asText(labels)...)
 	}
 	gauge(tablesWatched, float64(len(m.tables)))
 	for table, t := range m.tables {
-		if !utf8.ValidString(table) { // a path may be any bytes, a label may not
-			table = strconv.Quote(table)
-		}
 		var age time.Duration
 		if !t.behind.IsZero() {
 			age = time.Since(t.behind)
@@ -129,6 +128,18 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			counter(computedRows, c.computed, table, column)
 		}
 	}
+}
+
+// asText quotes the names that a label cannot hold or that could steer a terminal,
+// and those that look quoted, so that no two become the same.
+func asText(labels []string) []string {
+	for i, name := range labels {
+		isControl := func(r rune) bool { return !unicode.IsGraphic(r) }
+		if !utf8.ValidString(name) || strings.ContainsFunc(name, isControl) || strings.HasPrefix(name, `"`) {
+			labels[i] = strconv.Quote(name)
+		}
+	}
+	return labels
 }
 
 func asNumber(b bool) float64 {

@@ -44,7 +44,8 @@ func tableError(table string, err, wrongUse error) error {
 	} else if engine.StateOf(err) == engine.Blocked {
 		code = exitSomethingLeft
 	}
-	return exitError{code, fmt.Errorf("%s: %w", table, err)}
+	// On one line, or a name in it could pass for another message.
+	return exitError{code, errors.New(printable(fmt.Sprintf("%s: %v", table, err)))}
 }
 
 // app is what all commands share.
@@ -115,9 +116,9 @@ func (a *app) start() error {
 	}
 	switch options := (&slog.HandlerOptions{Level: level}); a.logFormat {
 	case "text":
-		a.log = slog.New(slog.NewTextHandler(a.stderr, options))
+		a.log = slog.New(slog.NewTextHandler(escaping{a.stderr}, options))
 	case "json":
-		a.log = slog.New(slog.NewJSONHandler(a.stderr, options))
+		a.log = slog.New(slog.NewJSONHandler(escaping{a.stderr}, options))
 	default:
 		return fmt.Errorf("--log-format %q: use text or json", a.logFormat)
 	}

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"lancekeeper/engine"
 )
@@ -30,10 +32,31 @@ func (a *app) writeReports(doc document, asJSON bool, describe func(*text, engin
 }
 
 func (a *app) writeJSON(doc any) error {
-	encoder := json.NewEncoder(a.stdout)
+	encoder := json.NewEncoder(escaping{a.stdout})
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(doc)
+}
+
+// escaping writes whole JSON documents or log records. Their encoders let DEL,
+// the 8-bit controls and changes of direction through, which steer terminals.
+type escaping struct{ io.Writer }
+
+func (w escaping) Write(p []byte) (int, error) {
+	out := make([]byte, 0, len(p))
+	for _, r := range string(p) {
+		if r == '\n' || unicode.IsGraphic(r) {
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	if _, err := w.Writer.Write(out); err != nil {
+		return 0, err
+	}
+	return len(p), nil
 }
 
 // text collects output, to be written at once.
