@@ -3,6 +3,7 @@
 package spill
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -13,6 +14,10 @@ import (
 func cannotSpill(err error) error { return fmt.Errorf("cannot spill to disk: %w", err) }
 
 func createTemp(dir string) (*os.File, error) {
+	// Where the file system can, it has no name even for a moment.
+	if f, err := openUnnamed(cmp.Or(dir, os.TempDir())); err == nil {
+		return f, nil
+	}
 	f, err := os.CreateTemp(dir, "lancekeeper-spill-*")
 	if err != nil {
 		return nil, cannotSpill(err)

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // Dir is the state folder, with a file for each table: a header line that
@@ -87,7 +88,7 @@ func (d Dir) Remove(table string) error {
 	if d == "" {
 		return nil
 	}
-	return errors.Join(os.RemoveAll(d.path(table)), os.RemoveAll(d.functionsPath(table)))
+	return errors.Join(os.RemoveAll(d.path(table)), os.RemoveAll(d.path(table)+stagingSuffix), os.RemoveAll(d.functionsPath(table)))
 }
 
 func header(body []byte) []byte { return fmt.Appendf(nil, headerFormat, crc32.ChecksumIEEE(body)) }
@@ -108,17 +109,30 @@ func (d Dir) Save(table string, cache Cache) error {
 	return replaceFile(d.path(table), append(header(body), body...))
 }
 
+// stagingSuffix is fixed, so that the next save takes over what a kill has left.
+const stagingSuffix = ".new"
+
+// replaceFile gives way to another process that is saving the same file, whose
+// contents are as good as ours.
 func replaceFile(path string, data []byte) error {
 	// Private, because error messages quote the table's values.
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	staging, err := os.CreateTemp(filepath.Dir(path), ".tmp-*")
+	staging, err := os.OpenFile(path+stagingSuffix, os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
 	if err != nil {
 		return err
 	}
+	defer staging.Close()
+	if errors.Is(syscall.Flock(int(staging.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+		return nil
+	}
+	opened, _ := staging.Stat()
+	if named, _ := os.Stat(staging.Name()); !os.SameFile(opened, named) { // the other has just renamed it
+		return nil
+	}
 	_, err = staging.Write(data)
-	if err = errors.Join(err, staging.Close()); err == nil {
+	if err = errors.Join(err, staging.Truncate(int64(len(data)))); err == nil {
 		err = os.Rename(staging.Name(), path)
 	}
 	if err != nil {

@@ -66,3 +66,17 @@ func TestAfterDeleting(t *testing.T) {
 		t.Error("a fragment stays stopped without its failed rows")
 	}
 }
+
+func TestASaveTakesOverWhatAKilledOneLeft(t *testing.T) {
+	dir := Dir(t.TempDir())
+	if err := os.WriteFile(dir.path("t")+stagingSuffix, make([]byte, 1000), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := dir.Save("t", Cache{URL: "u"}); err != nil {
+		t.Fatal(err)
+	}
+	files, _ := os.ReadDir(string(dir))
+	if cache, err := dir.Load("t"); cache.URL != "u" || len(files) != 1 {
+		t.Errorf("loaded %+v from %v: %v", cache, files, err)
+	}
+}
