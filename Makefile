@@ -9,7 +9,7 @@ DIST := dist
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: build package test test-go test-integration test-sql-long lint lint-go lint-python bench judges system-tools
+.PHONY: build package test test-go test-integration test-sql-long fuzz lint lint-go lint-python bench judges system-tools
 
 build:
 	go build -o bin/lancekeeper ./cmd/lancekeeper
@@ -34,6 +34,12 @@ test-sql-long: judges
 	go test ./internal/expr/regex -timeout 0 -patterns 20000 -seed 2
 	go test ./internal/expr/charset -properties 1000
 	go test ./internal/expr/libm -tags long
+
+# The tests run each target's seeds. For example: make fuzz FUZZ='Seed|Manifest' FUZZ_TIME=10m
+FUZZ := .
+FUZZ_TIME := 30s
+fuzz: judges
+	scripts/fuzz.sh '$(FUZZ_TIME)' '$(FUZZ)' $(FUZZ_ARGS)
 
 lint: lint-go lint-python
 

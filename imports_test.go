@@ -19,6 +19,7 @@ const (
 	arrays    = "internal/arrays"
 	computed  = "internal/computed"
 	expr      = "internal/expr"
+	fuzzing   = "internal/fuzzing"
 	judge     = "internal/judge"
 	lance     = "internal/lance"
 	source    = "internal/source"
@@ -51,10 +52,11 @@ var mayImport = map[string][]string{
 	store:             nil,
 	storetest:         {store},
 	arrays:            nil,
+	fuzzing:           nil,
 	judge:             nil,
 }
 
-var testSupport = []string{judge, storetest}
+var testSupport = []string{fuzzing, judge, storetest}
 
 func TestImportsPointDownwards(t *testing.T) {
 	for _, file := range goFiles(t) {

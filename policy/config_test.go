@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"lancekeeper/internal/fuzzing"
 )
 
 func parseText(text string) (*Config, error) {
@@ -209,11 +211,33 @@ func TestTheDefaultMaxDelayLeavesRoomToSettle(t *testing.T) {
 	}
 }
 
+func TestConfigsThatWouldExhaustMemory(t *testing.T) {
+	const n = 20_000
+	for want, texts := range map[string][]string{
+		"more than 32 deep": {
+			strings.Repeat("[", n) + strings.Repeat("]", n), strings.Repeat("- ", n), strings.Repeat("? ", n),
+			strings.Repeat("{a: ", n) + strings.Repeat("}", n),
+		},
+		"longer than 1024": {strings.Repeat("k", n) + ": [" + strings.Repeat("1,", n) + "]"},
+	} {
+		for _, text := range texts {
+			fuzzing.InProportion(t, len(text), func() {
+				if _, err := parseText(text); err == nil || !strings.Contains(err.Error(), want) {
+					t.Errorf("%.10s: got %.100v, want %q", text, err, want)
+				}
+			})
+		}
+	}
+}
+
 func FuzzConfig(f *testing.F) {
 	f.Add(sample)
 	f.Add("a: &a {<<: *a}\ntables: [*a, ]")
+	f.Add("tables: [{path: a, columns: {b: {on_error: stop}}}]")
 	f.Fuzz(func(t *testing.T, text string) {
-		c, err := parseText(text)
+		var c *Config
+		var err error
+		fuzzing.InProportion(t, len(text), func() { c, err = parseText(text) })
 		if err == nil {
 			rules, _ := c.Rules("/srv/db/t.lance")
 			rules.NextCatchUp(time.Now())

@@ -43,6 +43,7 @@ func (k keys) with(more keys) keys {
 const (
 	maxConfigBytes = 1 << 20
 	maxNesting     = 32
+	maxKeyBytes    = 1 << 10
 	maxVisits      = 1 << 20 // aliases can multiply a small file
 )
 
@@ -66,14 +67,11 @@ func (d *decoder) plainText(data []byte) ([]byte, error) {
 		return nil, fmt.Errorf("%s: %w", d.file, err)
 	}
 	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	nesting := 0
 	for i, line := range bytes.Split(data, []byte("\n")) {
 		content := bytes.TrimLeft(line, " \t\u00a0")
 		if bytes.HasPrefix(content, []byte("#")) || len(content) == 0 {
 			continue
 		}
-		nesting += bytes.Count(content, []byte("[")) + bytes.Count(content, []byte("{")) -
-			bytes.Count(content, []byte("]")) - bytes.Count(content, []byte("}"))
 		switch indent := line[:len(line)-len(content)]; {
 		case !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0:
 			return nil, fmt.Errorf("%s:%d: this line is not UTF-8; save the file as UTF-8", d.file, i+1)
@@ -81,8 +79,6 @@ func (d *decoder) plainText(data []byte) ([]byte, error) {
 			return nil, fmt.Errorf("%s:%d: this line is indented with a tab or a no-break space; use spaces", d.file, i+1)
 		case bytes.Contains(content, []byte(":\u00a0")):
 			return nil, fmt.Errorf("%s:%d: a no-break space follows the colon; type a plain one", d.file, i+1)
-		case nesting > maxNesting:
-			return nil, fmt.Errorf("%s:%d: brackets nest more than %d deep", d.file, i+1, maxNesting)
 		}
 	}
 	return data, nil
@@ -93,7 +89,11 @@ func (d *decoder) parse(data []byte) (ast.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := parser.Parse(withoutEmptyDocuments(lexer.Tokenize(string(data))), 0)
+	tokens := withoutEmptyDocuments(lexer.Tokenize(string(data)))
+	if err := d.checkPaths(tokens); err != nil {
+		return nil, err
+	}
+	file, err := parser.Parse(tokens, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
 		return nil, fmt.Errorf("%s:%d: %s; check the indentation, and quote values that start with * or @ or hold \": \"",
 			d.file, syntax.GetToken().Position.Line, syntax.GetMessage())
@@ -113,6 +113,36 @@ func (d *decoder) parse(data []byte) (ast.Node, error) {
 	}
 	d.anchors = map[string]ast.Node{}
 	return root, nil
+}
+
+// checkPaths bounds nesting and keys, as the parser spells out the whole path
+// of every node.
+func (d *decoder) checkPaths(tokens token.Tokens) error {
+	var brackets int
+	var indents []int // of the open blocks
+	for i, t := range tokens {
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets = max(0, brackets-1)
+		case token.SequenceEntryType, token.MappingKeyType, token.MappingValueType:
+			if t.Type == token.MappingValueType && i > 0 {
+				t = tokens[i-1]
+			}
+			if len(t.Value) > maxKeyBytes {
+				return fmt.Errorf("%s:%d: a key is longer than %d bytes", d.file, t.Position.Line, maxKeyBytes)
+			}
+			if brackets == 0 {
+				outer, _ := slices.BinarySearch(indents, t.Position.Column)
+				indents = append(indents[:outer], t.Position.Column)
+			}
+		}
+		if brackets+len(indents) > maxNesting {
+			return fmt.Errorf("%s:%d: brackets or blocks nest more than %d deep", d.file, t.Position.Line, maxNesting)
+		}
+	}
+	return nil
 }
 
 // withoutEmptyDocuments drops comments, and each marker that follows a ---: the

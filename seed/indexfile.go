@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -37,49 +38,76 @@ const (
 type Summaries map[uint64]Summary
 
 // readSegment returns all that a segment's file holds, covered or not.
-func readSegment(ctx context.Context, t *lance.Table, segment *pb.Index, values arrow.DataType) (Summaries, error) {
-	summaries := Summaries{}
-	err := t.ReadIndexFile(ctx, segment, indexFile, func(r *file.Reader) error {
-		columns, err := readColumns(r)
-		if err != nil {
-			return err
-		}
-		zones, fragments, err := zonesOf(indexColumns, values, columns)
-		if err != nil {
-			return fault.Corruptf("%w", err)
-		}
-		for i, z := range zones {
-			summaries[fragments[i]] = Summary{zones: append(summaries[fragments[i]].zones, z)}
-		}
-		nullRows, err := readNullRows(r)
-		for id, s := range summaries {
-			slices.SortStableFunc(s.zones, func(a, b zone) int { return cmp.Compare(a.start, b.start) })
-			if nullRows != nil {
-				summaries[id] = Summary{s.zones, cmp.Or(nullRows[id], roaring.New())}
-			}
-		}
+func readSegment(ctx context.Context, t *lance.Table, segment *pb.Index, values arrow.DataType) (summaries Summaries, err error) {
+	err = t.ReadIndexFile(ctx, segment, indexFile, func(r *file.Reader) error {
+		summaries, err = decodeSegment(r, values)
 		return err
 	})
 	return summaries, err
 }
 
-func readColumns(r *file.Reader) (map[string]arrow.Array, error) {
-	const mostZones = 1 << 24 // 137 billion rows at the default size
-	if r.Rows() > mostZones {
-		return nil, fault.Unsupportedf("a zone map of %d zones", r.Rows())
-	}
-	columns := map[string]arrow.Array{}
-	for _, field := range r.Fields() {
-		cursor, err := file.NewCursor(field, r.Rows(), r.Locate)
+func decodeSegment(r *file.Reader, values arrow.DataType) (Summaries, error) {
+	summaries := Summaries{}
+	// A few bytes can claim any number of equal zones, which no writer makes.
+	const zoneBytes, fixedRoom, roomPerByte = 100, 1 << 20, 1 << 10
+	room := fixedRoom + roomPerByte*r.Size()
+	err := eachBatch(r, room/zoneBytes, func(columns map[string]arrow.Array) error {
+		zones, fragments, err := zonesOf(indexColumns, values, columns)
 		if err != nil {
-			return nil, err
+			return fault.Corruptf("%w", err)
 		}
-		if columns[field.Name], err = cursor.Read(0, int(r.Rows())); err != nil {
-			return nil, err
+		for i, z := range zones {
+			if room -= int64(zoneBytes + len(z.min) + len(z.max)); room < 0 {
+				return fault.Unsupportedf("zones of over %d times the size of their file", roomPerByte)
+			}
+			summaries[fragments[i]] = Summary{zones: append(summaries[fragments[i]].zones, z)}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	nullRows, err := readNullRows(r)
+	for id, s := range summaries {
+		slices.SortStableFunc(s.zones, func(a, b zone) int { return cmp.Compare(a.start, b.start) })
+		if nullRows != nil {
+			summaries[id] = Summary{s.zones, cmp.Or(nullRows[id], roaring.New())}
 		}
 	}
-	return columns, nil
+	return summaries, err
 }
+
+// eachBatch visits the rows of an index file, and an empty file once.
+func eachBatch(r *file.Reader, mostRows int64, visit func(columns map[string]arrow.Array) error) (err error) {
+	if r.Rows() > mostRows {
+		return fault.Corruptf("%d zones in %d bytes", r.Rows(), r.Size())
+	}
+	cursors, rowBytes := map[string]*file.Cursor{}, int64(1)
+	for _, field := range r.Fields() {
+		if slices.Contains(indexColumns, field.Name) && cursors[field.Name] == nil {
+			if cursors[field.Name], err = file.NewCursor(field, r.Rows(), r.Locate); err != nil {
+				return err
+			}
+			rowBytes += cursors[field.Name].RowBytes()
+		}
+	}
+	const batchBytes = 1 << 20
+	for start, step := int64(0), max(1, batchBytes/rowBytes); start == 0 || start < r.Rows(); start += step {
+		columns := map[string]arrow.Array{}
+		for name, cursor := range cursors {
+			if columns[name], err = cursor.Read(start, int(min(step, r.Rows()-start))); err != nil {
+				return err
+			}
+		}
+		if err := visit(columns); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// everyRow is shared, as it takes megabytes. Nobody changes a summary's null rows.
+var everyRow = sync.OnceValue(func() *roaring.Bitmap { return roaring.Flip(roaring.New(), 0, math.MaxUint32+1) })
 
 // readNullRows returns nil for a file that does not record them.
 func readNullRows(r *file.Reader) (map[uint64]*roaring.Bitmap, error) {
@@ -107,7 +135,7 @@ func readNullRows(r *file.Reader) (map[uint64]*roaring.Bitmap, error) {
 		}
 		id, size := uint64(binary.LittleEndian.Uint32(data)), int(binary.LittleEndian.Uint32(data[4:]))
 		if size == 0 {
-			nullRows[id] = roaring.Flip(roaring.New(), 0, math.MaxUint32+1)
+			nullRows[id] = everyRow()
 		} else if nullRows[id], err = lance.DecodeBitmap(data[8 : 8+size]); err != nil {
 			return nil, malformed
 		}

@@ -38,11 +38,16 @@ func (s *Snapshot) DataURL(tableURL string, f *pb.DataFile) string {
 	return url
 }
 
+// isFileName reports whether a name from a table stays below the folder that it is joined to.
+func isFileName(name string) bool {
+	return fs.ValidPath(name) && name != "." && !strings.Contains(name, "\x00")
+}
+
 // under returns the Store of a base path, or the table's own for nil, and the
 // name there of a file that a table keeps in folder.
 func (t *Table) under(baseID *uint32, folder, name string) (store.Store, string, error) {
-	if !fs.ValidPath(name) {
-		return nil, "", fault.Corruptf("the name %q leads out of the table", name)
+	if !isFileName(name) {
+		return nil, "", fault.Corruptf("the name %q leads to no file inside the table", name)
 	}
 	if baseID == nil {
 		return t.Store, path.Join(folder, name), nil

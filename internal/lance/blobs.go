@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math/bits"
 	"os"
 	"slices"
@@ -165,7 +164,7 @@ func nameInside(folder, uri string) (name string, inside bool) {
 	// Resolving removes any "..", and a relative URI is inside nothing.
 	location, err := store.Resolve(uri, os.DevNull)
 	name, inside = strings.CutPrefix(location, strings.TrimSuffix(folder, "/")+"/")
-	return name, inside && err == nil && folderErr == nil && fs.ValidPath(name)
+	return name, inside && err == nil && folderErr == nil && isFileName(name)
 }
 
 // RegisterExternal makes the references among a field's cells relative to the

@@ -1,7 +1,6 @@
 package lance
 
 import (
-	"io/fs"
 	"strings"
 
 	"lancekeeper/internal/lance/fault"
@@ -16,7 +15,7 @@ func (s *Snapshot) AbsoluteExternal(blob file.Blob) (file.Blob, error) {
 		return blob, nil
 	}
 	base := s.base(blob.ID)
-	if base == nil || !fs.ValidPath(blob.URI) {
+	if base == nil || !isFileName(blob.URI) {
 		return blob, fault.Corruptf("external blob %q is not inside a registered base path %d", blob.URI, blob.ID)
 	}
 	folder, err := store.Resolve(base.GetPath(), "")

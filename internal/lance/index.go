@@ -33,12 +33,14 @@ func (i Index) Column() *schema.Field { return i.Path[0] }
 
 // Indexes returns the table's indexes, without those of Lance's own bookkeeping.
 func (s *Snapshot) Indexes() (indexes []Index) {
+	places := map[string]int{}
 	for _, segment := range s.indices {
 		if len(segment.GetFields()) == 0 {
 			continue
 		}
-		at := slices.IndexFunc(indexes, func(i Index) bool { return i.Name == segment.GetName() })
-		if at < 0 {
+		at, known := places[segment.GetName()]
+		if !known {
+			places[segment.GetName()] = len(indexes)
 			at, indexes = len(indexes), append(indexes, Index{
 				Name: segment.GetName(), Kind: kindOf(segment), Path: pathTo(s.fields, segment.GetFields()[0]), Covered: roaring.New(),
 			})
@@ -138,11 +140,11 @@ func (s *Snapshot) indicesWithout(fieldIDs []int32, fragments *roaring.Bitmap) (
 		// After a compaction that deferred its remapping, Lance reads a dead
 		// id as the fragment made from it, which may be one of ours.
 		if s.DefersRemapping() {
-			for _, id := range covered.ToArray() {
-				if s.Fragment(uint64(id)) == nil {
-					covered.Remove(id)
-				}
+			live := roaring.New()
+			for _, f := range s.Fragments() {
+				live.Add(uint32(f.GetId()))
 			}
+			covered.And(live)
 		}
 		indices[i] = proto.CloneOf(index)
 		if indices[i].FragmentBitmap, err = covered.ToBytes(); err != nil {

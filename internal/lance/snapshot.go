@@ -37,6 +37,9 @@ func newSnapshot(manifest *pb.Manifest, indices []*pb.Index, scheme naming, enco
 	if err := checkFlags(manifest); err != nil {
 		return nil, err
 	}
+	if err := checkLimits(manifest, indices); err != nil {
+		return nil, err
+	}
 	fields, err := schema.FromProto(manifest.GetFields())
 	if err != nil {
 		return nil, err

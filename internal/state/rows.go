@@ -93,6 +93,9 @@ func (r *Rows) UnmarshalText(text []byte) error {
 			return err
 		}
 	}
+	if err := b.Validate(); err != nil {
+		return err
+	}
 	*r = RowsOf(b)
 	return nil
 }

@@ -65,6 +65,13 @@ type Entry struct {
 	IsDir bool
 }
 
+// MostWholeBytes bounds what is read in one piece: a manifest, a deletion file,
+// a data file's metadata.
+const MostWholeBytes = 1 << 30
+
+// ErrTooLarge marks a file beyond MostWholeBytes.
+var ErrTooLarge = errors.New("over the limit of 1 GiB")
+
 // ReadAll returns the contents of a file.
 func ReadAll(ctx context.Context, s Store, name string) ([]byte, error) {
 	f, err := s.Open(ctx, name)
@@ -72,6 +79,9 @@ func ReadAll(ctx context.Context, s Store, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
+	if f.Size() > MostWholeBytes {
+		return nil, fmt.Errorf("%s has %d bytes: %w", name, f.Size(), ErrTooLarge)
+	}
 	data := make([]byte, f.Size())
 	if _, err := io.ReadFull(io.NewSectionReader(f, 0, f.Size()), data); err != nil {
 		return nil, fmt.Errorf("reading %s: %w", name, err)

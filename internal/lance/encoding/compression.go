@@ -82,6 +82,9 @@ func expandZstd(dst, src []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !zstdMayHold(frame, size) {
+		return nil, fault.Corruptf("a zstd frame cannot hold %d bytes", size)
+	}
 	decoder, err := zstdDecoder()
 	if err != nil {
 		return nil, err
@@ -92,4 +95,29 @@ func expandZstd(dst, src []byte) ([]byte, error) {
 		return nil, fault.Corruptf("a zstd frame does not yield its %d bytes", size)
 	}
 	return append(dst, out...), nil
+}
+
+// zstdMayHold adds up the most that a frame's blocks can yield, since the
+// format's best ratio lets a damaged size claim gigabytes.
+//
+//	block:  | size << 3 | kind << 1 | last: u24 | bytes, or the one to repeat |
+func zstdMayHold(frame []byte, size int) bool {
+	const repeated, compressed, blockBytes = 1, 2, 128 << 10
+	var header zstd.Header
+	rest, err := header.DecodeAndStrip(frame)
+	if err != nil {
+		return size == 0
+	}
+	for last := false; size > 0 && !last && len(rest) >= 3; {
+		word := int(rest[0]) | int(rest[1])<<8 | int(rest[2])<<16
+		stored, yield := word>>3, word>>3
+		switch word >> 1 & 3 {
+		case repeated:
+			stored = 1
+		case compressed:
+			yield = blockBytes
+		}
+		last, size, rest = word&1 == 1, size-min(yield, blockBytes), rest[min(3+stored, len(rest)):]
+	}
+	return size <= 0
 }

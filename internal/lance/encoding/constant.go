@@ -183,6 +183,9 @@ func (p *constantPage) Read(dst *Batch, from, to int64) error {
 		dst.appendLevels(&state.levels, first, end)
 	}
 	values := p.shape.valuesIn(&state.levels, first, end)
+	if values*max(p.shape.ValueBytes(), len(state.value.Data)) > maxRepeatedBytes {
+		return errHugeRow
+	}
 	if !p.hasValue {
 		dst.AppendBlanks(p.shape, values)
 		return nil

@@ -49,6 +49,8 @@ func (d *dictionary) gather(dst *Values, s *Shape, items *Values, indices []byte
 		switch {
 		case index >= uint64(items.Len):
 			return fault.Corruptf("index %d into a dictionary of %d items", index, items.Len)
+		case len(dst.Data) > maxRepeatedBytes:
+			return errHugeRow
 		case s.Kind == Variable:
 			dst.Data = append(dst.Data, items.bytesAt(int(index))...)
 			dst.Ends = append(dst.Ends, int64(len(dst.Data)))

@@ -20,6 +20,13 @@ type Buffer struct {
 // ReadAll returns the bytes of the buffer.
 func (b Buffer) ReadAll() ([]byte, error) { return b.read(nil, 0, b.Size) }
 
+// maxRepeatedBytes bounds the rows that are read at once from a constant or a
+// dictionary, where a few stored bytes can stand for any amount. A batch is a
+// few megabytes unless one row is larger.
+const maxRepeatedBytes = 2 << 30
+
+var errHugeRow = fault.Unsupportedf("a row of over 2 GiB of repeated values")
+
 // read returns the bytes [from, to) of the buffer, in scratch if they fit.
 func (b Buffer) read(scratch []byte, from, to int64) ([]byte, error) {
 	if from < 0 || to < from || to > b.Size {

@@ -5,6 +5,8 @@ package fault
 import (
 	"errors"
 	"fmt"
+
+	"lancekeeper/internal/store"
 )
 
 var (
@@ -24,7 +26,7 @@ func Unsupportedf(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrUnsupported, fmt.Errorf(format, args...))
 }
 
-// IsRefusal reports whether err is of either class.
+// IsRefusal reports whether err is of either class. A file that is too large is unsupported.
 func IsRefusal(err error) bool {
-	return errors.Is(err, ErrCorrupt) || errors.Is(err, ErrUnsupported)
+	return errors.Is(err, ErrCorrupt) || errors.Is(err, ErrUnsupported) || errors.Is(err, store.ErrTooLarge)
 }

@@ -11,6 +11,7 @@ import (
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/lance/schema"
+	"lancekeeper/internal/store"
 )
 
 // tailBytes is read at once, and holds all the metadata of most files.
@@ -98,6 +99,9 @@ func (r *Reader) readDescriptor() error {
 // Rows returns the number of rows in the file.
 func (r *Reader) Rows() int64 { return r.rows }
 
+// Size returns the bytes of the file.
+func (r *Reader) Size() int64 { return r.size }
+
 // Version returns the format that the footer names.
 func (r *Reader) Version() Version { return r.version }
 
@@ -156,6 +160,9 @@ func (r *Reader) read(offset, size uint64) ([]byte, error) {
 	buffer, err := r.buffer(offset, size)
 	if err != nil {
 		return nil, err
+	}
+	if size > store.MostWholeBytes {
+		return nil, fault.Unsupportedf("metadata of %d bytes: %w", size, store.ErrTooLarge)
 	}
 	return buffer.ReadAll()
 }

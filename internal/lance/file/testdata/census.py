@@ -3,6 +3,7 @@
 source DIR         saves each set of columns as DIR/SET.arrow
 write DIR WRITER   writes DIR/SET-VERSION-WRITER.lance from each set
 tune DIR           writes DIR/NAME-VERSION.tuned with each opt-in encoding, and NAME-VERSION.arrow
+samples DIR        writes DIR/*.sample, small files of one column each, to start a fuzzer from
 check DIR READER   scans, takes from and compacts each DIR/SET-VERSION.ours
 """
 
@@ -261,6 +262,32 @@ def tune(folder):
                 )
 
 
+def samples(folder):
+    import lance
+    from lance.file import LanceFileWriter
+
+    def tuned(table, tuning):
+        metadata = {f"lance-encoding:{key}": value for key, value in TUNINGS[tuning].items()}
+        return table.cast(pa.schema(field.with_metadata(metadata) for field in table.schema))
+
+    few, many = columns(5), columns(1100)
+    common = ["int32", "double_nulls", "string", "string_nulls", "few_strings", "long_string"]
+    old_blobs = pa.field("b", pa.large_binary(), metadata={"lance-encoding:blob": "true"})
+    tables = [few, many.select([*common, "runs32", "many_repeats", "lists", "sparse_lists"])]
+    tables += [tuned(many.select(common), tuning) for tuning in TUNINGS]
+    for version in VERSIONS:
+        blobs = [pa.table([[b"a", None, b""]], pa.schema([old_blobs]))] * (version != "2.2")
+        for i, table in enumerate([*tables, packed_columns(version, 5), *blobs]):
+            for name in table.column_names:
+                if version != "2.0" or "struct" not in name or name.startswith("valid_"):
+                    path = folder / f"{name}-{i}-{version}.sample"
+                    with LanceFileWriter(str(path), version=version) as out:
+                        out.write_batch(table.select([name]))
+    blobs = pa.table([lance.blob_array([b"a", None])], pa.schema([lance.blob_field("b")]))
+    lance.write_dataset(blobs, folder / "blobs", data_storage_version="2.2")
+    next(folder.glob("blobs/data/*.lance")).rename(folder / "blobs.sample")
+
+
 def with_null_members(array):
     """The members of a null struct read back as null."""
     if not pa.types.is_struct(array.type):
@@ -326,6 +353,6 @@ def check(folder, reader):
         print(path.name)
 
 
-{"source": source, "write": write, "tune": tune, "check": check}[sys.argv[1]](
+{"source": source, "write": write, "tune": tune, "samples": samples, "check": check}[sys.argv[1]](
     Path(sys.argv[2]), *sys.argv[3:]
 )
