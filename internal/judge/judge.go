@@ -31,7 +31,8 @@ var interpreters = map[Version]func() (string, error){
 
 // Run runs Python source with args as sys.argv[1:] and returns its standard
 // output. It installs the judge if need be. A judge that cannot be installed,
-// or a script that exits with an error, fails the test.
+// or a script that exits with an error, fails the test. Scripts share
+// interpreters, so each must open its own connections and patch no module.
 func Run(t testing.TB, version Version, source string, args ...string) string {
 	t.Helper()
 	interpreter, known := interpreters[version]
@@ -42,10 +43,7 @@ func Run(t testing.TB, version Version, source string, args ...string) string {
 	if err != nil {
 		t.Fatalf("installing judge %s: %v", version, err)
 	}
-	// Source goes through standard input because the size of an argument is limited.
-	cmd := exec.Command(python, append([]string{"-X", "utf8", "-"}, args...)...)
-	cmd.Stdin = strings.NewReader(source)
-	stdout, err := output(cmd)
+	stdout, err := runScript(python, source, args)
 	if err != nil {
 		t.Fatalf("judge %s: %v", version, err)
 	}
