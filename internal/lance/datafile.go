@@ -20,6 +20,7 @@ type DataFileWriter struct {
 	version file.Version
 	buffer  *bufio.Writer
 	sink    store.Writer
+	sealed  *file.Summary
 	// abandon removes the sidecars, if there are any.
 	abandon func()
 }
@@ -54,16 +55,25 @@ func (t *Table) CreateDataFile(ctx context.Context, version file.Version) (*Data
 	return w, nil
 }
 
+// Seal does the part of Finish that does not wait for the disk.
+func (w *DataFileWriter) Seal() error {
+	if w.sealed == nil {
+		summary, err := w.Close()
+		if err != nil {
+			return err
+		}
+		w.sealed = &summary
+	}
+	return w.buffer.Flush()
+}
+
 // Finish completes the file and returns its manifest entry.
 func (w *DataFileWriter) Finish() (*pb.DataFile, error) {
 	defer w.Abort()
-	summary, err := w.Close()
-	if err != nil {
+	if err := w.Seal(); err != nil {
 		return nil, err
 	}
-	if err := w.buffer.Flush(); err != nil {
-		return nil, err
-	}
+	summary := w.sealed
 	if err := w.sink.Finish(); err != nil {
 		return nil, err
 	}

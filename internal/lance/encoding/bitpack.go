@@ -83,6 +83,11 @@ func packWords[T word](dst, src []T, width int) {
 // appendUnpacked appends the first n words of a packed group.
 func appendUnpacked(dst, group []byte, size, width, n int) []byte {
 	whole, out := extend(dst, groupLen*size)
+	unpackGroup(out, group, size, width)
+	return whole[:len(dst)+n*size]
+}
+
+func unpackPortably(out, group []byte, size, width int) {
 	switch size {
 	case 1:
 		unpackWords(out, group, width)
@@ -93,13 +98,17 @@ func appendUnpacked(dst, group []byte, size, width, n int) []byte {
 	default:
 		unpackWords(wordsOf[uint64](out), wordsOf[uint64](group), width)
 	}
-	return whole[:len(dst)+n*size]
 }
 
 // appendPacked appends up to 1024 words as one group.
 func appendPacked(dst, words []byte, size, width int) []byte {
 	words = padTo(words[:len(words):len(words)], groupLen*size)
 	dst, out := extend(dst, packedBytes(width))
+	packGroup(out, words, size, width)
+	return dst
+}
+
+func packPortably(out, words []byte, size, width int) {
 	switch size {
 	case 1:
 		packWords(out, words, width)
@@ -110,17 +119,17 @@ func appendPacked(dst, words []byte, size, width int) []byte {
 	default:
 		packWords(wordsOf[uint64](out), wordsOf[uint64](words), width)
 	}
-	return dst
 }
 
 // bitWidth returns the bits that the largest of the words needs.
 func bitWidth(words []byte, size int) int {
 	var union uint64
-	for _, eight := range wordsOf[uint64](words) {
-		union |= eight
+	for ; len(words) >= 64; words = words[64:] {
+		w := (*[8]uint64)(wordsOf[uint64](words))
+		union |= w[0] | w[1] | w[2] | w[3] | w[4] | w[5] | w[6] | w[7]
 	}
-	for i, b := range words[len(words)&^7:] {
-		union |= uint64(b) << (8 * i)
+	for i, b := range words {
+		union |= uint64(b) << (i % 8 * 8)
 	}
 	for half := 32; half >= 8*size; half /= 2 {
 		union = (union | union>>half) & (1<<half - 1)

@@ -44,13 +44,13 @@ func newChunkDecoder(codec *pb.Codec, s *Shape) (chunkDecoder, error) {
 	case *pb.Codec_General_:
 		return newCompressedChunkDecoder(kind.General, s)
 	case *pb.Codec_Variable_:
-		return newStringChunkDecoder(codec, s, nil, 1)
+		return newStringChunkDecoder(codec, s, nil)
 	case *pb.Codec_Fsst_:
 		table, err := parseFSST(kind.Fsst.GetSymbolTable())
 		if err != nil {
 			return chunkDecoder{}, err
 		}
-		return newStringChunkDecoder(kind.Fsst.GetValues(), s, table.expand, table.expansion())
+		return newStringChunkDecoder(kind.Fsst.GetValues(), s, table)
 	}
 	return chunkDecoder{}, refuse(codec)
 }
@@ -74,10 +74,16 @@ func newCompressedChunkDecoder(general *pb.Codec_General, s *Shape) (chunkDecode
 	}}, err
 }
 
-func newStringChunkDecoder(codec *pb.Codec, s *Shape, expand expander, expansion int) (chunkDecoder, error) {
+func newStringChunkDecoder(codec *pb.Codec, s *Shape, table *fsstTable) (chunkDecoder, error) {
 	size, err := offsetSize(codec, s)
+	expansion := 1
+	if table != nil && table.on {
+		expansion = table.expansion()
+	} else {
+		table = nil
+	}
 	return chunkDecoder{1, expansion, func(dst *Values, buffers [][]byte, n int) error {
-		return decodeStrings(dst, buffers[0], buffers[0], size, (n+1)*size, n, expand)
+		return decodeStrings(dst, buffers[0], buffers[0], size, (n+1)*size, n, table)
 	}}, err
 }
 

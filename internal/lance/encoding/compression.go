@@ -121,3 +121,39 @@ func zstdMayHold(frame []byte, size int) bool {
 	}
 	return size <= 0
 }
+
+func generalCodec(scheme pb.Compression_Scheme, values *pb.Codec) *pb.Codec {
+	return &pb.Codec{Kind: &pb.Codec_General_{General: &pb.Codec_General{
+		Compression: &pb.Compression{Scheme: scheme}, Values: values,
+	}}}
+}
+
+func zstdCodec(values *pb.Codec) *pb.Codec { return generalCodec(pb.Compression_ZSTD, values) }
+
+// compressLZ4 reports false if it would save little.
+func compressLZ4(src []byte) ([]byte, bool) {
+	dst := make([]byte, 4+int(worthwhile*float64(len(src))))
+	n, err := lz4.CompressBlock(src, dst[4:], nil)
+	le.PutUint32(dst, uint32(len(src)))
+	return dst[:4+n], err == nil && n > 0 && len(src) <= math.MaxInt32
+}
+
+var zstdEncoder = sync.OnceValues(func() (*zstd.Encoder, error) {
+	return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true))
+})
+
+// compressEach sets dst to the values of src, each a zstd frame. It reports
+// false if that saves little.
+func compressEach(dst, src *Values) bool {
+	encoder, err := zstdEncoder()
+	if err != nil || len(src.Data) > math.MaxInt32 {
+		return false
+	}
+	dst.reset()
+	for i := range src.Len {
+		value := src.bytesAt(i)
+		dst.Data = encoder.EncodeAll(value, le.AppendUint64(dst.Data, uint64(len(value))))
+		dst.endValue()
+	}
+	return float64(len(dst.Data)) <= worthwhile*float64(len(src.Data))
+}

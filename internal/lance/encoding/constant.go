@@ -211,12 +211,42 @@ func (p *constantPage) RowBytes() int64 {
 func (p *constantPage) Unload() { p.loaded = nil }
 
 // encodeValueless encodes a page of nothing but nulls and empty lists.
-func encodeValueless(s *Shape, b *Batch, levels pageLevels) EncodedPage {
-	page := EncodedPage{Layout: &pb.PageLayout{
-		Layout: &pb.PageLayout_Constant{Constant: &pb.ConstantLayout{Layers: levels.layers}},
-	}}
-	if len(s.Layers) > 1 {
-		page.Buffers = [][]byte{bytesOf(b.Rep), bytesOf(levels.def)}
+func (e *Encoder) encodeValueless(s *Shape, b *Batch, levels pageLevels) EncodedPage {
+	d := &pb.ConstantLayout{Layers: levels.layers}
+	page := EncodedPage{Layout: &pb.PageLayout{Layout: &pb.PageLayout_Constant{Constant: d}}}
+	if len(s.Layers) == 1 {
+		return page
 	}
+	page.Buffers = [][]byte{bytesOf(b.Rep), bytesOf(levels.def)}
+	if !e.Is22 || b.Entries < groupLen {
+		return page
+	}
+	def := e.newLevelStream(levels.def, levels.maxDef)
+	d.Def, d.DefValues, page.Buffers[1] = def.codec(), uint64(b.Entries), def.appendBlock(nil, 0, b.Entries)
+	if len(b.Rep) > 0 {
+		rep := e.newLevelStream(b.Rep, s.rowLevel())
+		d.Rep, d.RepValues, page.Buffers[0] = rep.codec(), uint64(b.Entries), rep.appendBlock(nil, 0, b.Entries)
+	}
+	return page
+}
+
+// encodeConstant encodes a page of scalars that all are value.
+func encodeConstant(s *Shape, value []byte, levels pageLevels) EncodedPage {
+	const maxInlineBytes = 32
+	d := &pb.ConstantLayout{Layers: levels.layers}
+	page := EncodedPage{Layout: &pb.PageLayout{Layout: &pb.PageLayout_Constant{Constant: d}}}
+	if s.Kind != Variable && len(value) <= maxInlineBytes {
+		d.InlineValue = value
+		return page
+	}
+	parts := [][]byte{value}
+	if s.Kind == Variable {
+		parts = [][]byte{appendUint(make([]byte, s.OffsetBytes), s.OffsetBytes, uint64(len(value))), value}
+	}
+	scalar := le.AppendUint32(nil, uint32(len(parts)))
+	for _, part := range parts {
+		scalar = le.AppendUint32(scalar, uint32(len(part)))
+	}
+	page.Buffers = [][]byte{append(scalar, slices.Concat(parts...)...)}
 	return page
 }

@@ -34,7 +34,7 @@ func TestARowOfHugeNullsIsRefused(t *testing.T) {
 	s := &Shape{Kind: Fixed, ItemBytes: 8, Dims: []int{8 << 20}, Layers: []Layer{{Nullable: true}, {List: true}}}
 	var row Batch
 	row.AppendEntries(items, NullAt(0), 1, 0)
-	encoded := encodeValueless(s, &row, numberLevels(s, &row))
+	encoded := new(Encoder).encodeValueless(s, &row, numberLevels(s, &row))
 	var buffers []Buffer
 	for _, b := range encoded.Buffers {
 		buffers = append(buffers, Buffer{bytes.NewReader(b), 0, int64(len(b))})

@@ -63,30 +63,3 @@ func (d *dictionary) gather(dst *Values, s *Shape, items *Values, indices []byte
 	dst.Len += n
 	return nil
 }
-
-// splitDictionary returns the distinct values, and for each value its index in s.KeyBytes.
-func splitDictionary(s *Shape, v *Values) (items, indices *Values) {
-	items, indices = &Values{}, &Values{Len: v.Len, Data: make([]byte, 0, v.Len*s.KeyBytes+8)}
-	known := map[string]int{}
-	for i := range v.Len {
-		index, ok := known[string(v.At(s, i))]
-		if !ok {
-			index, known[string(v.At(s, i))] = items.Len, items.Len
-			items.appendRange(s, v, i, i+1)
-		}
-		indices.Data = appendUint(indices.Data, s.KeyBytes, uint64(index))
-	}
-	return items, indices
-}
-
-func encodeBlock(s *Shape, v *Values) (*pb.Codec, []byte) {
-	if s.Kind != Variable {
-		return flatCodec(8 * s.ItemBytes), v.Data
-	}
-	size := s.OffsetBytes
-	block := appendUint(appendUint(nil, size, uint64(8*size)), size, uint64((2+v.Len+1)*size))
-	for i := range v.Len + 1 {
-		block = appendUint(block, size, uint64(v.start(i)))
-	}
-	return variableCodec(s), append(block, v.Data...)
-}

@@ -1,6 +1,7 @@
 package encoding
 
 import (
+	"math"
 	"slices"
 
 	"lancekeeper/internal/lance/fault"
@@ -14,8 +15,9 @@ type ArrayPage struct {
 }
 
 // EncodeArray makes one page of a batch whose shape has one layer. For
-// ListShape, the batch holds each list's length as a u64 instead.
-func EncodeArray(s *Shape, b *Batch) (page ArrayPage, err error) {
+// ListShape, the batch holds each list's length as a u64 instead. Only a column
+// of the type string may get a dictionary unasked.
+func EncodeArray(s *Shape, b *Batch, isString bool) (page ArrayPage, err error) {
 	r := run{Values: b.Values, nulls: make([]byte, b.Entries)}
 	for i, def := range b.Def {
 		r.nulls[i] = byte(min(def, 1))
@@ -32,6 +34,7 @@ func EncodeArray(s *Shape, b *Batch) (page ArrayPage, err error) {
 		page.Encoding = &pb.ArrayEncoding{Kind: &pb.ArrayEncoding_List_{List: list}}
 	case s.KeyBytes > 0:
 		page.Encoding, err = page.addDictionary(s, r)
+	case isString && page.addFewStrings(s, r):
 	default:
 		page.Encoding = page.add(s, r)
 	}
@@ -95,9 +98,33 @@ func (p *ArrayPage) addValues(s *Shape, v Values) *pb.ArrayEncoding {
 	return p.addFlat(8*s.ItemBytes, v.Data)
 }
 
+// addFewStrings stores a byte a row, 0 for null, if the values are few enough.
+func (p *ArrayPage) addFewStrings(s *Shape, r run) bool {
+	const leastRows = 100
+	if r.Len < leastRows {
+		return false
+	}
+	var distinct distinctValues
+	distinct.reset()
+	indices := Values{Len: r.Len, Data: make([]byte, r.Len)}
+	for i := range r.Len {
+		index := distinct.add(s, &r.Values, i) + 1
+		if index > min(math.MaxUint8, r.Len/2) {
+			return false
+		}
+		indices.Data[i] = byte(index) * (1 - r.nulls[i])
+	}
+	items := run{Values: distinct.items, nulls: make([]byte, distinct.items.Len)}
+	d := &pb.ArrayEncoding_Dictionary{Indices: p.add(wordShape(1), run{Values: indices}), ItemCount: uint32(items.Len)}
+	d.Items = p.add(s, items)
+	p.Encoding = &pb.ArrayEncoding{Kind: &pb.ArrayEncoding_Dictionary_{Dictionary: d}}
+	return true
+}
+
 // addDictionary makes null an item of its own, as Lance reads no nulls among the indices.
 func (p *ArrayPage) addDictionary(s *Shape, r run) (*pb.ArrayEncoding, error) {
-	values, indices := splitDictionary(s, &r.Values)
+	indexed, _ := new(distinctValues).index(s, &r.Values, s.KeyBytes, anySize)
+	values, indices := indexed.items, indexed.Values
 	items := run{Values: *values, nulls: make([]byte, values.Len)}
 	if slices.Contains(r.nulls, 1) {
 		if s.KeyBytes < 4 && items.Len >= 1<<(8*s.KeyBytes-1) {

@@ -2,6 +2,7 @@ package encoding
 
 import (
 	"slices"
+	"sync"
 
 	"lancekeeper/internal/lance/fault"
 )
@@ -67,4 +68,58 @@ func (t *fsstTable) expand(dst, codes []byte) ([]byte, error) {
 		at++
 	}
 	return dst[:at], nil
+}
+
+var fsstPlaces = sync.Pool{New: func() any { return new([]int64) }}
+
+// expandAll appends values that lie back to back in codes, and turns their ends
+// there into their ends in dst. One loop over all the codes spares a
+// mispredicted branch for each value.
+func (t *fsstTable) expandAll(dst, codes []byte, ends []int64) ([]byte, error) {
+	scratch := fsstPlaces.Get().(*[]int64)
+	defer fsstPlaces.Put(scratch)
+	*scratch, _ = extend((*scratch)[:0], len(codes)+1)
+	places := *scratch // where each code's bytes start; -1 inside an escape
+	if room := fsstSymbolSize * len(codes); cap(dst)-len(dst) < room {
+		room = fsstSymbolSize
+		for _, code := range codes {
+			room += max(1, int(t.lengths[code]))
+		}
+		dst = slices.Grow(dst, room)
+	}
+	out, at := dst[:cap(dst)], len(dst)
+	for i := 0; ; i += 2 {
+		var taken int
+		taken, at = t.expandSymbols(out, at, codes[i:], places[i:])
+		i += taken
+		if places[i] = int64(at); i == len(codes) {
+			break
+		}
+		if codes[i] != fsstEscape || i+1 == len(codes) {
+			return nil, fault.Corruptf("FSST code %d has no meaning here", codes[i])
+		}
+		out[at], places[i+1] = codes[i+1], -1
+		at++
+	}
+	for i, end := range ends {
+		if ends[i] = places[end]; ends[i] < 0 {
+			return nil, fault.Corruptf("a value ends inside an FSST escape")
+		}
+	}
+	return out[:at], nil
+}
+
+// expandSymbols stops at the first code without a symbol.
+func (t *fsstTable) expandSymbols(out []byte, at int, codes []byte, places []int64) (taken, end int) {
+	places = places[:len(codes)]
+	for i, code := range codes {
+		length := t.lengths[code]
+		if length == 0 {
+			return i, at
+		}
+		places[i] = int64(at)
+		le.PutUint64(out[at:at+fsstSymbolSize:len(out)], t.symbols[code])
+		at += int(length)
+	}
+	return len(codes), at
 }

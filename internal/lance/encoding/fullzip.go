@@ -242,7 +242,8 @@ func (p *fullZipPage) RowBytes() int64 {
 
 func (p *fullZipPage) Unload() { p.scratch, p.parts = nil, nil }
 
-func (e *Encoder) encodeFullZip(s *Shape, b *Batch, levels pageLevels) EncodedPage {
+func (e *Encoder) encodeFullZip(b *Batch, stored storedValues, levels pageLevels) EncodedPage {
+	s := stored.shape
 	rowLevel, maxWithSlot := s.rowLevel(), s.MaxDefReaching(0)
 	repBits, defBits := bits.Len16(rowLevel), bits.Len16(levels.maxDef)
 	d := &pb.FullZipLayout{
@@ -251,7 +252,7 @@ func (e *Encoder) encodeFullZip(s *Shape, b *Batch, levels pageLevels) EncodedPa
 	}
 	var f *flat
 	if s.Kind == Variable {
-		d.Values, d.Width = variableCodec(s), &pb.FullZipLayout_BitsPerOffset{BitsPerOffset: uint32(8 * s.OffsetBytes)}
+		d.Values, d.Width = stored.stringCodec(), &pb.FullZipLayout_BitsPerOffset{BitsPerOffset: uint32(8 * s.OffsetBytes)}
 		if s.Members != nil {
 			d.Values = packedCodec(s)
 		}
@@ -282,7 +283,7 @@ func (e *Encoder) encodeFullZip(s *Shape, b *Batch, levels pageLevels) EncodedPa
 				data = f.appendBuffer(data, &b.Values, buffer, value, value+1)
 			}
 		case def == Valid:
-			text := b.bytesAt(value)
+			text := stored.bytesAt(value)
 			data = append(appendUint(data, s.OffsetBytes, uint64(len(text))), text...)
 		}
 		value++

@@ -1,6 +1,8 @@
 package encoding
 
 import (
+	"math"
+	"math/bits"
 	"slices"
 
 	"lancekeeper/internal/lance/fault"
@@ -224,4 +226,45 @@ func newLevelDecoder(codec *pb.Codec) (levelDecoder, error) {
 		err := decode(&levels, src, n)
 		return wordsOf[uint16](levels.Data), err
 	}, nil
+}
+
+// levelStream is the repetition or definition levels of a page, to be stored
+// as runs or bit-packed.
+type levelStream struct {
+	levels []uint16
+	width  int
+	asRuns bool
+}
+
+func (e *Encoder) newLevelStream(levels []uint16, highest uint16) levelStream {
+	l := levelStream{levels: levels, width: bits.Len16(highest)}
+	const bitsPerRun = 24
+	// Runs must win clearly, as each chunk adds a header and cuts one in two.
+	runs, mostRuns := len(levels)/math.MaxUint8, len(levels)*l.width/bitsPerRun*3/4
+	for i := 1; e.Is22 && i < len(levels) && runs < mostRuns; i++ {
+		if levels[i] != levels[i-1] {
+			runs++
+		}
+	}
+	l.asRuns = e.Is22 && runs < mostRuns
+	return l
+}
+
+func (l levelStream) codec() *pb.Codec {
+	if l.asRuns {
+		return runCodec(2)
+	}
+	return &pb.Codec{Kind: &pb.Codec_OutOfLineBitpacking_{
+		OutOfLineBitpacking: &pb.Codec_OutOfLineBitpacking{Bits: 16, Values: flatCodec(l.width)},
+	}}
+}
+
+func (l levelStream) appendBlock(dst []byte, from, to int) []byte {
+	words := bytesOf(l.levels[from:to])
+	if !l.asRuns {
+		return appendOutOfLinePacked(dst, words, 2, l.width)
+	}
+	var r runs
+	r.add(words, 2)
+	return append(append(le.AppendUint64(dst, uint64(len(r.words))), r.words...), r.lengths...)
 }

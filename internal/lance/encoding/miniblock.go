@@ -173,8 +173,19 @@ func (p *miniBlockPage) Read(dst *Batch, from, to int64) error {
 	first := sort.Search(len(starts), func(i int) bool { return starts[i].rowsBegun > from }) - 1
 	end := sort.Search(len(starts), func(i int) bool { return starts[i].rowsEnded >= to })
 	for i := first; i < end; i++ {
-		if err := p.decodeChunk(i, end); err != nil {
-			return err
+		// The values of a chunk that is wanted whole need no stop on the way.
+		if p.dictionary == nil && starts[i].rowsEnded >= from && starts[i+1].rowsBegun <= to {
+			if err := p.decodeChunk(i, end, &dst.Values); err != nil {
+				return err
+			}
+			dst.appendLevels(chunk, 0, chunk.Entries)
+			continue
+		}
+		if state.current != i {
+			if err := p.decodeChunk(i, end, &chunk.Values); err != nil {
+				return err
+			}
+			state.current = i
 		}
 		lo, hi := 0, chunk.Entries
 		if i == first {
@@ -222,11 +233,9 @@ func (p *miniBlockPage) storedChunk(i, end int) (_ []byte, err error) {
 	return state.window[starts[i].offset-base : starts[i+1].offset-base], nil
 }
 
-func (p *miniBlockPage) decodeChunk(i, end int) error {
+// decodeChunk leaves the levels of chunk i in the page's state, and appends its values to dst.
+func (p *miniBlockPage) decodeChunk(i, end int, dst *Values) error {
 	state := p.loaded
-	if state.current == i {
-		return nil
-	}
 	src, err := p.storedChunk(i, end)
 	if err != nil {
 		return err
@@ -263,11 +272,7 @@ func (p *miniBlockPage) decodeChunk(i, end int) error {
 	if slots := p.shape.valuesIn(chunk, 0, chunk.Entries); slots != values {
 		return fault.Corruptf("chunk %d has levels for %d of its %d values", i, slots, values)
 	}
-	if err := p.values.decode(&chunk.Values, parts, values); err != nil {
-		return err
-	}
-	state.current = i
-	return nil
+	return p.values.decode(dst, parts, values)
 }
 
 func (p *miniBlockPage) matchesRowIndex(rep []uint16, start, next chunkStart) bool {

@@ -25,12 +25,16 @@ type chunkEncoder struct {
 	appendBuffer func(dst []byte, i, from, to int) []byte
 }
 
-func chooseChunkEncoder(s *Shape, v *Values) chunkEncoder {
+func chooseChunkEncoder(stored storedValues) chunkEncoder {
+	s, v := stored.shape, stored.Values
 	if s.Kind == Variable {
-		return stringChunks(s, v)
+		return stringChunks(stored)
 	}
 	if s.holdsWords() {
-		if packed, size := packedChunks(s, v); size < len(v.Data) {
+		packed, packedSize := packedChunks(s, v)
+		if runs, size := runChunks(s, v); size < min(packedSize, len(v.Data)) {
+			return runs
+		} else if packedSize < len(v.Data) {
 			return packed
 		}
 	}
@@ -46,14 +50,18 @@ func chooseChunkEncoder(s *Shape, v *Values) chunkEncoder {
 	}
 }
 
-func stringChunks(s *Shape, v *Values) chunkEncoder {
+func stringChunks(stored storedValues) chunkEncoder {
+	s, v, target := stored.shape, stored.Values, targetChunkBytes
+	if stored.wrap != nil {
+		target /= 2 // taking a row expands the whole chunk too
+	}
 	return chunkEncoder{
-		codec: variableCodec(s), buffers: 1,
+		codec: stored.stringCodec(), buffers: 1,
 		span: func(from int) int {
 			span := maxChunkValues
 			for ; span > 2; span /= 2 {
 				to := min(from+span, v.Len)
-				if int(v.start(to)-v.start(from))+(to-from)*s.OffsetBytes <= targetChunkBytes {
+				if int(v.start(to)-v.start(from))+(to-from)*s.OffsetBytes <= target {
 					break
 				}
 			}
@@ -86,36 +94,19 @@ func packedChunks(s *Shape, v *Values) (_ chunkEncoder, total int) {
 	}, total
 }
 
-// levelStream is the repetition or definition levels of a page, to be bit-packed.
-type levelStream struct {
-	levels []uint16
-	width  int
-}
-
-func (l levelStream) codec() *pb.Codec {
-	return &pb.Codec{Kind: &pb.Codec_OutOfLineBitpacking_{
-		OutOfLineBitpacking: &pb.Codec_OutOfLineBitpacking{Bits: 16, Values: flatCodec(l.width)},
-	}}
-}
-
-func (e *Encoder) encodeMiniBlock(s *Shape, b *Batch, levels pageLevels) (EncodedPage, error) {
-	stored, storedShape, items := &b.Values, s, (*Values)(nil)
-	if s.KeyBytes > 0 {
-		storedShape = wordShape(s.KeyBytes)
-		items, stored = splitDictionary(s, &b.Values)
-	}
-	values, sizeBytes := chooseChunkEncoder(storedShape, stored), chunkSizeBytes(e.LargeChunks)
+func (e *Encoder) encodeMiniBlock(s *Shape, b *Batch, stored storedValues, levels pageLevels) (EncodedPage, error) {
+	values, sizeBytes := chooseChunkEncoder(stored), chunkSizeBytes(e.Is22)
 	d := &pb.MiniBlockLayout{
 		Values: values.codec, ValueBuffers: uint64(values.buffers), Layers: levels.layers,
-		Items: uint64(b.Len), HasLargeChunk: e.LargeChunks,
+		Items: uint64(b.Len), HasLargeChunk: e.Is22,
 	}
 	var streams []levelStream
 	if len(b.Rep) > 0 {
-		rep := levelStream{b.Rep, bits.Len16(s.rowLevel())}
+		rep := e.newLevelStream(b.Rep, s.rowLevel())
 		streams, d.Rep, d.RepetitionIndexDepth = append(streams, rep), rep.codec(), 1
 	}
 	if levels.maxDef > 0 {
-		def := levelStream{levels.def, bits.Len16(levels.maxDef)}
+		def := e.newLevelStream(levels.def, levels.maxDef)
 		streams, d.Def = append(streams, def), def.codec()
 	}
 
@@ -143,9 +134,9 @@ func (e *Encoder) encodeMiniBlock(s *Shape, b *Batch, levels pageLevels) (Encode
 		Layout:  &pb.PageLayout{Layout: &pb.PageLayout_MiniBlock{MiniBlock: d}},
 		Buffers: [][]byte{words, e.data},
 	}
-	if items != nil {
+	if items := stored.items; items != nil {
 		var block []byte
-		d.Dictionary, block = encodeBlock(s, items)
+		d.Dictionary, block = e.encodeItems(s, items)
 		d.DictionaryItems, page.Buffers = uint64(items.Len), append(page.Buffers, block)
 	}
 	if rowIndex != nil {
@@ -155,7 +146,7 @@ func (e *Encoder) encodeMiniBlock(s *Shape, b *Batch, levels pageLevels) (Encode
 }
 
 func (e *Encoder) appendChunk(streams []levelStream, values chunkEncoder, entry, entryEnd, value, valueEnd int) {
-	sizeBytes, start := chunkSizeBytes(e.LargeChunks), len(e.data)
+	sizeBytes, start := chunkSizeBytes(e.Is22), len(e.data)
 	data := padTo(e.data, start+roundUp(2+2*len(streams)+sizeBytes*values.buffers, chunkAlignment))
 	if len(streams) > 0 {
 		le.PutUint16(data[start:], uint16(entryEnd-entry))
@@ -168,7 +159,7 @@ func (e *Encoder) appendChunk(streams []levelStream, values chunkEncoder, entry,
 	}
 	for _, stream := range streams {
 		begin := len(data)
-		data = appendOutOfLinePacked(data, bytesOf(stream.levels[entry:entryEnd]), 2, stream.width)
+		data = stream.appendBlock(data, entry, entryEnd)
 		finish(begin, 2)
 	}
 	for i := range values.buffers {

@@ -1,7 +1,6 @@
 package encoding
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -132,83 +131,4 @@ func (p *pageInfo) rowBytes(entries, bytesEach, further int64) int64 {
 		bytesEach += levelsAndOffset
 	}
 	return max(1, int64(min((float64(entries)*float64(bytesEach)+float64(further))/float64(p.rows)+0.999, 1<<50)))
-}
-
-// EncodedPage is a page that is ready to be written.
-type EncodedPage struct {
-	Layout  *pb.PageLayout
-	Buffers [][]byte
-	Rows    int64
-}
-
-// Encoder turns batches into pages, reusing its memory.
-type Encoder struct {
-	// LargeChunks selects the mini-block framing of 2.2.
-	LargeChunks bool
-	data        []byte
-}
-
-// Values of this size and more are zipped, so that one can be read alone.
-const minZippedBytes = 256
-
-var errChunkOverflow = errors.New("a mini-block chunk overflows")
-
-// Encode passes b to emit as one page, or rarely several. A page's buffers
-// are valid only during the call.
-func (e *Encoder) Encode(s *Shape, b *Batch, emit func(EncodedPage) error) error {
-	if b.Entries >= maxEntries {
-		return fault.Unsupportedf("a row of about %d list items", b.Entries)
-	}
-	rows := int64(b.Entries)
-	if len(b.Rep) > 0 {
-		rows = countRows(b.Rep, s.rowLevel())
-	}
-	page, err := e.encodePage(s, b)
-	if err == nil {
-		page.Rows = rows
-		return emit(page)
-	}
-	if rows == 1 {
-		return fault.Unsupportedf("a row whose null or empty lists fit no layout that every Lance reads")
-	}
-	middle := skipRows(b.Rep, s.rowLevel(), 0, rows/2)
-	for _, half := range [][2]int{{0, middle}, {middle, b.Entries}} {
-		var part Batch
-		part.appendLevels(b, half[0], half[1])
-		part.appendRange(s, &b.Values, s.valuesIn(b, 0, half[0]), s.valuesIn(b, 0, half[1]))
-		if err := e.Encode(s, &part, emit); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// encodePage fails only for lists that overflow a chunk and cannot be zipped.
-func (e *Encoder) encodePage(s *Shape, b *Batch) (EncodedPage, error) {
-	levels := numberLevels(s, b)
-	if len(b.Def) == b.Entries && !slices.Contains(b.Def, Valid) {
-		return encodeValueless(s, b, levels), nil
-	}
-	zippable := s.Kind != Bool && s.KeyBytes == 0 && !levels.misreadWhenZipped(s)
-	if s.Members != nil && !zippable {
-		return EncodedPage{}, errChunkOverflow // no mini-block holds one
-	}
-	if s.Members != nil {
-		return e.encodeFullZip(s, b, levels), nil
-	}
-	if !zippable || longestValue(s, &b.Values) < minZippedBytes {
-		page, err := e.encodeMiniBlock(s, b, levels)
-		if err == nil || !zippable {
-			return page, err
-		}
-	}
-	return e.encodeFullZip(s, b, levels), nil
-}
-
-func longestValue(s *Shape, v *Values) int64 {
-	longest, start := int64(s.ValueBytes()), int64(0)
-	for _, end := range v.Ends {
-		longest, start = max(longest, end-start), end
-	}
-	return longest
 }

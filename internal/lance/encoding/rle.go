@@ -1,6 +1,9 @@
 package encoding
 
 import (
+	"math"
+	"slices"
+
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/pb"
 )
@@ -63,4 +66,54 @@ func decodeRunBlock(dst *Values, src []byte, size, n int) error {
 	}
 	split := 8 + le.Uint64(src)
 	return decodeRuns(dst, src[8:split], src[split:], size, n)
+}
+
+func runCodec(size int) *pb.Codec {
+	return &pb.Codec{Kind: &pb.Codec_Rle_{Rle: &pb.Codec_Rle{Values: flatCodec(8 * size), RunLengths: flatCodec(8)}}}
+}
+
+type runs struct{ words, lengths []byte }
+
+func (r *runs) add(words []byte, size int) {
+	for i, n := 0, len(words)/size; i < n; {
+		value, end := uintAt(words, size, i), i+1
+		for limit := min(n, i+math.MaxUint8); end < limit && uintAt(words, size, end) == value; {
+			end++
+		}
+		r.words, r.lengths, i = appendUint(r.words, size, value), append(r.lengths, byte(end-i)), end
+	}
+}
+
+// runChunks also returns the bytes that the values would take. It gives up,
+// with anySize, unless a sample shows runs.
+func runChunks(s *Shape, v *Values) (_ chunkEncoder, total int) {
+	// At this many values a chunk fits its limit even if none repeats.
+	const span, sampled = 2048, 256
+	size, repeats := s.ItemBytes, 0
+	for i := range sampled {
+		if at := i * (v.Len - 1) / sampled; v.Len > 1 && uintAt(v.Data, size, at) == uintAt(v.Data, size, at+1) {
+			repeats++
+		}
+	}
+	if repeats < sampled/4 {
+		return chunkEncoder{}, anySize
+	}
+	var r runs
+	firstRuns := make([]int, 1, v.Len/span+2) // of each chunk
+	for chunk := range slices.Chunk(v.Data, span*size) {
+		r.add(chunk, size)
+		firstRuns = append(firstRuns, len(r.lengths))
+	}
+	return chunkEncoder{
+		codec:   runCodec(size),
+		buffers: 2,
+		span:    func(int) int { return span },
+		appendBuffer: func(dst []byte, i, from, _ int) []byte {
+			first, end := firstRuns[from/span], firstRuns[from/span+1]
+			if i == 0 {
+				return append(dst, r.words[first*size:end*size]...)
+			}
+			return append(dst, r.lengths[first:end]...)
+		},
+	}, len(r.words) + len(r.lengths) + 3*chunkAlignment*len(firstRuns)
 }

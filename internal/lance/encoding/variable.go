@@ -1,6 +1,8 @@
 package encoding
 
 import (
+	"math"
+
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/pb"
 )
@@ -34,35 +36,45 @@ func variableCodec(s *Shape) *pb.Codec {
 	return &pb.Codec{Kind: &pb.Codec_Variable_{Variable: &pb.Codec_Variable{Offsets: flatCodec(8 * s.OffsetBytes)}}}
 }
 
-// decodeStrings appends n strings of data, which must begin at first. Each is
-// passed through expand, unless that is nil.
-func decodeStrings(dst *Values, offsets, data []byte, size, first, n int, expand expander) (err error) {
+// decodeStrings appends n strings of data, which must begin at first. They are
+// expanded by table, unless that is nil.
+func decodeStrings(dst *Values, offsets, data []byte, size, first, n int, table *fsstTable) (err error) {
 	if len(offsets)/size <= n || uintAt(offsets, size, 0) != uint64(first) || first > len(data) {
 		return fault.Corruptf("the offsets of %d strings are malformed", n)
 	}
+	shift := int64(-first)
+	if table == nil {
+		shift += int64(len(dst.Data))
+	}
 	var ends []int64
-	dst.Ends, ends = extend(dst.Ends, n)
-	start, shift := uint64(first), int64(len(dst.Data)-first)
-	for i := range ends {
-		end := uintAt(offsets, size, i+1)
-		if end < start || end > uint64(len(data)) {
-			return fault.Corruptf("a string spans bytes %d to %d of %d", start, end, len(data))
-		}
-		if expand == nil {
-			ends[i] = int64(end) + shift
-		} else {
-			if dst.Data, err = expand(dst.Data, data[start:end]); err != nil {
-				return err
-			}
-			ends[i] = int64(len(dst.Data))
-		}
-		start = end
+	var last uint64
+	if dst.Ends, ends = extend(dst.Ends, n); size == 4 {
+		last = readOffsets(ends, wordsOf[uint32](offsets), shift)
+	} else {
+		last = readOffsets(ends, wordsOf[uint64](offsets), shift)
 	}
-	if expand == nil {
-		dst.Data = append(dst.Data, data[first:start]...)
+	if last > uint64(len(data)) {
+		return fault.Corruptf("the offsets of %d strings are out of order or beyond their %d bytes", n, len(data))
 	}
-	dst.Len += n
-	return nil
+	if dst.Len += n; table == nil {
+		dst.Data = append(dst.Data, data[first:last]...)
+		return nil
+	}
+	dst.Data, err = table.expandAll(dst.Data, data[first:last], ends)
+	return err
+}
+
+// readOffsets shifts the offsets after the first into ends. It returns the last
+// of them as it is, or the largest number if one is below the one before.
+func readOffsets[T word](ends []int64, offsets []T, shift int64) uint64 {
+	last := offsets[0]
+	for i, end := range offsets[1:][:len(ends)] {
+		if end < last {
+			return math.MaxUint64
+		}
+		ends[i], last = int64(end)+shift, end
+	}
+	return uint64(last)
 }
 
 func decodeStringBlock(dst *Values, src []byte, size, n int) error {
@@ -76,10 +88,18 @@ func decodeStringBlock(dst *Values, src []byte, size, n int) error {
 func appendStringChunk(dst []byte, v *Values, size, from, to int) []byte {
 	begin := len(dst)
 	shift := int64((to-from+1)*size) - v.start(from)
-	dst = appendUint(dst, size, uint64(v.start(from)+shift))
-	for _, end := range v.Ends[from:to] {
-		dst = appendUint(dst, size, uint64(end+shift))
+	dst, offsets := extend(appendUint(dst, size, uint64(v.start(from)+shift)), (to-from)*size)
+	if size == 4 {
+		putOffsets(wordsOf[uint32](offsets), v.Ends[from:to], shift)
+	} else {
+		putOffsets(wordsOf[uint64](offsets), v.Ends[from:to], shift)
 	}
 	dst = append(dst, v.Data[v.start(from):v.start(to)]...)
 	return padTo(dst, begin+roundUp(len(dst)-begin, size))
+}
+
+func putOffsets[T word](dst []T, ends []int64, shift int64) {
+	for i, end := range ends[:len(dst)] {
+		dst[i] = T(end + shift)
+	}
 }

@@ -55,6 +55,9 @@ func TestCensus(t *testing.T) {
 					table := fmt.Sprintf("%s-%s-%s.lance", set, version, j.name)
 					data := must(os.ReadFile(must(filepath.Glob(filepath.Join(dir, table, "data", "*")))[0]))
 					t.Run(table, func(t *testing.T) { checkFile(t, data, version, storable(want, version)) })
+					if set == "large" && j.name == "lancedb40" {
+						compareSizes(t, must(os.ReadFile(filepath.Join(dir, fmt.Sprintf("%s-%s.ours", set, version)))), data)
+					}
 				}
 			}
 		})
@@ -187,6 +190,33 @@ func checkColumn(r *file.Reader, field *schema.Field, want arrow.Array) error {
 		}
 	}
 	return nil
+}
+
+// compareSizes holds each column that we write to about the bytes that Lance needs for it.
+func compareSizes(t *testing.T, ours, theirs []byte) {
+	t.Helper()
+	// Our pages are smaller, so a dictionary is repeated more often.
+	const factor, slack = 1.3, 32 << 10
+	limits := storedBytes(theirs)
+	for name, size := range storedBytes(ours) {
+		if float64(size) > factor*float64(limits[name])+slack {
+			t.Errorf("%s in format %s: %d bytes against %d", name, must(open(ours)).Version(), size, limits[name])
+		}
+	}
+}
+
+func storedBytes(data []byte) map[string]int {
+	source, sizes := &spy{data: data}, map[string]int{}
+	r := must(file.Open(source, int64(len(data))))
+	for _, field := range r.Fields() {
+		cursor := must(file.NewCursor(field, r.Rows(), locator(r)))
+		source.reads = nil
+		must(cursor.Read(0, int(r.Rows())))
+		for _, read := range source.reads {
+			sizes[field.Name] += read[1]
+		}
+	}
+	return sizes
 }
 
 // spy records the ranges that are read.

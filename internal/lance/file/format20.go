@@ -202,7 +202,7 @@ func (c *ColumnWriter) addColumns20(n *node) {
 func (w *Writer) flush20(leaf *leafWriter) (err error) {
 	page := encoding.StructPage()
 	if leaf.shape != nil {
-		if page, err = encoding.EncodeArray(leaf.shape, leaf.batch); err != nil {
+		if page, err = encoding.EncodeArray(leaf.shape, leaf.batch, leaf.nodes[0].dataType.ID() == arrow.STRING); err != nil {
 			return err
 		}
 	}

@@ -2,12 +2,14 @@ package file
 
 import (
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
+	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/lance/encoding"
 )
 
@@ -131,8 +133,10 @@ func addStrings[T int32 | int64](values *encoding.Values, offsets []T, data arro
 	if last > first {
 		values.Data = append(values.Data, data.Buffers()[2].Bytes()[first:last]...)
 	}
-	for _, end := range offsets[1:] {
-		values.Ends = append(values.Ends, int64(end)+shift)
+	values.Ends = slices.Grow(values.Ends, len(offsets)-1)[:len(values.Ends)+len(offsets)-1]
+	ends := values.Ends[len(values.Ends)-(len(offsets)-1):]
+	for i, end := range offsets[1:][:len(ends)] {
+		ends[i] = int64(end) + shift
 	}
 	values.Len += len(offsets) - 1
 }
@@ -163,6 +167,9 @@ func (s *shredder) addFixed(from, to int) {
 
 // isText reports whether each of the strings from byte start on is UTF-8 by itself.
 func isText(data []byte, start int, ends []int64) bool {
+	if arrays.IsASCII(data[start:]) {
+		return true
+	}
 	for _, end := range ends {
 		if end < int64(len(data)) && !utf8.RuneStart(data[end]) {
 			return false

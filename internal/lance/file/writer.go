@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"google.golang.org/protobuf/proto"
@@ -30,14 +29,10 @@ const (
 // plainColumn is the ColumnEncoding message that says "just values".
 var plainColumn = []byte{0x0a, 0x00}
 
-// A page's worth of memory is handed from file to file, as growing it anew for
-// each costs more than encoding it.
 var (
-	batches  = sync.Pool{New: func() any { return &encoding.Batch{} }}
-	encoders = sync.Pool{New: func() any { return &encoding.Encoder{} }}
+	errClosed          = errors.New("the data file is already closed")
+	errEncoderPanicked = errors.New("a bug in lancekeeper: encoding a page panicked")
 )
-
-var errClosed = errors.New("the data file is already closed")
 
 // Writer streams a data file. Neither it nor its columns are safe for
 // concurrent use. After a failed write or append, every call fails.
@@ -50,6 +45,7 @@ type Writer struct {
 	metadata map[string][]byte
 	seeds    []SeedWriter
 	sidecars sidecars
+	queue    pageQueue
 	err      error
 }
 
@@ -65,8 +61,9 @@ type ColumnWriter struct {
 
 type leafWriter struct {
 	shredder
-	pages []*pb.Page
-	rows  uint64 // in pages
+	pages   []*pb.Page
+	rows    uint64 // in pages
+	history encoding.History
 	// distinct are the values so far, of a dictionary with narrow keys.
 	distinct map[string]struct{}
 }
@@ -184,19 +181,14 @@ func (w *Writer) flush(leaf *leafWriter) error {
 	if leaf.batch.Entries == 0 && leaf.shape != nil {
 		return nil
 	}
-	defer leaf.batch.Reset()
 	if err := leaf.checkKeysSuffice(); err != nil {
 		return err
 	}
 	if w.version == V20 {
+		defer leaf.batch.Reset()
 		return w.flush20(leaf)
 	}
-	encoder := encoders.Get().(*encoding.Encoder)
-	defer encoders.Put(encoder)
-	encoder.LargeChunks = w.version == V22
-	return encoder.Encode(leaf.shape, leaf.batch, func(encoded encoding.EncodedPage) error {
-		return w.addPage(leaf, encoded.Rows, w.directEncoding(pageLayoutURL, w.marshal(encoded.Layout)), encoded.Buffers)
-	})
+	return w.queuePage(leaf)
 }
 
 func (w *Writer) addPage(leaf *leafWriter, rows int64, description *pb.Encoding, buffers [][]byte) error {
@@ -277,6 +269,9 @@ func (w *Writer) finish() (Summary, error) {
 		leaf.batch = nil
 		summary.FieldIDs = append(summary.FieldIDs, leaf.nodes[0].field.ID)
 		summary.ColumnIndices = append(summary.ColumnIndices, int32(i))
+	}
+	if err := w.writePages(0); err != nil {
+		return Summary{}, err
 	}
 	if err := errors.Join(w.writeSeeds(), w.sidecars.closePack()); err != nil {
 		return Summary{}, err

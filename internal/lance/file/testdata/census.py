@@ -127,10 +127,18 @@ def columns(n):
         "same_empty": same("")(n),
         "same_decimal": same(Decimal("1.5"))(n),
         "same_fixed": same(b"x" * 40, pa.binary(40))(n),
+        "same_large_string": same("same", pa.large_string())(n),
+        "runs8": pa.array(runs.astype("int8")),
+        "runs_of_strings": pa.array(runs).cast(pa.string()),
+        "few_long_strings": few(text(7, 60)),
     }
     if n <= SETS["medium"]:
         flat |= {
             "huge_string": rarely("huge " * 10_000),
+            "huge_binary": rarely("huge " * 10_000).cast(pa.large_binary()),
+            "huge_noise": fixed(min(n, 9), 40_000)
+            .cast(pa.binary())
+            .take(pa.array(np.arange(n), mask=np.arange(n) >= 9)),
             "long_fixed": fixed(n, 300),
             "long_tuple": vectors(n, 200),
             "long_tuple_holes": vectors(
@@ -152,6 +160,10 @@ def columns(n):
         "lists_of_nulls": lists(n, lambda n: pa.nulls(n, pa.int64())),
         "lists_of_same": lists(n, same(7)),
         "lists_of_few": lists(n, lambda n: holes(pa.array(WORDS).take(ints(n, 5)))),
+        "lists_of_runs": lists(
+            n, lambda n: holes(pa.array(np.arange(n, dtype="int32") // 99), 0.01)
+        ),
+        "lists_of_few_doubles": lists(n, lambda n: pa.array(rng.random(7)).take(ints(n, 7))),
         "bool_lists": lists(n, lambda n: holes(mask(n))),
         "sparse_lists": lists(n, ints, nulls=0.999),
         "sparse_bool_lists": lists(n, mask, nulls=0.99),

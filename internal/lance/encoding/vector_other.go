@@ -1,0 +1,9 @@
+//go:build !amd64
+
+package encoding
+
+var (
+	unpackGroup  = unpackPortably
+	packGroup    = packPortably
+	advanceLanes = advanceLanesPortably
+)

@@ -1,0 +1,109 @@
+package file
+
+import (
+	"sync"
+
+	"lancekeeper/internal/lance/encoding"
+)
+
+// A page's worth of memory is handed from file to file, as growing it anew for
+// each costs more than encoding it.
+var (
+	batches  = sync.Pool{New: func() any { return &encoding.Batch{} }}
+	encoders = sync.Pool{New: func() any { return &encoding.Encoder{} }}
+)
+
+// fullPage is a leaf's rows on their way out. Any goroutine may encode them.
+type fullPage struct {
+	leaf  *leafWriter
+	batch *encoding.Batch
+	done  chan struct{} // closed once the fields below are set
+
+	encoder *encoding.Encoder // which owns their memory
+	encoded []encoding.EncodedPage
+	err     error
+}
+
+// pageQueue holds the full pages that are not written yet, oldest first.
+type pageQueue struct {
+	waiting   []*fullPage
+	unclaimed chan *fullPage // nil unless encoding is shared
+}
+
+// ShareEncoding lets up to n full pages wait for calls of EncodePages, instead
+// of being encoded inside Append. Only its first call counts.
+func (w *Writer) ShareEncoding(n int) {
+	if w.queue.unclaimed == nil {
+		w.queue.unclaimed = make(chan *fullPage, n)
+	}
+}
+
+// EncodePages encodes the pages that wait. After ShareEncoding it may be called
+// at any time, from any goroutine. Later calls of Append or Close write them.
+func (w *Writer) EncodePages() {
+	for w.encodeOnePage() {
+	}
+}
+
+func (w *Writer) encodeOnePage() bool {
+	select {
+	case page := <-w.queue.unclaimed:
+		page.encode(w.version)
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *fullPage) encode(version Version) {
+	defer close(p.done)
+	p.err = errEncoderPanicked // what a goroutine that waits for the page gets then
+	p.encoder = encoders.Get().(*encoding.Encoder)
+	p.encoder.Is22, p.encoder.History = version == V22, &p.leaf.history
+	p.encoded, p.err = p.encoder.Encode(p.leaf.shape, p.batch)
+}
+
+// queuePage takes a leaf's batch, and gives it an empty one.
+func (w *Writer) queuePage(leaf *leafWriter) error {
+	page := &fullPage{leaf: leaf, batch: leaf.batch, done: make(chan struct{})}
+	w.queue.waiting = append(w.queue.waiting, page)
+	select {
+	case w.queue.unclaimed <- page:
+	default:
+		page.encode(w.version)
+	}
+	err := w.writePages(cap(w.queue.unclaimed))
+	leaf.batch = batches.Get().(*encoding.Batch)
+	return err
+}
+
+// writePages writes the pages that are encoded, and others until at most keep wait.
+func (w *Writer) writePages(keep int) error {
+	for len(w.queue.waiting) > 0 {
+		page := w.queue.waiting[0]
+		select {
+		case <-page.done:
+		default:
+			if len(w.queue.waiting) <= keep {
+				return nil
+			}
+			if !w.encodeOnePage() {
+				<-page.done
+			}
+			continue
+		}
+		if page.err != nil {
+			return page.err
+		}
+		for _, p := range page.encoded {
+			if err := w.addPage(page.leaf, p.Rows, w.directEncoding(pageLayoutURL, w.marshal(p.Layout)), p.Buffers); err != nil {
+				return err
+			}
+		}
+		page.batch.Reset()
+		batches.Put(page.batch)
+		encoders.Put(page.encoder)
+		w.queue.waiting[0], w.queue.waiting = nil, w.queue.waiting[1:]
+	}
+	return nil
+}
