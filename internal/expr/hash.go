@@ -47,7 +47,7 @@ var (
 	digests = map[string]kernel.Func{
 		"md5":     appending(func(dst, data []byte) []byte { sum := md5.Sum(data); return append(dst, sum[:]...) }),
 		"sha224":  appending(func(dst, data []byte) []byte { sum := sha256.Sum224(data); return append(dst, sum[:]...) }),
-		"sha256":  appending(func(dst, data []byte) []byte { sum := sha256.Sum256(data); return append(dst, sum[:]...) }),
+		"sha256":  kernel.SHA256,
 		"sha384":  appending(func(dst, data []byte) []byte { sum := sha512.Sum384(data); return append(dst, sum[:]...) }),
 		"sha512":  appending(func(dst, data []byte) []byte { sum := sha512.Sum512(data); return append(dst, sum[:]...) }),
 		"blake2s": appending(func(dst, data []byte) []byte { sum := blake2s.Sum256(data); return append(dst, sum[:]...) }),

@@ -3,7 +3,6 @@ package expr
 import (
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -44,7 +43,10 @@ var stringFunctions = []function{
 		if !isText(a[0].typ) {
 			a = b.textArguments("u", a)
 		}
-		return b.textSize("length", a[0], utf8.RuneCountInString)
+		if is(a[0].typ, arrow.LARGE_STRING) {
+			return b.apply("length", typeInt64, kernel.Length[int64], a[0])
+		}
+		return b.apply("length", typeInt32, kernel.Length[int32], a[0])
 	}},
 	{"octet_length", 1, 1, func(b *binder, a []*node) *node {
 		return b.textSize("octet_length", b.textArguments("T", a)[0], func(s string) int { return len(s) })

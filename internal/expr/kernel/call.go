@@ -174,8 +174,10 @@ func (r *result) finish(children []arrow.ArrayData, data ...[]byte) arrow.Array 
 	return array.MakeFromData(array.NewData(r.Type, r.Rows, buffers, children, nulls, 0))
 }
 
-func finishFixed[T Value](r *result, out []T) arrow.Array {
-	return r.finish(nil, unsafe.Slice((*byte)(unsafe.Pointer(&out[0])), len(out)*int(unsafe.Sizeof(out[0]))))
+func finishFixed[T Value](r *result, out []T) arrow.Array { return r.finish(nil, bytesOf(out)) }
+
+func bytesOf[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
 }
 
 // build computes the rows of r that are not null.

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/cases"
 	"golang.org/x/text/language"
 
+	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/expr/charset"
 )
 
@@ -25,7 +26,7 @@ func Upper(c *Call) arrow.Array { return changeCase(c, 'a', appendUpper) }
 func changeCase(c *Call, first byte, general func([]byte, string) ([]byte, error)) arrow.Array {
 	in := readText(Spread(c.Args[0], c.Rows))
 	if all := in.all(); isASCII(all) {
-		return c.strict().finish(nil, in.rebasedOffsets(), appendFlipped(make([]byte, 0, len(all)), all, first))
+		return c.strict().finish(nil, in.rebasedOffsets(), appendFlipped(nil, all, first))
 	}
 	return buildText(c.strict(), func(dst []byte, row int) ([]byte, error) {
 		s := in.at(row)
@@ -44,20 +45,7 @@ const (
 // Bytes views s as bytes, which must not be modified.
 func Bytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
-func isASCII(s string) bool {
-	b := Bytes(s)
-	for ; len(b) >= 8; b = b[8:] {
-		if binary.LittleEndian.Uint64(b)&highBits != 0 {
-			return false
-		}
-	}
-	for _, c := range b {
-		if c >= utf8.RuneSelf {
-			return false
-		}
-	}
-	return true
-}
+func isASCII(s string) bool { return arrays.IsASCII(Bytes(s)) }
 
 // appendFlipped works on eight ASCII bytes at once: adding 0x80-x to a byte
 // sets its high bit exactly if it is at least x, and never carries.
@@ -66,9 +54,18 @@ func appendFlipped(dst []byte, s string, first byte) []byte {
 	dst = append(dst, s...)
 	b := dst[len(dst)-len(s):]
 	fromFirst, pastLast := uint64(0x80-first)*eachByte, uint64(0x80-first-letters)*eachByte
+	flip := func(eight []byte) {
+		w := binary.LittleEndian.Uint64(eight)
+		binary.LittleEndian.PutUint64(eight, w^((w+fromFirst)&^(w+pastLast)&highBits)>>2)
+	}
+	for ; len(b) >= 32; b = b[32:] {
+		flip(b)
+		flip(b[8:])
+		flip(b[16:])
+		flip(b[24:])
+	}
 	for ; len(b) >= 8; b = b[8:] {
-		w := binary.LittleEndian.Uint64(b)
-		binary.LittleEndian.PutUint64(b, w^((w+fromFirst)&^(w+pastLast)&highBits)>>2)
+		flip(b)
 	}
 	for i, c := range b {
 		if c-first < letters {

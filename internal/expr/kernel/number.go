@@ -3,6 +3,7 @@ package kernel
 import (
 	"errors"
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -104,37 +105,51 @@ func bitsOf[T Number]() int { return 8 * int(unsafe.Sizeof(T(0))) }
 
 func isFloat[T Number]() bool { return T(1)/2 != 0 }
 
-// whole runs a loop that cannot fail over every row, nulls included. The loop
-// gets each operand with its stride.
-func whole[T Number](loop func(out, a, b []T, strideA, strideB int)) Func {
+// whole runs a loop that cannot fail over every row, nulls included. It goes a
+// block at a time, so that a single value need only be repeated to fill one.
+func whole[T Number](loop func(out, a, b []T)) Func {
+	const block = 512
 	return func(c *Call) arrow.Array {
 		out := make([]T, c.Rows)
-		loop(out, values[T](c.Args[0]), values[T](c.Args[1]), stride(c.Args[0]), stride(c.Args[1]))
+		var operands [2][]T
+		for i := range operands {
+			if operands[i] = values[T](c.Args[i]); len(operands[i]) == 1 {
+				operands[i] = slices.Repeat(operands[i], min(block, c.Rows))
+			}
+		}
+		strideA, strideB := stride(c.Args[0]), stride(c.Args[1])
+		for at := 0; at < len(out); at += block {
+			loop(out[at:min(at+block, len(out))], operands[0][at&strideA:], operands[1][at&strideB:])
+		}
 		return finishFixed(c.strict(), out)
 	}
 }
 
-func add[T Number](out, a, b []T, strideA, strideB int) {
+func add[T Number](out, a, b []T) {
+	a, b = a[:len(out)], b[:len(out)]
 	for i := range out {
-		out[i] = a[i&strideA] + b[i&strideB]
+		out[i] = a[i] + b[i]
 	}
 }
 
-func subtract[T Number](out, a, b []T, strideA, strideB int) {
+func subtract[T Number](out, a, b []T) {
+	a, b = a[:len(out)], b[:len(out)]
 	for i := range out {
-		out[i] = a[i&strideA] - b[i&strideB]
+		out[i] = a[i] - b[i]
 	}
 }
 
-func multiply[T Number](out, a, b []T, strideA, strideB int) {
+func multiply[T Number](out, a, b []T) {
+	a, b = a[:len(out)], b[:len(out)]
 	for i := range out {
-		out[i] = a[i&strideA] * b[i&strideB]
+		out[i] = a[i] * b[i]
 	}
 }
 
-func divideFloats[T Float](out, a, b []T, strideA, strideB int) {
+func divideFloats[T Float](out, a, b []T) {
+	a, b = a[:len(out)], b[:len(out)]
 	for i := range out {
-		out[i] = a[i&strideA] / b[i&strideB]
+		out[i] = a[i] / b[i]
 	}
 }
 

@@ -98,6 +98,8 @@ type search struct {
 	// last is what the latest row compiled to, and from what.
 	last     compiled
 	lastFrom source
+	// settled says that last holds for every row.
+	settled bool
 }
 
 type source struct {
@@ -120,6 +122,10 @@ func (s *search) flagsAt(row int) string {
 }
 
 func (s *search) regexAt(row int) (*regex.Regexp, error) {
+	if s.settled {
+		return s.last.re, s.last.err
+	}
+	s.settled = s.patterns.isSingle() && s.flags.isSingle()
 	from := source{s.patterns.at(row), s.flagsAt(row), s.hasFlags.has(row)}
 	if from != s.lastFrom || s.last.re == nil && s.last.err == nil {
 		prefix := ""
@@ -145,6 +151,9 @@ func (s *search) find(re *regex.Regexp, text string, limit int) ([]regex.Match, 
 // is, having failed the rows in which a constant pattern is bad.
 func (s *search) strictIn(c *Call, others ...arrow.Array) *result {
 	r := &result{c, validity(c.Rows, others...)}
+	if s.hasSubject == nil {
+		return r
+	}
 	for row := range c.Rows {
 		if s.hasSubject.has(row) || !r.valid.has(row) {
 			continue
@@ -241,18 +250,20 @@ func (p *Patterns) Replace(flagsWritten bool) Func {
 			template regex.Template
 			ofRegex  *regex.Regexp
 			ofText   string
+			limit    int
 		)
 		return buildText(s.strictIn(c, needed...), func(dst []byte, row int) ([]byte, error) {
 			re, err := s.regexAt(row)
 			if err != nil {
 				return nil, err
 			}
-			if replacement := replacements.at(row); re != ofRegex || replacement != ofText {
-				template, ofRegex, ofText = re.Template(replacement), re, replacement
-			}
-			limit := 1
-			if strings.Contains(s.flagsAt(row), "g") {
-				limit = -1
+			if ofRegex == nil || !s.settled || !replacements.isSingle() {
+				if replacement := replacements.at(row); re != ofRegex || replacement != ofText {
+					template, ofRegex, ofText = re.Template(replacement), re, replacement
+				}
+				if limit = 1; strings.Contains(s.flagsAt(row), "g") {
+					limit = -1
+				}
 			}
 			return s.appendReplaced(dst, s.subjects.at(row), re, template, limit)
 		})

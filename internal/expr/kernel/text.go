@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"fmt"
+	"unicode/utf8"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -38,6 +39,8 @@ func readText(a arrow.Array) *text {
 	}
 	return t
 }
+
+func (t *text) isSingle() bool { return t.mask == 0 }
 
 func (t *text) at(row int) string {
 	row &= t.mask
@@ -112,6 +115,28 @@ func Append1[A Value](f func(dst []byte, a A) ([]byte, error)) Func {
 	return func(c *Call) arrow.Array {
 		a := Read[A](c.Args[0])
 		return buildText(c.strict(), func(dst []byte, row int) ([]byte, error) { return f(dst, a(row)) })
+	}
+}
+
+// Length counts the characters of each value, as integers of type T.
+func Length[T int32 | int64](c *Call) arrow.Array {
+	in := readText(Spread(c.Args[0], c.Rows))
+	if !isASCII(in.all()) {
+		return build(c.strict(), func(row int) (T, error) { return T(utf8.RuneCountInString(in.at(row))), nil })
+	}
+	out := make([]T, c.Rows)
+	if in.wide != nil {
+		differences(out, in.wide)
+	} else {
+		differences(out, in.narrow)
+	}
+	return finishFixed(c.strict(), out)
+}
+
+func differences[T, O int32 | int64](out []T, offsets []O) {
+	start := offsets[0]
+	for i, end := range offsets[1:][:len(out)] {
+		out[i], start = T(end-start), end
 	}
 }
 
