@@ -28,7 +28,6 @@ type fill struct {
 	stored *storedColumn
 	nulls  file.NullState // of stored
 	inputs []input
-	writer *file.ColumnWriter
 
 	function  *functionScan // of a function column
 	sibling   *fill         // its fingerprints

@@ -70,6 +70,7 @@ func (p *pass) startFunctions() {
 		p.runs[c.Field.ID], r.meter, scans = r, p.meters[c.Field.ID], max(scans, f.Worker.Concurrency)
 	}
 	// A scan that waits for a function must not keep other tables from theirs.
+	p.places, p.placeCount = semaphore.NewWeighted(int64(scans)), scans
 	if p.scans = p.Engine.scans; len(p.runs) > 0 {
 		p.scans = semaphore.NewWeighted(int64(scans))
 	}

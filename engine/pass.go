@@ -44,6 +44,9 @@ type pass struct {
 
 	// scans are the engine's, unless the plan has functions to wait for.
 	scans *semaphore.Weighted
+	// places are the scans that this pass may have, or queue for, at once.
+	places     *semaphore.Weighted
+	placeCount int
 
 	functions       []policy.FunctionColumn
 	refused         map[string]error // of those, by name
@@ -75,7 +78,6 @@ func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error)
 		indexWork:       map[string]*IndexWork{},
 		work:            map[int32]*Work{},
 		report:          Report{Table: r.Table},
-		scans:           e.scans,
 		functions:       r.Rules.FunctionColumns(),
 		failureMessages: map[int64]string{},
 	}

@@ -119,6 +119,9 @@ func (p *pass) runPlan(ctx context.Context) error {
 	}
 }
 
+// mostSyncs is how many finished files may wait for the disk while the workers go on.
+const mostSyncs = 16
+
 // runningTasks delivers results until all tasks are done or one has failed. A
 // nil result is a task that the table has outrun.
 type runningTasks struct {
@@ -138,9 +141,18 @@ func (p *pass) startTasks(ctx context.Context, tasks []policy.Task) *runningTask
 	p.progress(rows, 0)
 	workers, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
-	for range min(p.workers, len(tasks)) {
+	for range min(p.placeCount+mostSyncs, len(tasks)) {
 		workers.Go(func() error {
-			for i := next.Add(1) - 1; i < int64(len(tasks)); i = next.Add(1) - 1 {
+			for next.Load() < int64(len(tasks)) {
+				// The place comes first, so that tasks start in their order.
+				if err := p.takePlace(ctx); err != nil {
+					return err
+				}
+				i := next.Add(1) - 1
+				if i >= int64(len(tasks)) {
+					p.leavePlace()
+					break
+				}
 				result, err := p.runTask(ctx, tasks[i])
 				if err != nil {
 					return err
@@ -169,10 +181,6 @@ func (r *runningTasks) stop() (left []*staged) {
 }
 
 func (p *pass) runTask(ctx context.Context, task policy.Task) (result *staged, err error) {
-	if err := p.scans.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer p.scans.Release(1)
 	err = p.guarded(func() error {
 		result, err = p.scan(ctx, task)
 		if errors.Is(err, errSteppedAside) || errors.Is(err, fs.ErrNotExist) && p.outrun(ctx, task) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -20,7 +21,7 @@ const (
 	mostBatchRows  = 1 << 16
 )
 
-// fragmentScan is one task's single pass over its fragment.
+// fragmentScan is a lane of one task's single pass over its fragment.
 type fragmentScan struct {
 	pass     *pass
 	task     policy.Task
@@ -30,8 +31,8 @@ type fragmentScan struct {
 	reader     *lance.FragmentReader
 	sources    map[string]*storedColumn
 	fills      []*fill
-	blobRows   int64                 // of the last batch, if it had blobs
-	file       *lance.DataFileWriter // nil until a value changes
+	blobRows   int64 // of the last batch, if it had blobs
+	lanes      *lanes
 }
 
 // batch is the rows of a fragment being worked on. Row sets count from start.
@@ -41,32 +42,61 @@ type batch struct {
 	live  rowSet
 }
 
-func (p *pass) scan(ctx context.Context, task policy.Task) (*staged, error) {
+func (p *pass) newScan(task policy.Task, l *lanes) *fragmentScan {
 	fragment := p.snapshot.Fragment(task.Fragment)
-	s := &fragmentScan{
-		pass: p, task: task, fragment: fragment,
+	return &fragmentScan{
+		pass: p, task: task, fragment: fragment, lanes: l,
 		reader: p.table.ReadFragment(fragment), sources: map[string]*storedColumn{},
 	}
-	defer s.close()
+}
+
+// scan is called with a place. It leaves that before it waits for the disk: the next
+// fragments go on meanwhile, and their syncs share the file system's work.
+func (p *pass) scan(ctx context.Context, task policy.Task) (*staged, error) {
+	s := p.newScan(task, newLanes())
+	leave := sync.OnceFunc(func() {
+		s.close()
+		s.sources, s.fills, s.lanes.helpers = nil, nil, nil // and with them the last batches
+		p.leavePlace()
+	})
+	defer func() {
+		if leave(); s.lanes.file != nil {
+			s.lanes.file.Abort()
+		}
+	}()
 	if err := s.prepare(ctx); err != nil {
 		return nil, err
 	}
-	total := int64(fragment.GetPhysicalRows())
-	for start := s.nextStart(batch{}); start < total; {
-		var b batch
-		err := p.onCore(ctx, func() (err error) {
-			if b, err = s.batchAt(start, total, s.fills...); err != nil {
-				return err
-			}
-			return s.runBatch(ctx, b)
-		})
-		if err != nil {
-			return nil, err
-		}
-		start = s.nextStart(b)
-		p.progress(0, int64(len(b.live)))
+	if err := s.runLanes(ctx); err != nil {
+		return nil, err
 	}
-	return s.finish(ctx)
+	result, err := s.finish(ctx)
+	w := s.lanes.file
+	if err != nil || w == nil {
+		return result, err
+	}
+	leave()
+	if result.file, err = w.Finish(); err != nil {
+		return nil, err
+	}
+	return result, nil
+}
+
+// takePlace waits until the pass, and then the engine, has room for another scan.
+func (p *pass) takePlace(ctx context.Context) error {
+	if err := p.places.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	err := p.scans.Acquire(ctx, 1)
+	if err != nil {
+		p.places.Release(1)
+	}
+	return err
+}
+
+func (p *pass) leavePlace() {
+	p.scans.Release(1)
+	p.places.Release(1)
 }
 
 func (s *fragmentScan) prepare(ctx context.Context) error {
@@ -83,6 +113,10 @@ func (s *fragmentScan) prepare(ctx context.Context) error {
 		rows := s.fragment.GetPhysicalRows()
 		s.passedOver = state.RowsOf(roaring.Flip(withRanks(roaring.Flip(deleted, 0, rows), s.task.Sample), 0, rows))
 	}
+	return s.openFills(ctx)
+}
+
+func (s *fragmentScan) openFills(ctx context.Context) error {
 	for _, step := range s.task.Steps {
 		f, err := s.newFill(ctx, step)
 		if err != nil {
@@ -140,11 +174,19 @@ func (s *fragmentScan) batchRows(start int64) int64 {
 	return rows
 }
 
-func (s *fragmentScan) runBatch(ctx context.Context, b batch) error {
-	for _, f := range s.fills {
-		if err := f.run(ctx, b); err != nil {
-			return blame(err, s.task.Fragment, f.Field)
+func (s *fragmentScan) compute(ctx context.Context, b batch) error {
+	return s.pass.onCore(ctx, func() error {
+		for _, f := range s.fills {
+			if err := f.run(ctx, b); err != nil {
+				return blame(err, s.task.Fragment, f.Field)
+			}
 		}
+		return nil
+	})
+}
+
+func (s *fragmentScan) storeAll(ctx context.Context, b batch) error {
+	for _, f := range s.fills {
 		if err := s.store(ctx, f, b); err != nil {
 			return blame(err, s.task.Fragment, f.Field)
 		}
@@ -156,10 +198,11 @@ func (s *fragmentScan) runBatch(ctx context.Context, b batch) error {
 // value, with the stored rows before it, so one that never changes keeps its
 // file and its place in the indexes.
 func (s *fragmentScan) store(ctx context.Context, f *fill, b batch) error {
-	if s.pass.readOnly || f.writer == nil && len(f.changed) == 0 {
+	started := s.lanes.writers[f.Field] != nil
+	if s.pass.readOnly || !started && len(f.changed) == 0 {
 		return nil
 	}
-	if f.writer == nil {
+	if !started {
 		if err := s.startColumn(ctx, f, b.start); err != nil {
 			return err
 		}
@@ -168,25 +211,31 @@ func (s *fragmentScan) store(ctx context.Context, f *fill, b batch) error {
 	if err != nil {
 		return err
 	}
-	return f.writer.AppendLive(values, b.live)
+	return s.lanes.writers[f.Field].AppendLive(values, b.live)
 }
 
 // startColumn adds a column to the file with its first rows as they are stored.
 func (s *fragmentScan) startColumn(ctx context.Context, f *fill, rows int64) error {
-	version, err := s.pass.snapshot.FileVersion()
-	if err == nil && s.file == nil {
-		s.file, err = s.pass.table.CreateDataFile(ctx, version)
+	l := s.lanes
+	if l.file == nil {
+		version, err := s.pass.snapshot.FileVersion()
+		if err != nil {
+			return err
+		}
+		if l.file, err = s.pass.table.CreateDataFile(ctx, version); err != nil {
+			return err
+		}
+		l.file.ShareEncoding(s.pass.workers)
 	}
-	if err == nil {
-		f.writer, err = addColumn(s.file, f.column.Field)
-	}
+	writer, err := addColumn(l.file, f.column.Field)
 	if err != nil {
 		return err
 	}
+	l.writers[f.Field] = writer
 	// A file has one key for a column's seed, so only one zone map can get it.
 	for _, index := range s.pass.plan.Indexes {
 		if index.UsesSeeds && index.Column() == f.column.Field {
-			s.file.AddSeed(seed.NewWriter(index.ZoneMap))
+			l.file.AddSeed(seed.NewWriter(index.ZoneMap))
 			break
 		}
 	}
@@ -198,7 +247,7 @@ func (s *fragmentScan) startColumn(ctx context.Context, f *fill, rows int64) err
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(f.writer.AppendLive(stored, b.live), ctx.Err()); err != nil {
+		if err := errors.Join(writer.AppendLive(stored, b.live), ctx.Err()); err != nil {
 			return err
 		}
 	}
@@ -212,28 +261,21 @@ func (s *fragmentScan) finish(ctx context.Context) (*staged, error) {
 			result.columns = append(result.columns, f.result())
 		}
 	}
-	if s.file == nil {
+	if s.lanes.file == nil {
 		return result, nil
 	}
 	// Files with the same fields share a commit, so a column that stays null
 	// comes along where that takes no place from it in a file or an index.
 	for _, f := range s.fills {
-		if f.writer == nil && !f.column.HasFile(s.fragment) && !s.pass.snapshot.IsIndexed(f.column.Field, s.task.Fragment) {
+		if s.lanes.writers[f.Field] == nil && !f.column.HasFile(s.fragment) && !s.pass.snapshot.IsIndexed(f.column.Field, s.task.Fragment) {
 			if err := s.startColumn(ctx, f, int64(s.fragment.GetPhysicalRows())); err != nil {
 				return nil, blame(err, s.task.Fragment, f.Field)
 			}
 		}
 	}
-	var err error
-	if result.file, err = s.file.Finish(); err != nil {
-		return nil, err
-	}
-	return result, nil
+	return result, s.pass.onCore(ctx, s.lanes.file.Seal)
 }
 
 func (s *fragmentScan) close() {
-	if s.file != nil {
-		s.file.Abort()
-	}
 	_ = s.reader.Close() // read only, so nothing is lost
 }
