@@ -143,6 +143,8 @@ func (b *backfill) findTarget(ctx context.Context, head *lance.Snapshot, wanted 
 	switch {
 	case existing != nil && computed.IsDeclared(existing):
 		return nil, cannot("%q is a computed column, which only its expression can write; leave it out with --columns", existing.Name)
+	case existing != nil && computed.IsOfFunction(existing):
+		return nil, cannot("%q belongs to a function column, which only its function can write; leave it out with --columns", existing.Name)
 	case existing != nil && !b.Update:
 		return nil, cannot("the table has a column %q already; change it with --update, or leave it out with --columns", existing.Name)
 	case existing != nil:

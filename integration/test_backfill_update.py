@@ -6,6 +6,7 @@ import pytest
 from lancedb.index import FTS, Bitmap
 
 from harness.backfill import backfill, refusal, write_source
+from harness.binary import LEFT_OVER
 from harness.zonemaps import add_zone_map, check_filters, optimized_copies, strings
 
 UPDATE = ("--on", "id", "--update")
@@ -86,6 +87,29 @@ def test_computed_columns_follow_and_cannot_be_written(keeper, db):
 
     source = write_source(keeper, {"id": [1], "twice": [0]})
     assert "computed column" in refusal(keeper, table, source, *UPDATE)
+
+
+@pytest.mark.lancedb40
+def test_function_columns_follow_and_cannot_be_written(keeper, db, functions):
+    table = db.create({"text": ["a", "b"]}, {})
+    functions.configure(table)
+    keeper.once()
+    functions.calls()
+    source = write_source(keeper, {"id": [1], "text": ["c"]})
+    backfill(keeper, table, source, *UPDATE, "--config", functions.config)
+    assert (table.values("loud"), functions.calls()) == (["A", "C"], ["c"])
+
+    # Without the config there is no code to run, and the next pass catches up.
+    source = write_source(keeper, {"id": [0], "text": ["d"]})
+    said = keeper.call("backfill", table, "--from", source, *UPDATE, expect=LEFT_OVER).stdout
+    assert "--config" in said
+    keeper.once()
+    assert table.values("loud") == ["D", "C"]
+
+    results, fingerprints = table.read().column_names[2:]
+    for column in (results, fingerprints):
+        source = write_source(keeper, {"id": [1], column: [None]})
+        assert "function column" in refusal(keeper, table, source, *UPDATE)
 
 
 def read_blobs(table, column):

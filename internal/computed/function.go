@@ -74,6 +74,12 @@ func declarationOf(field *schema.Field) (*Declaration, error) {
 	return d, nil
 }
 
+// IsOfFunction reports whether a column holds a function's results or their fingerprints.
+func IsOfFunction(field *schema.Field) bool {
+	d, _ := declarationOf(field)
+	return d != nil || field.Metadata[keyFingerprints] != ""
+}
+
 // IsRevisedAfter reports whether a column, which may be nil, has a later
 // declaration than some revision, made for the very field. A cast is no revision.
 func IsRevisedAfter(field *schema.Field, revision int) bool {
