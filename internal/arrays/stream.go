@@ -7,7 +7,24 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 )
+
+// mostInflated is the size that a compressed buffer may claim.
+const mostInflated = 256 << 20
+
+// bounded panics, which can be recovered from, where memory might run out, which cannot.
+type bounded struct {
+	memory.Allocator
+	most int
+}
+
+func (b bounded) Allocate(size int) []byte {
+	if size > b.most+64 { // buffers are padded
+		panic(fmt.Sprintf("a buffer of %d bytes", size))
+	}
+	return b.Allocator.Allocate(size)
+}
 
 // ToStream returns an Arrow IPC stream of the batches.
 func ToStream(schema *arrow.Schema, batches ...arrow.RecordBatch) ([]byte, error) {
@@ -31,7 +48,11 @@ func ColumnFromStream(stream []byte, t arrow.DataType) (values arrow.Array, err 
 			values, err = nil, fmt.Errorf("a damaged Arrow stream: %v", r)
 		}
 	}()
-	r, err := ipc.NewReader(bytes.NewReader(stream), ipc.WithEnsureNativeEndian(true), ipc.WithBodySizeLimit(int64(len(stream))))
+	if err := checkIPCStream(stream); err != nil {
+		return nil, fmt.Errorf("no Arrow stream: %w", err)
+	}
+	r, err := ipc.NewReader(bytes.NewReader(stream), ipc.WithEnsureNativeEndian(true),
+		ipc.WithAllocator(bounded{memory.NewGoAllocator(), max(len(stream), mostInflated)}))
 	if err != nil {
 		return nil, fmt.Errorf("no Arrow stream: %w", err)
 	}

@@ -8,6 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+
+	"lancekeeper/internal/arrays"
 )
 
 // DecodeBitmap reads portable 32-bit Roaring that may be damaged.
@@ -23,7 +25,7 @@ func DecodeBitmap(data []byte) (b *roaring.Bitmap, err error) {
 // DecodeArrowFile reads an Arrow IPC file that may be damaged.
 func DecodeArrowFile(data []byte) (schema *arrow.Schema, batches []arrow.RecordBatch, err error) {
 	defer recoverAsError(&err)
-	if err := checkArrowFooter(data); err != nil {
+	if err := arrays.CheckIPCFile(data); err != nil {
 		return nil, nil, err
 	}
 	r, err := ipc.NewFileReader(bytes.NewReader(data), ipc.WithAllocator(boundedAllocator{limit: 1<<20 + 64*len(data)}),

@@ -125,6 +125,9 @@ def from_objects(values: list[Any], wanted: Any) -> Any:
     except pa.ArrowException:  # mixed, or pairs for a map: the conversion has the last word
         found = pa.null()
     check_kind(found, wanted)
+    # Inference may stop at the first row.
+    if kind_of(wanted) == "list" and any(isinstance(row, (str, bytes)) for row in values):
+        raise TypeError("it holds a string in place of a list")
     return pa.array(values, wanted)
 
 
