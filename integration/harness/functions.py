@@ -64,7 +64,7 @@ class Functions:
         (self.home / "functions.py").write_text(SOURCE + source)
 
     def column(self, name: str = "shout", **settings: Any) -> dict[str, Any]:
-        rules = {
+        rules: dict[str, Any] = {
             key: settings.pop(key) for key in ("on_input_change", "on_error") if key in settings
         }
         code = {"python": f"functions.py:{name}", "interpreter": sys.executable}
