@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/file"
@@ -25,8 +26,9 @@ type lanes struct {
 	writers map[int32]*file.ColumnWriter
 	err     error // of the first batch that failed
 
-	helpers []*fragmentScan // of the first lane
-	running sync.WaitGroup
+	helpers   []*fragmentScan // of the first lane
+	running   sync.WaitGroup
+	recruited atomic.Int32
 }
 
 // leastSharedBatches is how much must be left for another lane to pay for its start.
@@ -76,6 +78,7 @@ func (s *fragmentScan) recruit(ctx context.Context) {
 		resultRowBytes[i] = f.resultRowBytes
 	}
 	s.lanes.helpers = append(s.lanes.helpers, helper)
+	s.lanes.recruited.Add(1)
 	s.lanes.running.Go(func() {
 		defer s.pass.leavePlace()
 		defer helper.close()

@@ -186,6 +186,9 @@ func (s *fragmentScan) compute(ctx context.Context, b batch) error {
 }
 
 func (s *fragmentScan) storeAll(ctx context.Context, b batch) error {
+	if w := s.lanes.file; w != nil {
+		w.ShareEncoding(2 * int(s.lanes.recruited.Load()))
+	}
 	for _, f := range s.fills {
 		if err := s.store(ctx, f, b); err != nil {
 			return blame(err, s.task.Fragment, f.Field)
@@ -225,7 +228,6 @@ func (s *fragmentScan) startColumn(ctx context.Context, f *fill, rows int64) err
 		if l.file, err = s.pass.table.CreateDataFile(ctx, version); err != nil {
 			return err
 		}
-		l.file.ShareEncoding(s.pass.workers)
 	}
 	writer, err := addColumn(l.file, f.column.Field)
 	if err != nil {

@@ -27,19 +27,18 @@ type fullPage struct {
 // pageQueue holds the full pages that are not written yet, oldest first.
 type pageQueue struct {
 	waiting   []*fullPage
-	unclaimed chan *fullPage // nil unless encoding is shared
+	limit     int // 0 unless encoding is shared
+	unclaimed chan *fullPage
 }
+
+const mostWaitingPages = 64
 
 // ShareEncoding lets up to n full pages wait for calls of EncodePages, instead
-// of being encoded inside Append. Only its first call counts.
-func (w *Writer) ShareEncoding(n int) {
-	if w.queue.unclaimed == nil {
-		w.queue.unclaimed = make(chan *fullPage, n)
-	}
-}
+// of being encoded inside Append.
+func (w *Writer) ShareEncoding(n int) { w.queue.limit = min(n, mostWaitingPages) }
 
-// EncodePages encodes the pages that wait. After ShareEncoding it may be called
-// at any time, from any goroutine. Later calls of Append or Close write them.
+// EncodePages encodes the pages that wait. It may be called at any time,
+// from any goroutine. Later calls of Append or Close write them.
 func (w *Writer) EncodePages() {
 	for w.encodeOnePage() {
 	}
@@ -67,12 +66,8 @@ func (p *fullPage) encode(version Version) {
 func (w *Writer) queuePage(leaf *leafWriter) error {
 	page := &fullPage{leaf: leaf, batch: leaf.batch, done: make(chan struct{})}
 	w.queue.waiting = append(w.queue.waiting, page)
-	select {
-	case w.queue.unclaimed <- page:
-	default:
-		page.encode(w.version)
-	}
-	err := w.writePages(cap(w.queue.unclaimed))
+	w.queue.unclaimed <- page
+	err := w.writePages(w.queue.limit)
 	leaf.batch = batches.Get().(*encoding.Batch)
 	return err
 }

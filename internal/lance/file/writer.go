@@ -79,6 +79,7 @@ func NewWriter(w io.Writer, v Version) *Writer {
 	return &Writer{
 		out: w, version: v,
 		metadata: map[string][]byte{}, err: v.check(),
+		queue: pageQueue{unclaimed: make(chan *fullPage, mostWaitingPages+1)},
 	}
 }
 
@@ -145,6 +146,9 @@ func (c *ColumnWriter) append(a arrow.Array) (err error) {
 	}
 	if c.file.version == V20 {
 		_, err := c.append20(c.root, 0, a, 0, a.Len())
+		return err
+	}
+	if err := c.file.writePages(c.file.queue.limit); err != nil {
 		return err
 	}
 	for _, leaf := range c.leaves {
