@@ -11,7 +11,8 @@ from bench.burst import report_burst
 from bench.functions import report_functions
 from bench.idle import report_idle
 from bench.latency import report_latency
-from bench.memory import report_memory
+from bench.memory import report_growth, report_memory
+from bench.scale import report_fragments, report_planning
 from bench.speed import report_speed
 from bench.zonemaps import report_zone_maps
 
@@ -19,7 +20,10 @@ from bench.zonemaps import report_zone_maps
 DEFAULT_DIR = Path(__file__).resolve().parent.parent / ".cache"
 
 BENCHMARKS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
-    "speed": lambda scratch, args: report_speed(scratch, args.fragment_rows, args.runs),
+    "speed": lambda scratch, args: report_speed(scratch, args.fragment_rows, args.runs, args.chart),
+    "fragments": lambda scratch, args: report_fragments(scratch, args.fragment_rows, args.runs),
+    "planning": lambda scratch, args: report_planning(scratch, args.fragment_rows, args.runs),
+    "growth": lambda scratch, args: report_growth(scratch, args.fragment_rows, args.runs),
     "memory": lambda scratch, args: report_memory(scratch, args.fragment_rows, args.runs),
     "latency": lambda scratch, args: report_latency(scratch, args.fragment_rows, args.runs),
     "idle": lambda scratch, args: report_idle(scratch, args.idle_tables, args.runs),
@@ -50,6 +54,7 @@ def main() -> None:
     )
     parser.add_argument("--idle-tables", type=positive, default=1000, help="tables left idle")
     parser.add_argument("--dir", type=Path, default=DEFAULT_DIR, help="where tables are made")
+    parser.add_argument("--chart", type=Path, help="where `speed` draws its chart, as SVG")
     args = parser.parse_args()
     for name in args.names:
         if name not in BENCHMARKS:

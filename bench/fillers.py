@@ -18,6 +18,7 @@ LAUNCHER = Path(__file__).with_name("launcher.py")
 class Cost:
     seconds: float
     peak_bytes: int
+    cpu_seconds: float = 0
 
 
 def fill_with_lancekeeper(table: Path) -> Cost:
@@ -32,8 +33,8 @@ def measure(*command: str | Path) -> Cost:
     )
     if done.returncode != 0:
         raise RuntimeError(f"{command[0]} exited with {done.returncode}:\n{done.stderr}")
-    seconds, peak_bytes = done.stdout.split()
-    return Cost(float(seconds), int(peak_bytes))
+    seconds, peak_bytes, cpu_seconds = done.stdout.split()
+    return Cost(float(seconds), int(peak_bytes), float(cpu_seconds))
 
 
 def fill_with_lancedb(table: Path, columns: Iterable[str]) -> float:

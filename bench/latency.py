@@ -14,18 +14,10 @@ import pyarrow as pa
 
 from bench.daemon import PATIENCE_SECONDS, running_daemon
 from bench.tables import SCHEMA, check_equal, declared_copy, make_table, open_table, random_batches
+from bench.workloads import APPENDED_ROWS, FIVE_COLUMNS, FRAGMENTS
 
-FRAGMENTS = 10
-APPENDED_ROWS = 1000
 APPENDS_PER_RUN = 20
 PACING = "settle: 0s, commit_gap: 0s"
-COMPUTED = {
-    "doubled": "x * 2",
-    "taxed": "p * 1.08",
-    "lowered": "lower(s)",
-    "letters": "length(s)",
-    "total": "doubled + letters",
-}
 
 Arrivals = queue.SimpleQueue[tuple[int, float]]
 
@@ -37,27 +29,27 @@ def report_latency(scratch: Path, fragment_rows: int, runs: int) -> None:
     rows = pa.Table.from_batches(random_batches(count * APPENDED_ROWS, SCHEMA.names))
     appends = [rows.slice(i * APPENDED_ROWS, APPENDED_ROWS) for i in range(count)]
 
-    our_table = declared_copy(source, scratch / "ours.lance", COMPUTED)
+    our_table = declared_copy(source, scratch / "ours.lance", FIVE_COLUMNS)
     with running_daemon(scratch, our_table, f"defaults: {{{PACING}}}") as daemon:
         ours = time_appends(our_table, appends, lambda: None, daemon.wait_until_idle)
 
-    their_table = declared_copy(source, scratch / "theirs.lance", COMPUTED)
+    their_table = declared_copy(source, scratch / "theirs.lance", FIVE_COLUMNS)
     handle = open_table(their_table)
 
     # The best that a loop can do: it starts the moment that an append returns.
     def refresh() -> None:
         handle.checkout_latest()
-        for column in COMPUTED:
+        for column in FIVE_COLUMNS:
             handle.refresh_column(column)
 
     refresh()
     theirs = time_appends(their_table, appends, refresh, lambda: None)
-    for column in COMPUTED:
+    for column in FIVE_COLUMNS:
         check_equal(our_table, their_table, column)
 
     print(
         f"From append to filled: {count} appends of {APPENDED_ROWS:,} rows, one at a time, to "
-        f"{FRAGMENTS * fragment_rows:,} rows with {len(COMPUTED)} computed columns ({PACING})"
+        f"{FRAGMENTS * fragment_rows:,} rows with {len(FIVE_COLUMNS)} computed columns ({PACING})"
     )
     print(f"{'':<24}{'lancekeeper':>14}{'LanceDB':>14}{'speed-up':>12}")
     for name, pick in (("median", statistics.median), ("p99", p99)):

@@ -1,22 +1,54 @@
-"""Measures our peak memory as one fragment grows."""
+"""Measures peak memory beside LanceDB's, and as the table and one fragment grow."""
 
 import statistics
+import sys
 from pathlib import Path
 
-from bench.fillers import fill_with_lancekeeper
-from bench.tables import declared_copy, make_table, open_table
+from bench.fillers import fill_with_lancekeeper, measure
+from bench.scale import seconds_after_append
+from bench.tables import declared_copy, make_table, open_table, repeated_copy
+from bench.workloads import DOUBLED, FIVE_COLUMNS, FRAGMENTS, WORKLOADS
 
-SCALES = (1, 10, 40)
+MIB = 1 << 20
+REFRESH = """
+import sys, lancedb
+table = lancedb.connect(sys.argv[1]).open_table("copy")
+for column in sys.argv[2:]:
+    table.refresh_column(column)
+"""
 
 
 def report_memory(scratch: Path, fragment_rows: int, runs: int) -> None:
-    print(f"Peak memory of lancekeeper filling x * 2 in one fragment, median of {runs} runs")
-    print(f"{'rows':<24}{'peak':>14}{'growth':>14}")
-    peaks = {
-        scale * fragment_rows: peak_bytes(scratch, scale * fragment_rows, runs) for scale in SCALES
-    }
-    for rows, peak in peaks.items():
-        print(f"{rows:<24,}{peak / 2**20:>10.1f} MiB{peak / peaks[min(peaks)]:>13.2f}x")
+    source, copy = scratch / "source.lance", scratch / "copy.lance"
+    make_table(source, FRAGMENTS, fragment_rows)
+    print(f"Peak memory of a full fill of {FRAGMENTS * fragment_rows:,} rows, median of {runs}")
+    print(f"{'workload':<24}{'lancekeeper':>14}{'LanceDB':>14}{'ours/theirs':>14}")
+    for name, computed in WORKLOADS.items():
+        peaks = []
+        for _ in range(runs):
+            our_cost = fill_with_lancekeeper(declared_copy(source, copy, computed))
+            declared_copy(source, copy, computed)
+            their_cost = measure(sys.executable, "-c", REFRESH, scratch, *computed)
+            peaks.append((our_cost.peak_bytes / MIB, their_cost.peak_bytes / MIB))
+        ours, theirs = map(statistics.median, zip(*peaks, strict=True))
+        print(f"{name:<24}{ours:>10.1f} MiB{theirs:>10.1f} MiB{ours / theirs:>13.2f}x")
+
+
+def report_growth(scratch: Path, fragment_rows: int, runs: int) -> None:
+    source = scratch / "source.lance"
+    make_table(source, FRAGMENTS, fragment_rows)
+    print(f"Five columns as the table grows: one full fill, then the median of {runs} appends")
+    print(f"{'rows':<24}{'full fill':>14}{'peak':>14}{'after append':>14}")
+    for times in (1, 10):
+        larger = repeated_copy(source, scratch / f"times-{times}.lance", times)
+        table = declared_copy(larger, scratch / "ours.lance", FIVE_COLUMNS)
+        cost, after = fill_with_lancekeeper(table), 1000 * seconds_after_append(table, runs)
+        rows, peak = times * FRAGMENTS * fragment_rows, cost.peak_bytes / MIB
+        print(f"{rows:<24,}{cost.seconds:>12.3f} s{peak:>10.1f} MiB{after:>11.1f} ms")
+
+    print(f"\nPeak memory of x * 2 in one fragment, median of {runs} runs")
+    for rows in (10 * fragment_rows, 100 * fragment_rows):
+        print(f"{rows:<24,}{peak_bytes(scratch, rows, runs) / MIB:>10.1f} MiB")
 
 
 def peak_bytes(scratch: Path, rows: int, runs: int) -> float:
@@ -24,7 +56,7 @@ def peak_bytes(scratch: Path, rows: int, runs: int) -> float:
     make_table(source, 1, rows, columns=["x"])
     peaks = []
     for _ in range(runs):
-        table = declared_copy(source, scratch / "ours.lance", {"doubled": "x * 2"})
+        table = declared_copy(source, scratch / "ours.lance", DOUBLED)
         peaks.append(fill_with_lancekeeper(table).peak_bytes)
         right = open_table(table).count_rows("doubled = x * 2")
         if right != rows:

@@ -1,36 +1,111 @@
-"""Times a full fill by each filler, on copies of one table."""
+"""Times each filler on copies of one table, and LanceDB on what each has written."""
 
 import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
+import numpy as np
+
+from bench.chart import draw_bars
 from bench.fillers import fill_with_lancedb, fill_with_lancekeeper
-from bench.tables import check_equal, declared_copy, make_table
+from bench.floor import floor_seconds
+from bench.tables import append_rows, check_equal, data_bytes, declared_copy, make_table, open_table
+from bench.workloads import APPENDED_ROWS, FRAGMENTS, WORKLOADS
 
-FRAGMENTS = 10
-
-# A workload is a name and its computed columns, inputs before dependants.
-WORKLOADS = {
-    "x * 2": {"doubled": "x * 2"},
-}
+TAKEN_ROWS = 1000
 
 
-def report_speed(scratch: Path, fragment_rows: int, runs: int) -> None:
+@dataclass(frozen=True)
+class Figures:
+    fill: float
+    after_append: float
+    written_bytes: float
+    scan: float
+    take: float
+
+
+@dataclass(frozen=True)
+class Result:
+    ours: Figures
+    theirs: Figures
+    floor: float
+
+
+def report_speed(scratch: Path, fragment_rows: int, runs: int, chart: Path | None) -> None:
     source = scratch / "source.lance"
     make_table(source, FRAGMENTS, fragment_rows)
-    print(f"Full fill of {FRAGMENTS} fragments of {fragment_rows:,} rows, median of {runs} runs")
-    print(f"{'workload':<24}{'lancekeeper':>14}{'LanceDB':>14}{'speed-up':>12}")
-    for name, computed in WORKLOADS.items():
-        timings = [time_both(source, computed) for _ in range(runs)]
-        ours, theirs = map(statistics.median, zip(*timings, strict=True))
-        print(f"{name:<24}{ours:>12.3f} s{theirs:>12.3f} s{theirs / ours:>11.2f}x")
+    results = {name: compare(source, computed, runs) for name, computed in WORKLOADS.items()}
+    print(f"{FRAGMENTS} fragments of {fragment_rows:,} rows, median of {runs} runs")
+
+    def table(title: str, figure: Callable[[Figures], float], unit: str, speed_up: bool) -> None:
+        ratio = "speed-up" if speed_up else "ours/theirs"
+        print(f"\n{title:<32}{'lancekeeper':>14}{'LanceDB':>14}{ratio:>14}")
+        for name, r in results.items():
+            ours, theirs = figure(r.ours), figure(r.theirs)
+            times = theirs / ours if speed_up else ours / theirs
+            print(f"{name:<32}{ours:>11.1f} {unit}{theirs:>11.1f} {unit}{times:>13.2f}x")
+
+    table("Full fill", lambda f: 1000 * f.fill, "ms", speed_up=True)
+    mean = statistics.geometric_mean(r.theirs.fill / r.ours.fill for r in results.values())
+    print(f"{'geometric mean':<60}{mean:>13.2f}x")
+    title = f"After appending {APPENDED_ROWS:,} rows"
+    table(title, lambda f: 1000 * f.after_append, "ms", speed_up=True)
+    table("Written", lambda f: f.written_bytes / 1e6, "MB", speed_up=False)
+    table("LanceDB scans it", lambda f: 1000 * f.scan, "ms", speed_up=False)
+    table(f"LanceDB takes {TAKEN_ROWS:,} rows", lambda f: 1000 * f.take, "ms", speed_up=False)
+    print(f"\n{'Distance from the floor':<32}{'lancekeeper':>14}{'floor':>14}{'ours/floor':>14}")
+    for name, r in results.items():
+        ours, floor = 1000 * r.ours.fill, 1000 * r.floor
+        print(f"{name:<32}{ours:>11.1f} ms{floor:>11.1f} ms{ours / floor:>13.2f}x")
+
+    if chart:
+        bars = {
+            name: {"LanceDB": r.theirs.fill, "lancekeeper": r.ours.fill, "floor": r.floor}
+            for name, r in results.items()
+        }
+        draw_bars(chart, f"Seconds to fill {FRAGMENTS * fragment_rows:,} rows", bars)
 
 
-def time_both(source: Path, computed: dict[str, str]) -> tuple[float, float]:
-    """Returns our seconds and LanceDB's, having checked that the values agree."""
-    ours = declared_copy(source, source.with_name("ours.lance"), computed)
-    our_seconds = fill_with_lancekeeper(ours).seconds
-    theirs = declared_copy(source, source.with_name("theirs.lance"), computed)
-    their_seconds = fill_with_lancedb(theirs, computed)
-    for column in computed:
-        check_equal(ours, theirs, column)
-    return our_seconds, their_seconds
+def compare(source: Path, computed: Mapping[str, str], runs: int) -> Result:
+    ours, theirs = source.with_name("ours.lance"), source.with_name("theirs.lance")
+    our_runs, their_runs, floors = [], [], []
+    for _ in range(runs):
+        our_runs.append(run(source, ours, computed, lambda: fill_with_lancekeeper(ours).seconds))
+        floors.append(floor_seconds(source, computed, int(our_runs[-1].written_bytes)))
+        their_runs.append(
+            run(source, theirs, computed, lambda: fill_with_lancedb(theirs, computed))
+        )
+        for column in computed:
+            check_equal(ours, theirs, column)
+    return Result(medians(our_runs), medians(their_runs), statistics.median(floors))
+
+
+def medians(runs: list[Figures]) -> Figures:
+    return Figures(*map(statistics.median, zip(*map(astuple, runs), strict=True)))
+
+
+def run(
+    source: Path, path: Path, computed: Mapping[str, str], fill: Callable[[], float]
+) -> Figures:
+    declared_copy(source, path, computed)
+    seconds = fill()
+    written = data_bytes(path) - data_bytes(source)
+    scan, take = time_reads(path, list(computed))
+    append_rows(path, APPENDED_ROWS)
+    return Figures(seconds, fill(), written, scan, take)
+
+
+def time_reads(path: Path, columns: list[str]) -> tuple[float, float]:
+    """Each read has a new connection, so it finds no metadata cached."""
+    table = open_table(path)
+    rows = np.random.default_rng(0).integers(table.count_rows(), size=TAKEN_ROWS)
+    start = time.perf_counter()
+    for _ in table.search().select(columns).limit(None).to_batches():
+        pass
+    scan = time.perf_counter() - start
+    query = open_table(path).take_offsets(sorted(set(rows.tolist()))).select(columns)
+    start = time.perf_counter()
+    query.to_arrow()
+    return scan, time.perf_counter() - start

@@ -1,5 +1,6 @@
 """Makes, copies and compares the tables that are measured."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,13 +38,18 @@ def random_batches(rows: int, columns: Sequence[str]) -> Iterator[pa.RecordBatch
 
 
 def make_table(
-    path: Path, fragments: int, fragment_rows: int, columns: Sequence[str] = SCHEMA.names
+    path: Path,
+    fragments: int,
+    fragment_rows: int,
+    columns: Sequence[str] = SCHEMA.names,
+    mode: str = "create",
 ) -> None:
     # pylance, because LanceDB has no setting for the size of a fragment.
     lance.write_dataset(
         random_batches(fragments * fragment_rows, columns),
         path,
         schema=pa.schema([SCHEMA.field(name) for name in columns]),
+        mode=mode,
         max_rows_per_file=fragment_rows,
         data_storage_version="2.2",
     )
@@ -63,6 +69,30 @@ def declared_copy(source: Path, path: Path, computed: Mapping[str, str]) -> Path
     # Or the next fsync that is timed would pay for these writes too.
     os.sync()
     return path
+
+
+def repeated_copy(source: Path, path: Path, times: int) -> Path:
+    """Makes a table with each fragment of `source` several times, under names of its own."""
+    fragments = []
+    (path / "data").mkdir(parents=True)
+    for turn in range(times):
+        for fragment in lance.dataset(source).get_fragments():
+            described = fragment.metadata.to_json()
+            for file in described["files"]:
+                os.link(source / "data" / file["path"], path / "data" / f"{turn}-{file['path']}")
+                file["path"] = f"{turn}-{file['path']}"
+            fragments.append(lance.FragmentMetadata.from_json(json.dumps(described | {"id": 0})))
+    lance.LanceDataset.commit(path, lance.LanceOperation.Overwrite(SCHEMA, fragments))
+    return path
+
+
+def append_rows(path: Path, rows: int) -> None:
+    open_table(path).add(pa.Table.from_batches(random_batches(rows, SCHEMA.names)))
+    os.sync()
+
+
+def data_bytes(path: Path) -> int:
+    return sum(file.stat().st_size for file in (path / "data").iterdir())
 
 
 def check_equal(ours: Path, theirs: Path, column: str) -> None:
