@@ -7,6 +7,8 @@ each change the seconds since the one before (or since 1970) and the new offset.
 import gzip
 import pathlib
 import zoneinfo
+from collections.abc import Iterator
+from typing import Any
 
 import lancedb
 import numpy as np
@@ -19,11 +21,11 @@ NOT_ZONES = {"Factory", "localtime"}
 db = lancedb.connect("memory://")
 
 
-def table_of(columns):
+def table_of(columns: dict[str, Any]) -> Any:
     return db.create_table("instants", pa.table(columns), mode="overwrite")
 
 
-def offsets(table, column_of_zone):
+def offsets(table: Any, column_of_zone: dict[str, str]) -> Any:
     select = {
         f"z{i}": f"to_unixtime(to_local_time(from_unixtime({column}, '{zone}'))) - {column}"
         for i, (zone, column) in enumerate(column_of_zone.items())
@@ -32,7 +34,7 @@ def offsets(table, column_of_zone):
     return np.array([found[name].to_numpy() for name in select])
 
 
-def histories(zones):
+def histories(zones: list[str]) -> Iterator[str]:
     """Finds the days on which each zone changes, then bisects them all at once."""
     days = table_of({"t": DAYS})
     first, changes = [], []
@@ -41,7 +43,7 @@ def histories(zones):
         first.append(daily[0])
         changes.append([(DAYS[i], daily[i + 1]) for i in np.flatnonzero(np.diff(daily))])
     padded = np.zeros((len(zones), max(map(len, changes)), 2), np.int64)
-    for row, found in zip(padded, changes):
+    for row, found in zip(padded, changes, strict=True):
         row[: len(found)] = np.reshape(found, (-1, 2))
     before, new = padded[..., 0], padded[..., 1]
     after = before + 86400
@@ -55,12 +57,15 @@ def histories(zones):
         yield " ".join(map(str, [first[i], *steps.flat]))
 
 
-def main():
-    zones, names = sorted(zoneinfo.available_timezones() - NOT_ZONES), {}
-    for zone, history in zip(zones, histories(zones)):
+def main() -> None:
+    zones = sorted(zoneinfo.available_timezones() - NOT_ZONES)
+    names: dict[str, list[str]] = {}
+    for zone, history in zip(zones, histories(zones), strict=True):
         names.setdefault(history, []).append(zone)
     text = "".join(f"{' '.join(same)}\t{history}\n" for history, same in names.items())
-    pathlib.Path(__file__).with_name("zones.txt.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+    pathlib.Path(__file__).with_name("zones.txt.gz").write_bytes(
+        gzip.compress(text.encode(), mtime=0)
+    )
 
 
 if __name__ == "__main__":

@@ -3,7 +3,9 @@
 The names are read from TABLES; every set is found by running LanceDB over all
 characters. To add a property, add a line with its names and measure again.
 """
+
 import sys
+from pathlib import Path
 
 import lancedb
 import pyarrow as pa
@@ -42,7 +44,9 @@ def orbits():
     letters = matching(r"\p{Cased}\p{Changes_When_Casefolded}")
     table = db.create_table("letters", pa.table({"others": [f"[^{c}]+" for c in letters]}))
     found = compute(table, f"regexp_replace('{letters}', others, '', 'gi')")
-    return " ".join("-".join(f"{ord(c):x}" for c in orbit) for orbit in sorted(set(found)) if len(orbit) > 1)
+    return " ".join(
+        "-".join(f"{ord(c):x}" for c in orbit) for orbit in sorted(set(found)) if len(orbit) > 1
+    )
 
 
 SPECIAL = {
@@ -55,7 +59,7 @@ SPECIAL = {
     "@orbits": orbits,
 }
 
-for line in open(sys.argv[1]).read().splitlines():
+for line in Path(sys.argv[1]).read_text().splitlines():
     if line.startswith("#"):
         print(line)
         continue
