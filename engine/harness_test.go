@@ -11,6 +11,7 @@ import (
 	"lancekeeper/internal/judge"
 	"lancekeeper/internal/store"
 	"lancekeeper/internal/store/storetest"
+	"lancekeeper/policy"
 )
 
 // fixture is a table that real LanceDB writes and reads, and an engine whose
@@ -57,6 +58,20 @@ t.add_columns(computed={"a": "x * 2", "b": "coalesce(a, 0) + 1"})`)
 func (f *fixture) lancedb(source string) string {
 	f.t.Helper()
 	return strings.TrimSpace(judge.Run(f.t, judge.LanceDB40, prelude+source, filepath.Dir(f.path)))
+}
+
+func (f *fixture) rules(config string) policy.Rules {
+	f.t.Helper()
+	path := filepath.Join(f.t.TempDir(), "config.yaml")
+	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
+		f.t.Fatal(err)
+	}
+	loaded, err := policy.Load(path)
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	rules, _ := loaded.Rules(f.path)
+	return rules
 }
 
 // before runs act once, just before the first such call.

@@ -1,15 +1,12 @@
 package engine
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"lancekeeper/internal/store/storetest"
-	"lancekeeper/policy"
 )
 
 // newLargeFixture has one fragment of many batches, in which every 10,000th row
@@ -58,24 +55,11 @@ assert got["b"] == [None if a is None else f"row {i} has {a}" for i, a in zip(go
 func TestStopNamesTheFirstBadRowWhicheverWorkerFindsIt(t *testing.T) {
 	f := newLargeFixture(t)
 	f.lancedb(`t.delete("id < 300000")`)
-	config, err := policy.Load(writeConfig(t, "defaults: {on_error: stop}"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	rules, _ := config.Rules(f.path)
-	r := f.engine.CatchUp(t.Context(), Request{Table: f.path, Rules: rules})
+	r := f.engine.CatchUp(t.Context(), Request{Table: f.path, Rules: f.rules("defaults: {on_error: stop}")})
 	if a := r.Columns[0]; a.State != Blocked || r.Commits != 0 || len(a.Failures) == 0 || a.Failures[0].Offset != 305_000 {
 		t.Errorf("%+v", r)
 	}
 	if slices.ContainsFunc(f.files("data"), func(name string) bool { return strings.Contains(name, "-lk") }) {
 		t.Errorf("a file of ours is left: %v", f.files("data"))
 	}
-}
-
-func writeConfig(t *testing.T, text string) string {
-	path := filepath.Join(t.TempDir(), "config.yaml")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }

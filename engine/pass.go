@@ -274,7 +274,7 @@ func (p *pass) refreshCache(ctx context.Context, head *lance.Snapshot, columns c
 // recordScheduledRuns ends the turn of the scheduled columns that had one.
 func (p *pass) recordScheduledRuns() {
 	for _, c := range p.plan.Columns {
-		if c.NextRun.IsZero() && !p.report.Unfinished && !p.Rules.Column(c.Column.Name()).NextRun(p.now).IsZero() {
+		if c.Blocked == nil && c.NextRun.IsZero() && !p.report.Unfinished && !p.Rules.Column(c.Column.Name()).NextRun(p.now).IsZero() {
 			history := p.cache.Columns[c.Column.Field.ID]
 			history.LastRun = p.now
 			p.cache.Columns[c.Column.Field.ID], p.cacheDirty = history, true

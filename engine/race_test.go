@@ -157,3 +157,21 @@ func TestASettledTableCostsNoDataFile(t *testing.T) {
 	f.before(storetest.Open, "data", func() { t.Error("opened a data file") })
 	f.catchUp(Current)
 }
+
+func TestABlockedColumnKeepsItsScheduledTurn(t *testing.T) {
+	f := newFixture(t)
+	request := Request{Table: f.path, Rules: f.rules(`tables: [{path: ` + f.path + `, columns: {a: {schedule: "@every 99h"}}}]`)}
+	f.around = func(op storetest.Op, name string, call func() error) error {
+		if op == storetest.Open && strings.HasPrefix(name, "data/") {
+			return fs.ErrNotExist
+		}
+		return call()
+	}
+	if r := f.engine.Tick(t.Context(), request); r.State != Blocked {
+		t.Fatalf("%+v", r)
+	}
+	f.around = nil
+	if r := f.engine.Tick(t.Context(), request); r.State != Current {
+		t.Fatalf("%+v", r)
+	}
+}
