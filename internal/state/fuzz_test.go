@@ -2,12 +2,14 @@ package state
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"os"
 	"testing"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"lancekeeper/internal/computed"
 	"lancekeeper/internal/fuzzing"
 )
 
@@ -41,5 +43,29 @@ func FuzzStateFile(f *testing.F) {
 				}
 			})
 		}
+	})
+}
+
+func FuzzCheckpoint(f *testing.F) {
+	workspace, key := Workspace(f.TempDir()), computed.RowKey{Hi: 1, Lo: 2}
+	w := workspace.NewCheckpoint(0)
+	err := errors.Join(w.Append([]computed.RowKey{key, {}}, Block{Body: []byte("values")}), w.Append([]computed.RowKey{{Lo: 3}}, Block{Failed: true}))
+	sound, readErr := os.ReadFile(w.path)
+	if err != nil || readErr != nil {
+		f.Fatal(err, readErr)
+	}
+	f.Add(sound)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if err := os.WriteFile(w.path, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		fuzzing.InProportion(t, len(data), func() {
+			found := workspace.Checkpoints()
+			if place, ok := found.Find(key); ok {
+				if block, ok := found.Read(place.Block); ok && (string(block.Body) != "values" || place.Row != 0) {
+					t.Errorf("it believes %q at row %d", block.Body, place.Row)
+				}
+			}
+		})
 	})
 }
