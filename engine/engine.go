@@ -47,6 +47,11 @@ type Engine struct {
 	// for one batch or one plan; a scan, with its buffers, for a fragment.
 	cores, scans *semaphore.Weighted
 
+	// A scan that waits for a function must not keep SQL from its turn, so those
+	// have places of their own, and share a part of the budget.
+	functionScans *semaphore.Weighted
+	functionBytes int64
+
 	tables sync.Map // location to *memory
 	pools  *pools
 
@@ -75,14 +80,16 @@ func New(o Options) *Engine {
 		workers: workers,
 		// A batch lives in several forms at once, and the collector needs room.
 		// Beyond a few megabytes, larger ones only miss the processor's caches.
-		batchBytes: min(cmp.Or(o.Memory, DefaultMemory)/scans/16, 4<<20),
-		stateDir:   state.Dir(o.StateDir),
-		log:        cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
-		cores:      semaphore.NewWeighted(int64(workers)),
-		scans:      semaphore.NewWeighted(scans),
-		pools:      &pools{running: map[functionID]*worker.Pool{}, users: map[string]poolUser{}},
-		open:       store.At,
-		group:      groupLimits{fragments: 512, bytes: 1 << 30, age: 5 * time.Second},
+		batchBytes:    min(cmp.Or(o.Memory, DefaultMemory)/scans/16, 4<<20),
+		stateDir:      state.Dir(o.StateDir),
+		log:           cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		cores:         semaphore.NewWeighted(int64(workers)),
+		scans:         semaphore.NewWeighted(scans),
+		pools:         &pools{running: map[functionID]*worker.Pool{}, users: map[string]poolUser{}},
+		functionScans: semaphore.NewWeighted(max(2*scans, 64)),
+		functionBytes: cmp.Or(o.Memory, DefaultMemory) / 16,
+		open:          store.At,
+		group:         groupLimits{fragments: 512, bytes: 1 << 30, age: 5 * time.Second},
 	}
 }
 
@@ -98,7 +105,7 @@ type Request struct {
 	// it, Verify compares only their fingerprints.
 	CallFunctions bool
 	// Progress, if set, is told of rows as they are planned and as they are
-	// done, from several goroutines.
+	// done, from several goroutines. Rows that are put off are taken back.
 	Progress func(planned, done int64)
 	// Interim, if set, gets the report so far before each stretch of work.
 	Interim func(Report)

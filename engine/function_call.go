@@ -173,6 +173,7 @@ func (r *functionRun) inputsOf(arguments []arrow.Array) arrow.RecordBatch {
 func (c *collector) saveValues(positions rowSet, values arrow.Array, took time.Duration) {
 	const manyRows, cheapRow = 1024, time.Microsecond
 	if len(positions) >= manyRows && took < cheapRow*time.Duration(len(positions)) {
+		c.function.volatile.Store(true)
 		return
 	}
 	schema := arrow.NewSchema([]arrow.Field{{Type: values.DataType(), Nullable: true}}, nil)
@@ -184,6 +185,7 @@ func (c *collector) saveValues(positions rowSet, values arrow.Array, took time.D
 func (c *collector) save(positions rowSet, block state.Block) {
 	s := c.function
 	if s.workspace == "" {
+		s.volatile.Store(true)
 		return
 	}
 	keys := make([]computed.RowKey, len(positions))
@@ -191,6 +193,7 @@ func (c *collector) save(positions rowSet, block state.Block) {
 		keys[i] = c.keys[position]
 	}
 	if err := s.checkpoint.Append(keys, block); err != nil {
+		s.volatile.Store(true)
 		s.unsaved.Do(func() {
 			s.pass.log.Warn("cannot checkpoint, so an interruption would lose work; see --state-dir", "column", s.column.Name(), "error", err)
 		})
@@ -199,19 +202,24 @@ func (c *collector) save(positions rowSet, block state.Block) {
 
 func (c *collector) gather() (got answers, err error) {
 	var selection arrays.Selection
-	got.positions = make(rowSet, 0, len(c.stale))
-	for _, position := range c.stale {
-		switch from := c.origin[position]; from.part {
+	var putOff rowSet
+	for rest := c.stale; len(rest) > 0; {
+		from, n := c.origin[rest[0]], 1
+		switch from.part {
 		case 0:
-			continue
+			putOff = append(putOff, rest[0])
 		case failedPart:
-			got.failed = append(got.failed, position)
+			got.failed = append(got.failed, rest[0])
 			selection.Add(-1, 0, 1)
 		default:
-			selection.Add(int(from.part-1), int(from.row), 1)
+			for n < len(rest) && c.origin[rest[n]] == (origin{from.part, from.row + int32(n)}) {
+				n++
+			}
+			selection.Add(int(from.part-1), int(from.row), n)
 		}
-		got.positions = append(got.positions, position)
+		rest = rest[n:]
 	}
+	got.positions = c.stale.minus(putOff)
 	if got.values, err = selection.Gather(c.column.Type, c.parts...); err != nil {
 		return got, fault.Unsupportedf("the function's results: %w; use a large_ type", err)
 	}

@@ -248,19 +248,17 @@ func (fb *functionBatch) setFingerprints(got answers) {
 	}
 	positions := got.positions.union(fb.trusted)
 	fingerprints := make([]int64, len(positions))
-	answer, failed := 0, got.failed
 	for i, position := range positions {
-		outcome := computed.GaveValue
-		if answer < len(got.positions) && got.positions[answer] == position {
-			if len(failed) > 0 && failed[0] == position {
-				outcome, failed = computed.Failed, failed[1:]
-			} else if got.values.IsNull(answer) {
-				outcome = computed.GaveNull
-			}
-			answer++
-		}
-		fingerprints[i] = fb.keys[position].Fingerprint(outcome)
+		fingerprints[i] = fb.keys[position].Fingerprint(computed.GaveValue)
 	}
+	mark := func(some rowSet, outcome computed.Outcome) {
+		for _, position := range some {
+			i, _ := slices.BinarySearch(positions, position)
+			fingerprints[i] = fb.keys[position].Fingerprint(outcome)
+		}
+	}
+	mark(got.positions.at(nullRows(got.values)), computed.GaveNull)
+	mark(got.failed, computed.Failed)
 	sibling := fb.sibling
 	sibling.due, sibling.changed = fb.rows.at(positions), fb.rows.at(positions)
 	buffers := []*arrowmemory.Buffer{nil, arrowmemory.NewBufferBytes(arrow.GetBytes(fingerprints))}

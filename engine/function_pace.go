@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"lancekeeper/internal/computed"
@@ -30,6 +31,8 @@ type functionScan struct {
 	task       policy.Task
 	checkpoint state.CheckpointWriter
 	working    stopwatch
+	// volatile means that some results are in no checkpoint.
+	volatile atomic.Bool
 
 	mu             sync.Mutex
 	current, fresh int64 // rows that were done before this scan; that it has done
@@ -76,11 +79,12 @@ func (s *functionScan) proceed(ctx context.Context) bool {
 	defer s.mu.Unlock()
 	switch {
 	case s.paused || !s.isOver(&s.working):
+	case s.volatile.Load() && s.column.Fingerprints == nil: // it could not resume
 	case s.fresh >= s.current:
 		s.paused = true
 	case time.Since(s.lastLook) >= min(time.Second, s.function.PublishEvery):
 		s.lastLook, s.paused = time.Now(), s.rowsHaveArrived(ctx)
-		s.aside = s.paused && !s.hasOtherWork()
+		s.aside = s.paused && !s.volatile.Load() && !s.hasOtherWork()
 	}
 	if s.paused {
 		s.cut.Store(true)

@@ -15,6 +15,7 @@ import (
 
 	"lancekeeper/internal/computed"
 	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/file"
 	"lancekeeper/internal/state"
 	"lancekeeper/internal/worker"
 	"lancekeeper/policy"
@@ -69,11 +70,45 @@ func (p *pass) startFunctions() {
 		}
 		p.runs[c.Field.ID], r.meter, scans = r, p.meters[c.Field.ID], max(scans, f.Worker.Concurrency)
 	}
-	// A scan that waits for a function must not keep other tables from theirs.
 	p.places, p.placeCount = semaphore.NewWeighted(int64(scans)), scans
-	if p.scans = p.Engine.scans; len(p.runs) > 0 {
-		p.scans = semaphore.NewWeighted(int64(scans))
+	if p.scans, p.batchBytes = p.Engine.scans, p.Engine.batchBytes; len(p.runs) > 0 {
+		sharing := min(scans, len(p.plan.Tasks)) * p.pools.passes()
+		p.scans, p.batchBytes = p.functionScans, max(p.batchBytes, p.functionBytes/int64(sharing))
 	}
+	p.rowsPlanned.Store(0)
+	p.rowsDone.Store(0)
+}
+
+// functionRows is the most rows in a batch: enough to keep all workers busy,
+// and fewer until we have seen how large a function's blobs are.
+func (s *fragmentScan) functionRows() int64 {
+	const callsEach = 8
+	most := int64(mostBatchRows)
+	for _, f := range s.fills {
+		if f.function == nil || s.pass.readOnly && !s.pass.CallFunctions {
+			continue
+		}
+		atOnce := int64(f.function.function.Worker.BatchSize * f.function.function.Worker.Concurrency)
+		if f.resultRowBytes == 0 && f.nulls == file.AllNull && f.column.Field.HasBlob() {
+			most = min(most, atOnce)
+		}
+		most = min(most, max(callsEach*atOnce, 2*firstBatchRows))
+	}
+	return most
+}
+
+// takeBackProgress withdraws the fragments that the next plan will count again.
+func (p *pass) takeBackProgress() {
+	var finished int64
+	for _, task := range p.plan.Tasks {
+		isPartial := func(s policy.Step) bool {
+			return p.cache.Entries[state.Key{Field: s.Field, Fragment: task.Fragment}].Partial
+		}
+		if p.finished[task.Fragment] && !slices.ContainsFunc(task.Steps, isPartial) {
+			finished += lance.LiveRows(p.snapshot.Fragment(task.Fragment))
+		}
+	}
+	p.progress(finished-p.rowsPlanned.Load(), finished-p.rowsDone.Load())
 }
 
 // checkpointDir falls back on a temporary folder, which still outlasts a lost race.
@@ -105,6 +140,10 @@ func (p *pass) dropPublishedCheckpoints(ctx context.Context) {
 	for _, r := range p.runs {
 		r.workspace.RemoveCheckpoints(func(id uint64) bool {
 			_, scanned := r.fragments.Load(id)
+			// Without fingerprints, only a checkpoint keeps the next stretch from the null results of this one.
+			if r.column.Fingerprints == nil && p.cache.Entries[state.Key{Field: r.column.Field.ID, Fragment: id}].Partial {
+				return false
+			}
 			now := head.Fragment(id)
 			return scanned && p.finished[id] && now != nil && lance.DeletionPath(now) == lance.DeletionPath(p.snapshot.Fragment(id))
 		})
@@ -113,11 +152,14 @@ func (p *pass) dropPublishedCheckpoints(ctx context.Context) {
 
 // endFunctions follows the plan's tasks, whose error was err.
 func (p *pass) endFunctions(err error) {
-	p.putOff = false
+	p.putOff, p.scans, p.batchBytes = false, p.Engine.scans, p.Engine.batchBytes
 	for _, r := range p.runs {
 		p.putOff = p.putOff || r.cut.Load()
 	}
-	p.report.Unfinished = p.report.Unfinished || p.putOff
+	if p.putOff {
+		p.report.Unfinished = true
+		p.takeBackProgress()
+	}
 	for field, r := range p.runs {
 		if !p.report.Unfinished || err != nil {
 			r.workspace.EndProgress()

@@ -53,7 +53,7 @@ func spread[T any](items []T, n int) (picked []T) {
 func (r *functionRun) witnessIn(ctx context.Context, fragment *pb.Fragment, withValue bool) arrow.RecordBatch {
 	const mostTried = 64
 	reader := r.pass.table.ReadFragment(fragment)
-	defer reader.Close()
+	defer func() { _ = reader.Close() }() // read only
 	deleted, err := r.pass.table.Deleted(ctx, fragment)
 	if err != nil {
 		return nil

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -42,8 +43,11 @@ type pass struct {
 	plan     policy.Plan
 	finished map[uint64]bool // the fragments of its tasks that are settled by now
 
-	// scans are the engine's, unless the plan has functions to wait for.
-	scans *semaphore.Weighted
+	// These are the engine's, unless the plan has functions to wait for.
+	scans      *semaphore.Weighted
+	batchBytes int64
+	// The rows that Progress has been told of for the last plan.
+	rowsPlanned, rowsDone atomic.Int64
 	// places are the scans that this pass may have, or queue for, at once.
 	places     *semaphore.Weighted
 	placeCount int
@@ -80,6 +84,7 @@ func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error)
 		report:          Report{Table: r.Table},
 		functions:       r.Rules.FunctionColumns(),
 		failureMessages: map[int64]string{},
+		batchBytes:      e.batchBytes,
 	}
 	p.Lock()
 	defer p.Unlock()

@@ -65,6 +65,18 @@ func (ps *pools) endPass(table string) {
 	})
 }
 
+// passes counts those under way that may call a function.
+func (ps *pools) passes() (n int) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for _, user := range ps.users {
+		if user.inPass {
+			n++
+		}
+	}
+	return max(n, 1)
+}
+
 // close lets passes that are under way keep their workers until they end.
 func (ps *pools) close() {
 	ps.change(func() bool {

@@ -181,6 +181,8 @@ func (p *pass) countCommit(outcome lance.Outcome) {
 
 func (p *pass) progress(planned, done int64) {
 	if p.Progress != nil {
+		p.rowsPlanned.Add(planned)
+		p.rowsDone.Add(done)
 		p.Progress(planned, done)
 	}
 }

@@ -164,7 +164,7 @@ func (s *fragmentScan) batchRows(start int64) int64 {
 	for _, f := range s.fills {
 		rowBytes += f.resultRowBytes
 	}
-	rows := min(max(s.pass.batchBytes/rowBytes, 1), mostBatchRows)
+	rows := min(max(s.pass.batchBytes/rowBytes, 1), mostBatchRows, s.functionRows())
 	if start == 0 || s.task.Sample != nil {
 		return min(rows, firstBatchRows)
 	}
@@ -233,7 +233,9 @@ func (s *fragmentScan) startColumn(ctx context.Context, f *fill, rows int64) err
 	if err != nil {
 		return err
 	}
-	l.writers[f.Field] = writer
+	if l.writers[f.Field] = writer; f.isSibling {
+		writer.SkipDictionaries()
+	}
 	// A file has one key for a column's seed, so only one zone map can get it.
 	for _, index := range s.pass.plan.Indexes {
 		if index.UsesSeeds && index.Column() == f.column.Field {

@@ -1,8 +1,10 @@
 """Expensive work is published as it goes, and never thrown away."""
 
 import json
+import random
 import signal
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -82,6 +84,38 @@ def test_a_large_fragment_is_published_as_it_doubles(db, keeper, functions):
     for each in versions:
         assert each["framed"].to_pylist() == [v and f"<{v}>" for v in each["loud"].to_pylist()]
     assert (functions.calls(), table.refresh("framed")) == (TEXTS, 0)
+
+
+def test_stretches_get_past_null_results_without_fingerprints(db, keeper, functions):
+    table = db.create({"text": ["", None, "a", "b"]}, {})
+    column = functions.column(batch_size=1, publish_every="1ns", on_input_change="keep")
+    functions.configure(table, loud=column)
+    _, shown = keeper.call_on_terminal("once")
+    assert (functions.calls(), table.values("loud")[2:]) == (["", "None", "a", "b"], ["A", "B"])
+    assert "4 of 4 rows" in shown
+
+
+def test_a_random_history_beside_the_daemon_pays_once_for_each_input(db, keeper, functions):
+    rng = random.Random(1)
+    texts = {i: f"t{i}" for i in range(3000)}
+    table = db.create({"text": list(texts.values()), "n": [0] * 3000}, {})
+    functions.configure(table, loud=functions.column(concurrency=2, publish_every="5ms"))
+    with keeper.run() as daemon:
+        daemon.wait_until(lambda: bool(functions.workers()))
+        for step in range(12):
+            some = rng.sample(sorted(texts), 100)
+            texts |= {i: f"t{i}.{step}" for i in [*some[:5], 3000 + step]}
+            ids = [*some, 3000 + step]
+            table.upsert({"id": ids, "text": [texts[i] for i in ids], "n": [step] * len(ids)})
+            del texts[some[-1]]
+            table.delete(f"id = {some[-1]}")
+            if step % 4 == 3:
+                with suppress(RuntimeError):  # it may lose to a fill
+                    table.compact()
+        want = [texts[i].upper() for i in sorted(texts)]
+        daemon.wait_until(lambda: table.values("loud") == want)
+    calls = functions.calls()
+    assert len(calls) == len(set(calls))
 
 
 def test_new_rows_do_not_wait_for_a_backlog(table, keeper, functions):

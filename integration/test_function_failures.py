@@ -91,6 +91,8 @@ def test_a_function_at_fault_is_named_and_writes_nothing(db, keeper, functions):
     }
     columns = {f"c{i}": functions.column(**settings) for i, settings in enumerate(wanted.values())}
     functions.configure(table, **columns)
+    checked = keeper.call("check-config", functions.config).stdout
+    assert re.findall(r'function of "(.*)" needs .*/(.*/.*),', checked) == [("c1", "venv/python")]
     report = keeper.once(expect=LEFT_OVER)
     for name, reason in zip(columns, wanted, strict=True):
         assert reason in report.column(name).reason

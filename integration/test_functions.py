@@ -243,3 +243,32 @@ def test_a_folders_function_applies_to_the_tables_that_have_its_inputs(db, keepe
         keeper.once()
     assert [table.values("loud") for table in tables] == [["A"], ["B"]]
     assert len(functions.workers()) == 1
+
+
+@once_only
+def test_nested_and_blob_results_in_old_and_new_formats(db, keeper, functions):
+    functions.define("""
+def split(texts, ids):
+    pairs = zip(texts.to_pylist(), ids.to_pylist())
+    return [{"words": text.split(), "id": id} for text, id in pairs]
+def repeat(parts): return [part["words"][0].encode() * 100_000 for part in parts.to_pylist()]
+""")
+    parts = functions.column(
+        "split", inputs=["text", "id"], type="struct<words: list<string>, id: int16>"
+    )
+    for version in ("2.0", "2.2"):
+        rows = {"text": ["a b", "gone", "c"]}
+        table = db.create_with_pylance(rows, f"v{version[-1]}", data_storage_version=version)
+        table.delete("id = 1")
+        table.append({"text": ["d"]})
+    functions.configure(db.path, parts=parts)
+    keeper.once()
+    want = [{"words": ["a", "b"], "id": 0}, {"words": ["c"], "id": 2}, {"words": ["d"], "id": 3}]
+    assert Table(db.path / "v0.lance").values("parts") == table.values("parts") == want
+
+    functions.configure(
+        table, parts=parts, big=functions.column("repeat", inputs=["parts"], type="blob")
+    )
+    keeper.once()
+    blobs = table.dataset().take_blobs("big", indices=[0, 1, 2])
+    assert [blob.read() for blob in blobs] == [letter * 100_000 for letter in (b"a", b"c", b"d")]

@@ -22,6 +22,11 @@ func (a *app) checkConfigCommand() *cobra.Command {
 				} else {
 					out.linef("  %s", table.location)
 				}
+				for _, c := range table.rules.FunctionColumns() {
+					if missing := c.Function.Worker.Missing(); missing != "" {
+						out.linef("    note: the function of %q needs %s, which is missing or cannot be run", c.Name, missing)
+					}
+				}
 			}
 			_, err := out.WriteTo(a.stdout)
 			return err

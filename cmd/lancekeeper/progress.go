@@ -57,7 +57,7 @@ func (p *progressBar) advance(table string, planned, done int64) {
 			})),
 			mpb.AppendDecorators(decor.Percentage(), decor.OnComplete(decor.AverageETA(decor.ET_STYLE_GO, decor.WCSyncSpace), "")))
 	}
-	if planned > 0 {
+	if planned != 0 {
 		p.planned += planned
 		p.bar.SetTotal(p.planned, false)
 	}

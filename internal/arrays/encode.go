@@ -21,6 +21,12 @@ type Encoder func(to []byte, row int) []byte
 //	list            1, u64 count, the items
 //	vector, struct  1, the items or members
 func EncoderOf(a arrow.Array) Encoder {
+	if t := storage(a.DataType()); layoutOf(t) == layoutFixed && a.NullN() == 0 && a.Len() > 0 {
+		// For a number, the general way's calls would cost more than the hash.
+		width := byteWidth(t)
+		data := buffer(a.Data(), 1)[a.Data().Offset()*width:]
+		return func(to []byte, row int) []byte { return append(append(to, 1), data[row*width:][:width]...) }
+	}
 	rows := rowsEncoder(a.Data())
 	return func(to []byte, row int) []byte { return rows(to, row, 1) }
 }

@@ -13,7 +13,11 @@ func TestRowsEncodeAlikeOnlyIfEqual(t *testing.T) {
 	for _, sample := range samples {
 		values := append(slices.Clone(sample.values), "null")
 		plain, shifted := EncoderOf(sliced(t, sample.typ, nil, values)), EncoderOf(sliced(t, sample.typ, values, values))
+		withoutNulls := EncoderOf(sliced(t, sample.typ, values, sample.values))
 		for i := range values {
+			if i < len(sample.values) && !bytes.Equal(withoutNulls(nil, i), plain(nil, i)) {
+				t.Errorf("%s: %s depends on the other rows", sample.typ, values[i])
+			}
 			for j := range values {
 				// A prefix would let two inputs run into each other.
 				if a, b := plain(nil, i), shifted(nil, j); bytes.Equal(a, b) != (i == j) || i != j && bytes.HasPrefix(a, b) {

@@ -53,7 +53,7 @@ func (c *Column) ReadStamp(ctx context.Context, s store.Store) (Stamp, error) {
 	if !ok {
 		return Stamp{decodeInline(metadata[keySignatures]), recordedAt}, nil
 	}
-	if _, err := hex.DecodeString(digest); err != nil || len(digest) != 2*sha256.Size {
+	if sum, _ := hex.DecodeString(digest); len(sum) != sha256.Size || len(digest) != 2*sha256.Size {
 		return Stamp{}, nil
 	}
 	data, err := store.ReadAll(ctx, s, sidecarPath(digest))

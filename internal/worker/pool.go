@@ -7,6 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,6 +37,30 @@ type Spec struct {
 	Interval time.Duration `json:"interval,omitempty"`
 	// Retries is how often to wait and try again while every call fails.
 	Retries int `json:"retries"`
+}
+
+// Missing returns the program or the Python file that is not there, if any.
+func (s Spec) Missing() string {
+	inDir := func(name string) string {
+		if filepath.IsAbs(name) {
+			return name
+		}
+		return filepath.Join(s.Dir, name)
+	}
+	program := s.commandLine()[0]
+	if strings.Contains(program, "/") {
+		program = inDir(program)
+	}
+	if _, err := exec.LookPath(program); err != nil {
+		return program
+	}
+	if at := strings.LastIndex(s.Python, ".py:"); at >= 0 {
+		file := inDir(s.Python[:at] + ".py")
+		if _, err := os.Stat(file); err != nil {
+			return file
+		}
+	}
+	return ""
 }
 
 // ErrUnusable marks a fault of the function as a whole, which is no row's.

@@ -35,6 +35,8 @@ type Encoder struct {
 type History struct {
 	trained atomic.Pointer[trainedTable]
 	pages   atomic.Int64
+	// NoDictionaries is set before the first page.
+	NoDictionaries bool
 }
 
 type trainedTable struct {
@@ -186,7 +188,7 @@ func (e *Encoder) chooseFSST(s *Shape, v *Values) (_ *fsstEncoder, size int) {
 func (e *Encoder) chooseDictionary(s *Shape, v *Values, size int) (storedValues, bool) {
 	const indexBytes, leastValues = 4, 64
 	switch {
-	case v.Len < leastValues:
+	case v.Len < leastValues, e.History != nil && e.History.NoDictionaries:
 		return storedValues{}, false
 	case s.Kind == Variable:
 		size = size * 5 / 8

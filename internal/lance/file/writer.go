@@ -59,6 +59,13 @@ type ColumnWriter struct {
 	takesCells bool
 }
 
+// SkipDictionaries is for a column of hashes, whose few repeats are not worth the search.
+func (c *ColumnWriter) SkipDictionaries() {
+	for _, leaf := range c.leaves {
+		leaf.history.NoDictionaries = true
+	}
+}
+
 type leafWriter struct {
 	shredder
 	pages   []*pb.Page
