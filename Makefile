@@ -9,7 +9,7 @@ DIST := dist
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: build package test test-go test-integration test-sql-long fuzz lint lint-go lint-python bench judges system-tools
+.PHONY: build package test test-go test-integration test-sql-long fuzz torture lint lint-go lint-python bench judges system-tools
 
 build:
 	go build -o bin/lancekeeper ./cmd/lancekeeper
@@ -40,6 +40,10 @@ FUZZ := .
 FUZZ_TIME := 30s
 fuzz: judges
 	scripts/fuzz.sh '$(FUZZ_TIME)' '$(FUZZ)' $(FUZZ_ARGS)
+
+# For example: make torture TORTURE_ARGS='--seed 7 --operations 500'
+torture: build judges
+	PYTHONPATH=integration $(LANCEDB40) -m histories $(TORTURE_ARGS)
 
 lint: lint-go lint-python
 

@@ -1,0 +1,192 @@
+"""Makes the history of a seed. It depends on nothing else."""
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+from histories.history import (
+    BACKFILL,
+    LANCEDB38,
+    LANCEDB40,
+    PYLANCE,
+    WRITERS,
+    History,
+    Row,
+    Setting,
+    Step,
+)
+from histories.model import FIRST_COLUMNS, FORMULAS, INT, Model
+
+# Few names, so that one is often used again for something else.
+NAMES = ["a", "b", "c", "d", "e", "f"]
+
+WEIGHTS = {
+    "append": 14,
+    "delete": 6,
+    "update": 9,
+    "upsert_full": 4,
+    "upsert_partial": 4,
+    "upsert_in_place": 7,
+    "upsert_by_backfill": 2,
+    "compact": 4,
+    "optimize": 4,
+    "optimize_indices": 3,
+    "cleanup": 3,
+    "create_index": 6,
+    "drop_index": 1.5,
+    "declare": 3,
+    "redeclare": 3,
+    "add_column": 2,
+    "rename_column": 3,
+    "drop_column": 2,
+    "restore": 3,
+    "overwrite": 0.7,
+    "refresh": 2,
+}
+
+
+def generate(seed: int, operations: int) -> History:
+    rng = random.Random(seed)
+    setting = Setting(
+        file_format=rng.choice(["2.1", "2.2"]),
+        stable_row_ids=seed % 2 == 1,
+        v2_manifest_names=rng.random() < 0.7,
+        contract=rng.choice(["recompute", "recompute", "auto", "auto", "keep"]),
+        zone_maps=rng.choice([[], ["x", "a"], ["s", "a", "b"]]),
+        settle_ms=rng.choice([0, 0, 5, 30]),
+        give_way_ms=rng.choice([0, 0, 300]),
+        daemons=rng.choice([1, 1, 1, 2]),
+    )
+    generator = _Generator(rng, setting)
+    steps: list[Step] = []
+    for step in generator.steps():
+        if generator.model.allows(step):
+            steps.append(step)
+            if step.writer:
+                generator.model.apply(step)
+                if (operations := operations - 1) == 0:
+                    break
+    return History(seed, setting, steps)
+
+
+class _Generator:
+    def __init__(self, rng: random.Random, setting: Setting) -> None:
+        self.rng = rng
+        self.setting = setting
+        self.model = Model(setting.contract)
+        self.next_id = 0
+        # Each history favours some operations, or they would all be alike.
+        self.weights = [weight * rng.choice([0.3, 1, 1, 3]) for weight in WEIGHTS.values()]
+        self.kills = rng.random() < 0.3
+
+    def steps(self) -> Iterator[Step]:
+        rng = self.rng
+        yield from self.operation("append")
+        while True:
+            while len(self.model.state.computed) < 2 and self.free_names():
+                yield from self.operation("declare")
+            yield from self.operation(rng.choices(list(WEIGHTS), self.weights)[0])
+            # A pass takes some milliseconds, so these mostly meet one under way.
+            luck, wait_ms = rng.random(), round(self.setting.settle_ms + rng.expovariate(1 / 5), 1)
+            if luck < 0.25:
+                yield Step("freeze", "", {"operations": rng.randint(1, 4)}, wait_ms)
+            elif luck < 0.33 and self.kills:
+                yield Step("kill", "", {"forget": rng.random() < 0.3}, wait_ms)
+            elif luck > 0.93:
+                yield Step("check")
+
+    def operation(self, kind: str) -> Iterator[Step]:
+        rng, state = self.rng, self.model.state
+        column = rng.choice([*filter(state.is_loose, state.types)] or NAMES)
+        new_name = rng.choice(self.free_names() or NAMES)
+        match kind:
+            case "append":
+                yield self.step(kind, rows=self.rows(self.new_ids(), state.plain))
+            case "overwrite":
+                yield self.step(kind, rows=self.rows(self.new_ids(), FIRST_COLUMNS))
+            case "delete":
+                yield self.step(kind, ids=self.some_ids())
+            case "update":
+                types = self.some_columns()
+                values = {name: self.value(of) for name, of in types.items()}
+                yield self.step(kind, ids=self.some_ids(), values=values, types=types)
+            case "upsert_full" | "upsert_partial" | "upsert_in_place":
+                if kind == "upsert_in_place":
+                    yield self.step("create_index", column="id", kind="btree")
+                types = state.plain if kind == "upsert_full" else {"id": INT} | self.some_columns()
+                insert = kind != "upsert_in_place" and rng.random() < 0.7
+                rows = self.rows(self.some_ids() + self.new_ids()[:2], types)
+                yield self.step("upsert", rows=rows, types=types, insert=insert)
+            case "upsert_by_backfill":
+                types = {"id": INT} | self.some_columns()
+                rows = self.rows(self.some_ids(), types)
+                yield self.step("upsert", BACKFILL, rows=rows, types=types, insert=False)
+            case "compact":
+                target, defer = rng.choice([10, 30, 1000]), rng.random() < 0.15
+                yield self.step(kind, PYLANCE, target=target, defer_remap=defer)
+            case "optimize":
+                yield self.step(kind, LANCEDB38, LANCEDB40, cleanup=rng.random() < 0.3)
+            case "optimize_indices":
+                yield self.step(kind, PYLANCE)
+            case "cleanup":
+                yield self.step(kind, PYLANCE, cleanup=True, unverified=rng.random() < 0.3)
+            case "create_index":
+                index = rng.choice(["btree", "bitmap", "zonemap", "zonemap", "inverted"])
+                column = rng.choice([*state.types, *state.computed, *state.computed])
+                writers = [PYLANCE] if index in ("zonemap", "inverted") else WRITERS
+                yield self.step(kind, *writers, column=column, kind=index)
+            case "drop_index":
+                yield self.step(kind, which=rng.randrange(100))
+            case "declare":
+                yield self.declaration(new_name)
+            case "redeclare":
+                yield self.step("drop_column", column=column)
+                yield self.declaration(column)
+            case "add_column":
+                yield self.step(kind, column=new_name, sql=rng.random() < 0.6)
+            case "rename_column":
+                yield self.step(kind, column=column, to=new_name)
+            case "drop_column":
+                yield self.step(kind, column=column)
+            case "restore":
+                yield self.step(kind, back=rng.randint(1, 8), ours=rng.randrange(4))
+            case "refresh" if self.setting.contract == "recompute":
+                yield self.step(kind, LANCEDB40, column=rng.choice([*state.computed] or NAMES))
+
+    def step(self, action: str, /, *writers: str, **args: Any) -> Step:
+        wait_ms = self.rng.choice([0, 0, 0, 5, 15, 40])
+        return Step(action, self.rng.choice(writers or WRITERS), args, wait_ms)
+
+    def declaration(self, name: str) -> Step:
+        types = self.model.state.types
+        read = self.rng.choice(["x", "s", *(each for each in types if each != "id")])
+        formula = self.rng.choice([sql for sql, f in FORMULAS.items() if f.reads == types[read]])
+        writers = (LANCEDB38, LANCEDB40, LANCEDB40)
+        return self.step("declare", *writers, column=name, formula=formula, input=read)
+
+    def free_names(self) -> list[str]:
+        return [name for name in NAMES if name not in self.model.state.types]
+
+    def new_ids(self) -> list[int]:
+        first, self.next_id = self.next_id, self.next_id + self.rng.choice([1, 2, 5, 9, 14])
+        return list(range(first, self.next_id))
+
+    def some_ids(self) -> list[int]:
+        """A run of neighbours often is a whole fragment."""
+        ids = list(self.model.state.rows) or [-1]
+        if self.rng.random() < 0.4:
+            start = self.rng.randrange(len(ids))
+            return ids[start : start + self.rng.randint(1, 16)]
+        return self.rng.sample(ids, min(len(ids), self.rng.randint(1, 4)))
+
+    def some_columns(self) -> dict[str, str]:
+        plain = self.model.state.plain
+        names = self.rng.sample([name for name in plain if name != "id"], self.rng.randint(1, 2))
+        return {name: plain[name] for name in names}
+
+    def rows(self, ids: list[int], types: dict[str, str]) -> list[Row]:
+        return [{name: self.value(of) for name, of in types.items()} | {"id": i} for i in ids]
+
+    def value(self, of: str) -> int | str | None:
+        number = self.rng.randrange(60)
+        return None if self.rng.random() < 0.15 else number if of == INT else f"k{number:02}"

@@ -1,0 +1,212 @@
+"""Plays one history and checks it."""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import lance
+import lancedb
+
+from harness.binary import PATIENCE_SECONDS
+from harness.tables import Layout
+from histories.audit import Audit
+from histories.history import BACKFILL, WRITERS, History, Row, Step, Violation
+from histories.model import FIRST_COLUMNS, Model
+from histories.place import Place
+from histories.processes import Daemons, Writers
+from histories.writer import arrow, sql
+
+# These redo themselves after a conflict. The rest may fail on one, but not under a hold.
+NEVER_FAIL = {"append", "delete", "update", "upsert"}
+
+# How long the daemons must have been idle on a version before a fault in it counts.
+LAST_WORD_SECONDS = 3
+
+
+def play(history: History, writers: Writers, place: Place, home: Path, tally: Counter[str]) -> None:
+    """Raises a Violation, or adds what happened to the tally."""
+    setting = history.setting
+    layout = Layout(setting.file_format, setting.stable_row_ids, setting.v2_manifest_names)
+    options = place.storage_options | layout.storage_options()
+    database = lancedb.connect(place.database, storage_options=options)
+    database.create_table("t", schema=arrow([], FIRST_COLUMNS).schema)
+    with closing(Daemons(place, setting, home, tally)) as daemons:
+        _Player(history, writers, daemons, place, tally).play()
+
+
+class _Player:
+    def __init__(
+        self,
+        history: History,
+        writers: Writers,
+        daemons: Daemons,
+        place: Place,
+        tally: Counter[str],
+    ) -> None:
+        self.history, self.writers, self.daemons = history, writers, daemons
+        self.place, self.tally = place, tally
+        self.model = Model(history.setting.contract)
+        self.audit = Audit(place, tally)
+        self.rng = random.Random(history.seed)
+        self.is_control = history.setting.daemons == 0
+        # For each operation, the versions that hold its outcome: its own, then some of ours.
+        self.versions: list[range] = []
+
+    def play(self) -> None:
+        frozen_for = 0
+        for step in filter(self.model.allows, self.history.steps):
+            if step.writer:
+                self.operate(step)
+                if (frozen_for := frozen_for - 1) == 0:
+                    self.daemons.thaw()
+                continue
+            time.sleep(step.wait_ms / 1000)
+            self.tally[step.action] += 1
+            match step.action:
+                case "freeze":
+                    self.daemons.freeze()
+                    frozen_for = step.args["operations"]
+                case "kill":
+                    self.daemons.kill(step.args["forget"])
+                case "check":
+                    self.check_once_quiet()
+        self.check_once_quiet()
+        self.daemons.stop()
+        self.audit.check_new_versions()
+        if self.is_control:
+            return
+        if not self.daemons.killed:
+            self.audit.check_no_orphans()
+        report = self.daemons.once()
+        states = {column["state"] for column in report.get("columns", [])}
+        if report["commits"] or not states <= {"current", "failed_rows"}:
+            raise Violation("a quiet table needs nothing more", str(report))
+        self.audit.check_no_orphans()
+
+    def call(self, step: Step) -> dict[str, Any]:
+        if step.writer == BACKFILL and not self.is_control:
+            return self.daemons.backfill(arrow(step.args["rows"], step.args["types"]))
+        return self.writers.call(self.place, self.model.state.plain, step)
+
+    def operate(self, step: Step) -> None:
+        request = step
+        if step.action == "restore":
+            choice = self.versions[-step.args["back"]]
+            request = replace(step, args={"version": choice[step.args["ours"] % len(choice)]})
+        if step.args.get("cleanup"):
+            self.audit.check_new_versions()
+        # Such a cleanup takes the files of any commit in flight, Lance's own too.
+        reply = {} if step.args.get("unverified") else self.call(request)
+        if step.action == "refresh" and "error" in reply:
+            return  # it also gives up on a failed row or an unfilled input
+        conflicted = "error" in reply and _is_conflict(reply["error"])
+        if not reply or (conflicted and step.action not in NEVER_FAIL):
+            self.tally["maintenance calls repeated under a hold"] += conflicted
+            with self.daemons.held():
+                reply = self.call(request)
+        if "error" in reply:
+            raise Violation(f"{step.action} succeeds", f"{step}: {reply['error']}")
+        self.model.apply(step)
+        if step.action == "restore" or step.writer == BACKFILL:
+            self.audit.writes.add(reply["after"])
+        self.tally["operations"] += 1
+        self.tally[f"{step.action} by {step.writer}"] += 1
+        if self.versions:
+            first = self.versions[-1].start
+            self.versions[-1] = range(first, max(first, reply["before"]) + 1)
+        after = self.audit.head() if step.args.get("cleanup") else reply["after"]
+        self.versions.append(range(after, after + 1))
+
+    def check_once_quiet(self) -> None:
+        """A daemon that seems idle may not have heard of the last commit, so a fault must last."""
+        self.daemons.thaw()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        seen, since = 0, 0.0
+        while time.monotonic() < deadline:
+            version = self.audit.head()
+            if not self.daemons.are_idle():
+                seen = 0
+                time.sleep(0.01)
+                continue
+            if version != seen:
+                seen, since = version, time.monotonic()
+            is_last_word = self.is_control or time.monotonic() > since + LAST_WORD_SECONDS
+            try:
+                self.check_answers(self.check_rows())
+            except Violation:
+                if is_last_word and self.audit.head() == version:
+                    raise
+                time.sleep(0.1)
+                continue
+            if self.daemons.are_idle() and self.audit.head() == version:
+                return
+        raise Violation("the daemon comes to rest", f"it is still busy at version {seen}")
+
+    def ask(self, reader: str, action: str, **args: Any) -> Any:
+        reply = self.call(Step(action, reader, args))
+        if "error" in reply:
+            raise Violation("the table can be read", f"{reader}, {args}: {reply['error']}")
+        return reply["result"]
+
+    def check_rows(self) -> list[Row]:
+        state = self.model.state
+        rows: list[Row] = sorted(self.ask(self.rng.choice(WRITERS), "read"), key=lambda r: r["id"])
+        plain = [{k: v for k, v in row.items() if k not in state.computed} for row in rows]
+        expected = [state.rows[row_id] for row_id in sorted(state.rows)]
+        if plain != expected or any(row.keys() != state.types.keys() for row in rows):
+            lost = [row for row in expected if row not in plain]
+            extra = [row for row in plain if row not in expected]
+            detail = f"{len(plain)} rows for {len(expected)}; missing {lost[:3]}, found {extra[:3]}"
+            raise Violation("no acknowledged write is lost", detail)
+        wrong = [each for row in rows for each in state.wrong_values(row)]
+        if wrong and not self.is_control:
+            raise Violation("every value is right", "; ".join(wrong[:3]))
+        return rows
+
+    def check_answers(self, rows: list[Row]) -> None:
+        dataset = lance.dataset(self.place.table, storage_options=self.place.storage_options)
+        indexes = [(i.index_type, *i.field_names) for i in dataset.describe_indices() if i.fields]
+        answers = dict(pair for _, column in indexes for pair in self.filters(column, rows))
+        for reader in WRITERS if answers else ():
+            found = self.ask(reader, "find", filters=list(answers))
+            self.tally["indexed answers"] += len(found)
+            for (where, scanned), got in zip(answers.items(), found, strict=True):
+                if got != scanned:
+                    missed, extra = set(scanned) - set(got), Counter(got) - Counter(scanned)
+                    detail = f"{reader}, {where}: misses {missed}, adds {[*extra]}; {indexes}"
+                    raise Violation("every indexed answer equals a scan", detail)
+        for column in (column for kind, column in indexes if kind == "Inverted"):
+            self.check_text_search(column, rows)
+
+    def check_text_search(self, column: str, rows: list[Row]) -> None:
+        """Every value is one word. Those that rows no longer have must find nothing."""
+        state, reader = self.model.state, self.rng.choice(WRITERS)
+        words = {row[column] for row in rows}.union(
+            *(p.get(column, ()) for p in state.past.values())
+        )
+        for word in self.rng.sample(sorted(words - {None}), min(4, len(words - {None}))):
+            scanned = [row["id"] for row in rows if (row[column] or "").lower() == word.lower()]
+            self.tally["indexed answers"] += 1
+            if (got := self.ask(reader, "search", column=column, word=word)) != scanned:
+                detail = f"{reader}, {word!r} in {column}: {got} for {scanned}"
+                raise Violation("every indexed answer equals a scan", detail)
+
+    def filters(self, column: str, rows: list[Row]) -> Iterator[tuple[str, list[int]]]:
+        """Yields filters with their answers. The two ranges together must find every value."""
+        values = {row["id"]: row[column] for row in rows if row[column] is not None}
+        yield f"{column} IS NULL", [row["id"] for row in rows if row[column] is None]
+        yield f"{column} IS NOT NULL", list(values)
+        if values:
+            pivot = self.rng.choice(list(values.values()))
+            yield f"{column} = {sql(pivot)}", [i for i, v in values.items() if v == pivot]
+            yield f"{column} < {sql(pivot)}", [i for i, v in values.items() if v < pivot]
+            yield f"{column} > {sql(pivot)}", [i for i, v in values.items() if v > pivot]
+
+
+def _is_conflict(error: str) -> bool:
+    return "commit conflict" in error.lower() or "incompatible transaction" in error.lower()
