@@ -12,6 +12,7 @@ defaults:
   settle: 100ms             # wait for a burst of commits to pause...
   max_delay: 2s             # ...but no longer than this
   commit_gap: 250ms         # the least time between two fills of one table
+  give_way: 10s             # the longest that commits wait for a compaction or an index build
   index_gap: 10s            # the least time between two updates of its zone maps
   zone_maps: on             # keep existing zone maps current; off leaves them to optimize
   catch_up: "*/15 * * * *"  # look even without an event: cron, @daily, "@every 10m" or off

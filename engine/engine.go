@@ -70,6 +70,7 @@ type memory struct {
 	lastPublish, lastIndexCommit time.Time
 	agreed                       map[string]agreement // by column name
 	meters                       map[int32]*meter     // by field id
+	courtesy
 }
 
 // New returns an Engine.

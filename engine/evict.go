@@ -41,9 +41,9 @@ func fragmentsOf(files []*staged) (ids []uint64) {
 }
 
 // evict rewrites those zone maps without the files' fragments.
-func (p *pass) evict(ctx context.Context, files []*staged) error {
+func (p *pass) evict(ctx context.Context, way *wayGiver, files []*staged) error {
 	var checked []string
-	committed, err := p.replaceSegments(ctx, func(head *lance.Snapshot) (staged []stagedZoneMap, err error) {
+	committed, err := p.replaceSegments(ctx, way, func(head *lance.Snapshot) (staged []stagedZoneMap, err error) {
 		zoneMaps, err := p.zoneMapsListingNulls(ctx, head, files)
 		if checked = nil; err != nil {
 			return nil, err

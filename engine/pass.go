@@ -32,7 +32,9 @@ type pass struct {
 	url   string
 	log   *slog.Logger
 
-	now      time.Time // zero unless schedules count
+	began    time.Time
+	turn     *commitTurn // the latest
+	now      time.Time   // zero unless schedules count
 	readOnly bool
 	explains bool
 	verifies bool
@@ -76,6 +78,7 @@ func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error)
 	known, _ := e.tables.LoadOrStore(r.Table, &memory{agreed: map[string]agreement{}, meters: map[int32]*meter{}})
 	p := &pass{
 		Engine: e, Request: r, memory: known.(*memory),
+		began:           time.Now(),
 		log:             e.log.With("table", r.Table, "pass", rand.Text()[:8]),
 		blocked:         map[int32]error{},
 		blockedIndexes:  map[string]error{},
@@ -179,6 +182,7 @@ func (p *pass) round(ctx context.Context) error {
 
 func (p *pass) fillColumns(ctx context.Context) error {
 	for len(p.plan.Tasks) > 0 {
+		waited := p.fillsWaited
 		p.startFunctions()
 		err := p.runPlan(ctx)
 		p.endFunctions(err)
@@ -190,9 +194,12 @@ func (p *pass) fillColumns(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		if err := p.replan(ctx); err != nil || !gaveUp {
+		// The best time for work that a compaction has voided is right after it.
+		overtaken := p.report.Unfinished && p.fillsWaited > waited
+		if err := p.replan(ctx); err != nil || !gaveUp && !overtaken {
 			return err
 		}
+		p.report.Unfinished = p.report.Unfinished && !overtaken
 	}
 	return nil
 }

@@ -71,12 +71,23 @@ type commitTurn struct {
 	release func()
 }
 
-func (t *commitTurn) begin(ctx context.Context) (err error) {
-	if t.release != nil {
+func (t *commitTurn) begin(ctx context.Context) error {
+	if t.pass.turn = t; t.release != nil {
 		return nil
 	}
+	return t.takeAfter(ctx, time.Until(t.pass.lastPublish.Add(t.pass.Rules.CommitGap)))
+}
+
+// stepAside pauses within a turn, so that a hold need not wait for it.
+func (t *commitTurn) stepAside(ctx context.Context, pause time.Duration) error {
+	t.release()
+	t.release = nil
+	return t.takeAfter(ctx, pause)
+}
+
+func (t *commitTurn) takeAfter(ctx context.Context, pause time.Duration) (err error) {
 	select {
-	case <-time.After(time.Until(t.pass.lastPublish.Add(t.pass.Rules.CommitGap))):
+	case <-time.After(pause):
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -142,9 +153,13 @@ func (p *pass) commitFiles(ctx context.Context, files []*staged) ([]*staged, err
 func (p *pass) commitPastZoneMaps(ctx context.Context, decide func(head *lance.Snapshot) (lance.Change, []*staged, error)) (outcome lance.Outcome, files []*staged, err error) {
 	// Lance's optimize may cover the fragments again before we are back.
 	const mostEvictions = 8
+	way := p.newWayGiver(&p.fillsWaited)
 	for evictions := 0; ; evictions++ {
-		outcome, err = p.table.Update(ctx, func(head *lance.Snapshot) (change lance.Change, err error) {
-			if change, files, err = decide(head); err != nil || files == nil {
+		outcome, err = way.update(ctx, func(head *lance.Snapshot) (change lance.Change, err error) {
+			if change, files, err = decide(head); err != nil || change == nil {
+				return nil, err
+			}
+			if err = way.check(ctx, head, files); err != nil || files == nil {
 				return change, err
 			}
 			listing, err := p.zoneMapsListingNulls(ctx, head, files)
@@ -153,11 +168,13 @@ func (p *pass) commitPastZoneMaps(ctx context.Context, decide func(head *lance.S
 			}
 			return change, err
 		})
-		p.countCommit(outcome)
+		if outcome.Committed {
+			p.filled(outcome.Head.Version())
+		}
 		if !errors.Is(err, errNullsListed) || evictions == mostEvictions {
 			return outcome, files, err
 		}
-		if err := p.evict(ctx, files); err != nil {
+		if err := p.evict(ctx, way, files); err != nil {
 			if errors.Is(err, lance.ErrUnknownOutcome) { // whatever became of that commit, it named none of the files
 				err = errors.New(err.Error())
 			}

@@ -190,7 +190,7 @@ func (p *pass) commitZoneMaps(ctx context.Context, staged []stagedZoneMap) error
 	if err := turn.begin(ctx); err != nil {
 		return err
 	}
-	committed, err := p.replaceSegments(ctx, func(head *lance.Snapshot) ([]stagedZoneMap, error) {
+	committed, err := p.replaceSegments(ctx, p.newWayGiver(&p.indexesWaited), func(head *lance.Snapshot) ([]stagedZoneMap, error) {
 		var valid []stagedZoneMap
 		for _, z := range staged {
 			if current, ok := z.rebase(head); ok {
@@ -204,7 +204,7 @@ func (p *pass) commitZoneMaps(ctx context.Context, staged []stagedZoneMap) error
 	})
 	for _, index := range committed {
 		p.markChecked(index)
-		p.lastIndexCommit = time.Now()
+		p.lastIndexCommit, p.indexesWaited = time.Now(), 0
 	}
 	return err
 }
@@ -237,12 +237,15 @@ func (z stagedZoneMap) rebase(head *lance.Snapshot) (stagedZoneMap, bool) {
 
 // replaceSegments commits the zone maps that decide makes of the newest
 // version, each as one segment, and returns them as committed.
-func (p *pass) replaceSegments(ctx context.Context, decide func(head *lance.Snapshot) ([]stagedZoneMap, error)) (committed []lance.Index, err error) {
+func (p *pass) replaceSegments(ctx context.Context, way *wayGiver, decide func(head *lance.Snapshot) ([]stagedZoneMap, error)) (committed []lance.Index, err error) {
 	var written, change lance.ReplaceSegments
 	files := map[string]*pb.Index{} // a lost race seldom changes what a file holds
-	outcome, err := p.table.Update(ctx, func(head *lance.Snapshot) (lance.Change, error) {
+	outcome, err := way.update(ctx, func(head *lance.Snapshot) (lance.Change, error) {
 		staged, err := decide(head)
 		if change = nil; err != nil || len(staged) == 0 {
+			return nil, err
+		}
+		if err := way.check(ctx, head, nil); err != nil {
 			return nil, err
 		}
 		for _, z := range staged {
@@ -259,7 +262,6 @@ func (p *pass) replaceSegments(ctx context.Context, decide func(head *lance.Snap
 		}
 		return change, nil
 	})
-	p.countCommit(outcome)
 	for _, segment := range written {
 		if slices.Contains(change, segment) && (outcome.Committed || errors.Is(err, lance.ErrUnknownOutcome)) {
 			continue

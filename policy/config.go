@@ -99,6 +99,7 @@ func (d *decoder) tableKeys(s *tableSettings) keys {
 	return d.columnKeys(&s.all).with(keys{
 		"settle":         optional(d, &s.settle, parseDuration),
 		"max_delay":      optional(d, &s.maxDelay, parseDuration),
+		"give_way":       optional(d, &s.giveWay, parseDuration),
 		"commit_gap":     optional(d, &s.commitGap, parseDuration),
 		"index_gap":      optional(d, &s.indexGap, parseDuration),
 		"zone_maps":      func(n ast.Node) { s.zoneMaps = d.zoneMaps(n) },

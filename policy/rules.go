@@ -22,6 +22,8 @@ type Rules struct {
 	Settle, MaxDelay time.Duration
 	// CommitGap is the least time between two of our fills.
 	CommitGap time.Duration
+	// GiveWay is the longest that commits wait for another process's work.
+	GiveWay time.Duration
 	// URL is where writers open the table, if that is not where we do.
 	URL string
 	// ExternalBlobs are the folders in which its external blobs may be read.
@@ -135,6 +137,7 @@ type tableSettings struct {
 	externalBlobs                         *[]string
 	zoneMaps                              *zoneMapSettings
 	settle, maxDelay, commitGap, indexGap *time.Duration
+	giveWay                               *time.Duration
 	catchUp                               *schedule
 	zone                                  *time.Location
 	layer
@@ -157,6 +160,7 @@ func (r *Rules) apply(s tableSettings, named bool) {
 	override(&r.Settle, s.settle)
 	override(&r.MaxDelay, s.maxDelay)
 	override(&r.CommitGap, s.commitGap)
+	override(&r.GiveWay, s.giveWay)
 	if s.catchUp != nil {
 		r.catchUp = s.catchUp
 	}
@@ -183,6 +187,7 @@ func (c *Config) Rules(table string) (Rules, bool) {
 		Settle:    100 * time.Millisecond,
 		MaxDelay:  unset,
 		CommitGap: 250 * time.Millisecond,
+		GiveWay:   10 * time.Second,
 		indexGap:  10 * time.Second,
 		catchUp:   everyQuarterHour,
 	}

@@ -1,0 +1,113 @@
+package lance
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/lance/pb"
+	"lancekeeper/internal/store"
+)
+
+// Operation is the field number of an operation in a transaction.
+type Operation protowire.Number
+
+// The commits of Lance's optimize, in their order.
+const (
+	ReserveFragments Operation = 107
+	Rewrite          Operation = 104
+	CreateIndex      Operation = 103
+)
+
+// CommitInfo says how a version came about.
+type CommitInfo struct {
+	Time          time.Time
+	Operation     Operation // 0 for any but those above
+	Ours          bool
+	MaxFragmentID uint64
+}
+
+// CommitInfo describes s or an earlier version, without decoding its fragments.
+func (t *Table) CommitInfo(ctx context.Context, s *Snapshot, version uint64) (info CommitInfo, err error) {
+	data := s.encoded
+	if version != s.Version() {
+		if data, err = store.ReadAll(ctx, t.Store, s.naming.manifestPath(version)); err != nil {
+			return info, err
+		}
+	}
+	end := len(data) - manifestFooterSize
+	if end < 0 {
+		return info, fault.Corruptf("version %d does not end in a Lance footer", version)
+	}
+	const schemaField, fragmentsField = 1, 2
+	var rest []byte
+	for number, field := range encodedFields(data[:end], binary.LittleEndian.Uint64(data[end:])) {
+		if number != schemaField && number != fragmentsField {
+			rest = append(rest, field...)
+		}
+	}
+	m := &pb.Manifest{}
+	if err := proto.Unmarshal(rest, m); err != nil {
+		return info, fault.Corruptf("version %d: %w", version, err)
+	}
+	info = CommitInfo{
+		Time: (&Snapshot{manifest: m}).Time(), Ours: m.GetWriter().GetLibrary() == WriterLibrary, MaxFragmentID: uint64(m.GetMaxFragmentId()),
+	}
+	if offset := cmp.Or(m.TransactionOffset, m.MovedTransactionOffset); offset != nil {
+		for number := range encodedFields(data[:end], *offset) {
+			if slices.Contains([]Operation{ReserveFragments, Rewrite, CreateIndex}, Operation(number)) {
+				info.Operation = Operation(number)
+			}
+		}
+	}
+	return info, nil
+}
+
+// encodedFields yields the fields of a manifest's section, as far as they are sound.
+func encodedFields(body []byte, offset uint64) func(yield func(protowire.Number, []byte) bool) {
+	return func(yield func(protowire.Number, []byte) bool) {
+		if len(body) < 4 || offset > uint64(len(body)-4) {
+			return
+		}
+		message := body[offset+4:]
+		message = message[:min(len(message), int(binary.LittleEndian.Uint32(body[offset:])))]
+		for len(message) > 0 {
+			number, _, size := protowire.ConsumeField(message)
+			if size < 0 || !yield(number, message[:size]) {
+				return
+			}
+			message = message[size:]
+		}
+	}
+}
+
+// ParseDeletionName returns the fragment that a deletion file is for, and the
+// version that its writer read.
+func ParseDeletionName(name string) (fragment, read uint64, ok bool) {
+	first, rest, _ := strings.Cut(name, "-")
+	second, _, _ := strings.Cut(rest, "-")
+	fragment, fragmentErr := strconv.ParseUint(first, 10, 64)
+	read, readErr := strconv.ParseUint(second, 10, 64)
+	return fragment, read, fragmentErr == nil && readErr == nil
+}
+
+// MaxFragmentID is the highest id that has been given out.
+func (s *Snapshot) MaxFragmentID() uint64 { return uint64(s.manifest.GetMaxFragmentId()) }
+
+// HasAllFragmentsAfter reports whether every id given out after this one is in use.
+func (s *Snapshot) HasAllFragmentsAfter(id uint64) bool {
+	for id < s.MaxFragmentID() {
+		if id++; s.Fragment(id) == nil {
+			return false
+		}
+	}
+	return true
+}
