@@ -11,8 +11,10 @@ from bench.burst import report_burst
 from bench.functions import report_functions
 from bench.idle import report_idle
 from bench.latency import report_latency
+from bench.maintenance import report_maintenance
 from bench.memory import report_growth, report_memory
 from bench.scale import report_fragments, report_planning
+from bench.soak import report_soak
 from bench.speed import report_speed
 from bench.zonemaps import report_zone_maps
 
@@ -28,6 +30,8 @@ BENCHMARKS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     "latency": lambda scratch, args: report_latency(scratch, args.fragment_rows, args.runs),
     "idle": lambda scratch, args: report_idle(scratch, args.idle_tables, args.runs),
     "burst": lambda scratch, _: report_burst(scratch),
+    "maintenance": lambda scratch, args: report_maintenance(scratch, args.fragment_rows, args.runs),
+    "soak": lambda scratch, args: report_soak(scratch, args.fragment_rows),
     "zonemaps": lambda scratch, args: report_zone_maps(scratch, args.fragment_rows, args.runs),
     "blobs": lambda scratch, args: report_blobs(scratch, args.fragment_rows, args.runs),
     "functions": lambda scratch, args: report_functions(scratch, args.fragment_rows, args.runs),

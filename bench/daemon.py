@@ -49,6 +49,19 @@ class Daemon:
         pages = Path(f"/proc/{self._process.pid}/statm").read_text().split()[1]
         return int(pages) * os.sysconf("SC_PAGE_SIZE")
 
+    def open_files(self) -> int:
+        return len(list(Path(f"/proc/{self._process.pid}/fd").iterdir()))
+
+
+@contextmanager
+def held(table: Path) -> Iterator[None]:
+    """Runs the block under `lancekeeper hold`, whose command ends with its input."""
+    command = [str(BINARY), "hold", str(table), "--", "sh", "-c", "echo; exec cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as hold:
+        if not (hold.stdout and hold.stdout.readline()):
+            raise RuntimeError("hold did not run its command")
+        yield
+
 
 @contextmanager
 def running_daemon(scratch: Path, path: Path, yaml: str = "") -> Iterator[Daemon]:

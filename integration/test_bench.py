@@ -19,6 +19,7 @@ def test_benchmark_reports_every_workload(tmp_path):
     assert all(f"\n{name} " in text for name in WORKLOADS)
     assert all(figure in text for figure in ("MiB", "p99", "share of a core", "our commits"))
     assert (tmp_path / "chart.svg").read_text().count("lancekeeper") == len(WORKLOADS)
+    assert all(figure in text for figure in ("optimize failed", "open files"))
 
 
 def test_peak_memory_does_not_follow_the_size_of_a_fragment(tmp_path):
