@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"lancekeeper/internal/store/storetest"
 )
@@ -100,21 +101,23 @@ func TestALoserLeavesNothingBehind(t *testing.T) {
 		return slices.Concat(f.files("data"), f.files("_transactions"), f.files("_versions"), f.files("_computed"))
 	}
 	before := listing()
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	losses := 0
-	f.around = func(op storetest.Op, name string, call func() error) error {
-		if op != storetest.Put {
-			return call()
+	synctest.Test(t, func(t *testing.T) { // so that the pauses take no time
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		losses := 0
+		f.around = func(op storetest.Op, name string, call func() error) error {
+			if op != storetest.Put {
+				return call()
+			}
+			if losses++; losses == 100 {
+				cancel()
+			}
+			return fs.ErrExist
 		}
-		if losses++; losses == 10 {
-			cancel()
+		if r := f.engine.CatchUp(ctx, Request{Table: f.path}); !errors.Is(r.Err, context.Canceled) || r.Conflicts != 100 {
+			t.Errorf("got %+v", r)
 		}
-		return fs.ErrExist
-	}
-	if r := f.engine.CatchUp(ctx, Request{Table: f.path}); !errors.Is(r.Err, context.Canceled) || r.Conflicts != 10 {
-		t.Errorf("got %+v", r)
-	}
+	})
 	if after := listing(); !slices.Equal(before, after) {
 		t.Errorf("files before: %v\nafter: %v", before, after)
 	}

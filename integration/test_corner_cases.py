@@ -78,3 +78,31 @@ def test_an_index_whose_remapping_was_deferred_stays_right(keeper, db):
     keeper.once(table)
     assert table.dataset().count_rows("c = 6") == 1
     assert table.dataset().count_rows("c IS NULL") == 0
+
+
+@pytest.mark.lancedb40
+def test_signatures_that_a_stale_rename_erases_are_earned_again(keeper, db):
+    table = db.create({"x": [1, 2], "y": [1, 2], "z": [1, 2]}, {"c": "x * 2"})
+    table.index("id")
+    stale = table.open()
+    keeper.once(table)
+    stale.alter_columns({"path": "y", "rename": "w"})
+    assert table.metadata("c")["computed_refresh.source_signature"] == "{}"
+    table.upsert_in_place({"id": [0], "x": [10]})
+
+    assert keeper.once(table).column("c").rows_computed == 2
+
+    assert table.values("c") == [20, 4]
+    with table.untouched():
+        assert table.refresh("c") == 0
+
+
+def test_a_folder_without_versions_is_passed_over_until_it_has_one(keeper, db):
+    (db.path / "t.lance").mkdir()
+    with keeper.run(db) as daemon:
+        daemon.wait_for_log("msg=watching tables=0")
+        assert list((db.path / "t.lance").iterdir()) == []
+        table = db.create({"x": [1]}, {"c": "x * 2"})
+        daemon.wait_until(lambda: table.values("c") == [2])
+    assert "level=WARN" not in daemon.log
+    assert "level=ERROR" not in daemon.log
