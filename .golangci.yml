@@ -15,14 +15,20 @@ linters:
     - wastedassign
   settings:
     errcheck:
-      # A report that cannot be printed has nowhere else to go.
       exclude-functions:
+        # A report that cannot be printed has nowhere else to go.
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
     nolintlint:
       require-explanation: true
       require-specific: true
+
+  exclusions:
+    rules:
+      # Only for files that are read. One that is written has its Close checked.
+      - linters: [errcheck]
+        source: '^\s*defer \w+\.Close\(\)'
 
 formatters:
   enable:

@@ -62,7 +62,7 @@ func (r *rig) Close() {}
 func (r *rig) want(t *testing.T, table string, milliseconds ...time.Duration) {
 	t.Helper()
 	for i := range milliseconds {
-		milliseconds[i] *= time.Millisecond
+		milliseconds[i] *= time.Millisecond //nolint:durationcheck // callers give bare numbers
 	}
 	if got := r.passes[table]; !slices.Equal(got, milliseconds) {
 		t.Errorf("passes over %s at %v, want %v", table, got, milliseconds)

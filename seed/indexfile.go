@@ -189,7 +189,7 @@ func WriteSegment(ctx context.Context, t *lance.Table, head *lance.Snapshot, z l
 }
 
 func encodeNullRows(ids []uint64, summaries Summaries) ([]byte, error) {
-	data, count := make([]byte, 4), uint32(0)
+	data, count := binary.LittleEndian.AppendUint32(nil, 0), uint32(0)
 	for _, id := range ids {
 		nulls := summaries[id].nulls
 		if nulls == nil {

@@ -77,7 +77,7 @@ func expand(path string) ([]string, error) {
 func tablesAt(ctx context.Context, location string) (tables []string, isTable bool, err error) {
 	s, err := store.At(location)
 	if err != nil {
-		return nil, true, nil // a pass refuses it by name
+		return nil, true, nil //nolint:nilerr // a pass refuses it by name
 	}
 	entries, err := s.List(ctx, ".")
 	for _, e := range entries {

@@ -133,7 +133,7 @@ func (l *Local) Abandoned(ctx context.Context, settle func([]Made) error) error 
 func (l *Local) settleIfAbandoned(path string, settle func([]Made) error) error {
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
 	if err != nil {
-		return nil //nolint:nilerr // it has just ended, or is not ours to read
+		return nil // it has just ended, or is not ours to read
 	}
 	defer unlockAndClose(f)
 	// Shared, since NFS gives an exclusive lock only to a writer.

@@ -17,8 +17,7 @@ var sumPair = func() pairSummer {
 //go:noescape
 func sumPairWithSHAInstructions(sumA, sumB *[sha256.Size]byte, a, b *paddedMessage, blocks int)
 
-// shaConstants is read by sha256_amd64.s.
-var shaConstants = newSHATables()
+var shaConstants = newSHATables() //nolint:unused // read by sha256_amd64.s
 
 type shaTables struct {
 	rounds [64]uint32

@@ -39,11 +39,12 @@ func (p *oldBlobPage) Read(dst *Batch, from, to int64) error {
 		return err
 	}
 	for i := range p.pairs.Len {
-		pair, def, ok := p.pairs.bytesAt(i), Valid, true
+		pair, def := p.pairs.bytesAt(i), Valid
 		if len(pair) != 16 {
 			return fault.Corruptf("a blob has no position")
 		}
 		if position := le.Uint64(pair); position != 0 && le.Uint64(pair[8:]) == 0 {
+			var ok bool
 			if def, ok = p.defOf(position); !ok {
 				return fault.Corruptf("an empty blob has the position %d", position)
 			}
