@@ -9,10 +9,14 @@ DIST := dist
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: build package test test-go test-integration test-sql-long fuzz torture lint lint-go lint-python bench judges system-tools
+.PHONY: build bin/s3test package test test-go test-integration test-sql-long fuzz torture lint lint-go lint-python bench judges system-tools
 
 build:
 	go build -o bin/lancekeeper ./cmd/lancekeeper
+
+# gofakes3, for the tests and benchmarks in Python.
+bin/s3test:
+	go build -o $@ ./internal/store/s3test/serve
 
 # For example: make package GOARCH=arm64
 package:
@@ -24,7 +28,7 @@ test-go: judges system-tools
 	go test ./...
 
 # For example: make test-integration PYTEST_ARGS='-k recompute'
-test-integration: build judges system-tools
+test-integration: build bin/s3test judges system-tools
 	$(LANCEDB40) -m pytest $(PYTEST_ARGS)
 	$(LANCEDB38) -m pytest $(PYTEST_ARGS)
 
@@ -42,7 +46,7 @@ fuzz: judges
 	scripts/fuzz.sh '$(FUZZ_TIME)' '$(FUZZ)' $(FUZZ_ARGS)
 
 # For example: make torture TORTURE_ARGS='--seed 7 --operations 500'
-torture: build judges
+torture: build bin/s3test judges
 	PYTHONPATH=integration $(LANCEDB40) -m histories $(TORTURE_ARGS)
 
 lint: lint-go lint-python
@@ -58,7 +62,7 @@ lint-python:
 	$(LINTERS)/mypy --python-executable $(LANCEDB40)
 
 # For example: make bench BENCH_ARGS='--runs 7'
-bench: build
+bench: build bin/s3test
 	@python3 scripts/make_venv.py lancedb40 >/dev/null
 	$(LANCEDB40) -m bench $(BENCH_ARGS)
 

@@ -22,6 +22,7 @@ const (
 	fuzzing   = "internal/fuzzing"
 	judge     = "internal/judge"
 	lance     = "internal/lance"
+	s3test    = "internal/store/s3test"
 	source    = "internal/source"
 	spill     = "internal/spill"
 	state     = "internal/state"
@@ -50,13 +51,15 @@ var mayImport = map[string][]string{
 	worker:            nil,
 	lance:             {store},
 	store:             nil,
+	s3test:            {store},
+	s3test + "/serve": {s3test},
 	storetest:         {store},
 	arrays:            nil,
 	fuzzing:           nil,
 	judge:             nil,
 }
 
-var testSupport = []string{fuzzing, judge, storetest}
+var testSupport = []string{fuzzing, judge, s3test, storetest}
 
 func TestImportsPointDownwards(t *testing.T) {
 	for _, file := range goFiles(t) {

@@ -13,6 +13,7 @@ from bench.idle import report_idle
 from bench.latency import report_latency
 from bench.maintenance import report_maintenance
 from bench.memory import report_growth, report_memory
+from bench.s3 import report_s3
 from bench.scale import report_fragments, report_planning
 from bench.soak import report_soak
 from bench.speed import report_speed
@@ -35,6 +36,7 @@ BENCHMARKS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     "zonemaps": lambda scratch, args: report_zone_maps(scratch, args.fragment_rows, args.runs),
     "blobs": lambda scratch, args: report_blobs(scratch, args.fragment_rows, args.runs),
     "functions": lambda scratch, args: report_functions(scratch, args.fragment_rows, args.runs),
+    "s3": lambda scratch, args: report_s3(scratch, args.fragment_rows, args.runs, args.delay_ms),
     "backfill": lambda scratch, args: report_backfill(scratch, args.fragment_rows, args.runs),
 }
 
@@ -57,6 +59,7 @@ def main() -> None:
         "--fragment-rows", type=positive, default=1_000_000, help="scales every table"
     )
     parser.add_argument("--idle-tables", type=positive, default=1000, help="tables left idle")
+    parser.add_argument("--delay-ms", type=int, default=20, help="added to each request to S3")
     parser.add_argument("--dir", type=Path, default=DEFAULT_DIR, help="where tables are made")
     parser.add_argument("--chart", type=Path, help="where `speed` draws its chart, as SVG")
     args = parser.parse_args()

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,9 +27,9 @@ def fill_with_lancekeeper(table: Path) -> Cost:
         return measure(BINARY, "once", table, "--state-dir", state)
 
 
-def measure(*command: str | Path) -> Cost:
+def measure(*command: str | Path, env: Mapping[str, str] | None = None) -> Cost:
     done = subprocess.run(
-        [sys.executable, "-S", LAUNCHER, *command], capture_output=True, text=True
+        [sys.executable, "-S", LAUNCHER, *command], capture_output=True, text=True, env=env
     )
     if done.returncode != 0:
         raise RuntimeError(f"{command[0]} exited with {done.returncode}:\n{done.stderr}")

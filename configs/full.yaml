@@ -5,7 +5,7 @@ workers: 4      # batches computed at once; by default one a core
 memory: 1GiB    # the budget that all workers share
 listen: 9464    # /metrics, /healthz and /readyz; a port alone means loopback; off by default
 watch: auto     # auto: file events where there are any; poll: never rely on them
-poll: 5s        # how often to look at tables that send no events
+poll: 5s        # how often to look at tables that send no events, as on S3
 
 # An entry of tables can override each of these, and a column the last two.
 defaults:
@@ -62,6 +62,9 @@ tables:
 
   # A glob, with a * for each level.
   - /srv/tenants/*/events.lance
+
+  # A database on S3; the AWS_ variables give the keys. See docs/s3.md.
+  - s3://my-bucket/lancedb
 
   # Writers open this database by another path, and LanceDB's signatures depend on it.
   - path: /mnt/volumes/shop

@@ -16,7 +16,6 @@ import (
 	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/lance/schema"
 	"lancekeeper/internal/source"
-	"lancekeeper/internal/store"
 )
 
 // ErrBackfill marks a backfill that cannot be done as asked: the request, the
@@ -97,7 +96,7 @@ func (e *Engine) Backfill(ctx context.Context, request Backfill) (BackfillReport
 	var report BackfillReport
 	passReport := e.withPass(ctx, request.Request, func(p *pass) (err error) {
 		b := &backfill{pass: p, Backfill: request, parts: map[uint64]*part{}}
-		b.batchBytes = max(e.batchBytes, min(e.batchBytes*int64(e.workers)/2, 4<<20))
+		b.batchBytes = max(p.batchBytes, min(p.batchBytes*int64(p.workers)/2, 4<<20))
 		if b.from, err = source.Open(ctx, request.From); err != nil {
 			return err
 		}
@@ -195,16 +194,19 @@ func (b *backfill) unmatchedFragments(head *lance.Snapshot) []*pb.Fragment {
 // row that is gone from its fragment may have moved into a new one.
 func (b *backfill) staleParts(ctx context.Context, head *lance.Snapshot) (stale []uint64, err error) {
 	mayHaveMoved := len(b.unmatchedFragments(head)) > 0
+	var files []*staged
+	for _, p := range b.parts {
+		files = append(files, &p.staged)
+	}
+	lost, err := b.lostFiles(ctx, files)
+	if err != nil {
+		return nil, err
+	}
 	for id, p := range b.parts {
 		f := head.Fragment(id)
 		holds := f != nil && b.filesRead(f) == p.read && b.deletions.noneRestored(ctx, p.deletions, f) &&
 			(lance.DeletionPath(f) == p.deletions || !mayHaveMoved || p.rows == 0)
-		if holds && p.file != nil {
-			if holds, err = store.Exists(ctx, b.table.Store, lance.DataPath(p.file)); err != nil {
-				return nil, err
-			}
-		}
-		if !holds {
+		if !holds || lost[&p.staged] {
 			stale = append(stale, id)
 		}
 	}

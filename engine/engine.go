@@ -37,15 +37,10 @@ const DefaultMemory = 1 << 30
 // Engine runs passes. Passes over different tables may run at once, and then
 // take turns on the same workers.
 type Engine struct {
-	workers    int
-	batchBytes int64
-	stateDir   state.Dir
-	log        *slog.Logger
-
-	// Both are first come, first served, and a pass queues for at most
-	// `workers` places, which is what makes tables take turns. A core is held
-	// for one batch or one plan; a scan, with its buffers, for a fragment.
-	cores, scans *semaphore.Weighted
+	local, remote *crew
+	buffers       store.Buffers // of files on S3
+	stateDir      state.Dir
+	log           *slog.Logger
 
 	// A scan that waits for a function must not keep SQL from its turn, so those
 	// have places of their own, and share a part of the budget.
@@ -75,20 +70,16 @@ type memory struct {
 
 // New returns an Engine.
 func New(o Options) *Engine {
-	workers := cmp.Or(o.Workers, runtime.GOMAXPROCS(0))
-	scans := 2 * int64(workers)
+	workers, memory := cmp.Or(o.Workers, runtime.GOMAXPROCS(0)), cmp.Or(o.Memory, DefaultMemory)
 	return &Engine{
-		workers: workers,
-		// A batch lives in several forms at once, and the collector needs room.
-		// Beyond a few megabytes, larger ones only miss the processor's caches.
-		batchBytes:    min(cmp.Or(o.Memory, DefaultMemory)/scans/16, 4<<20),
+		local:         newCrew(workers, memory),
+		remote:        newRemoteCrew(workers, memory),
+		buffers:       store.Buffers{Most: memory / 4},
 		stateDir:      state.Dir(o.StateDir),
 		log:           cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
-		cores:         semaphore.NewWeighted(int64(workers)),
-		scans:         semaphore.NewWeighted(scans),
 		pools:         &pools{running: map[functionID]*worker.Pool{}, users: map[string]poolUser{}},
-		functionScans: semaphore.NewWeighted(max(2*scans, 64)),
-		functionBytes: cmp.Or(o.Memory, DefaultMemory) / 16,
+		functionScans: semaphore.NewWeighted(max(4*int64(workers), 64)),
+		functionBytes: memory / 16,
 		open:          store.At,
 		group:         groupLimits{fragments: 512, bytes: 1 << 30, age: 5 * time.Second},
 	}
@@ -168,20 +159,4 @@ func (e *Engine) Close() {
 	if e.scratchOnce.Do(func() {}); e.scratch != "" {
 		_ = os.RemoveAll(e.scratch) // a temporary folder
 	}
-}
-
-// onCore runs work when a worker is free.
-func (e *Engine) onCore(ctx context.Context, work func() error) error {
-	if err := e.cores.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer e.cores.Release(1)
-	return work()
-}
-
-// offCore lends the caller's worker to others while it waits.
-func (e *Engine) offCore(wait func() error) error {
-	e.cores.Release(1)
-	defer e.cores.Acquire(context.Background(), 1) //nolint:errcheck // only a context that ends fails it
-	return wait()
 }

@@ -74,14 +74,7 @@ var storeFaults = map[string]storeFault{
 func TestFaultsAtEveryStorageCall(t *testing.T) {
 	t.Parallel()
 	home := t.TempDir()
-	lanceDB := func(action string) {
-		script, err := os.ReadFile("testdata/faults.py")
-		if err != nil {
-			t.Fatal(err)
-		}
-		judge.Run(t, judge.LanceDB40, string(script), append([]string{action, home}, faultJobs...)...)
-	}
-	lanceDB("make")
+	runFaultScript(t, "make", home, faultJobs...)
 	for _, name := range faultJobs {
 		t.Run(name, func(t *testing.T) {
 			j := newFaultJob(t, name, filepath.Join(home, name))
@@ -98,7 +91,15 @@ func TestFaultsAtEveryStorageCall(t *testing.T) {
 			t.Logf("%d calls, %d faults and crashes, %d shapes for LanceDB", len(calls), j.recoveries, len(j.shapes))
 		})
 	}
-	lanceDB("judge")
+	runFaultScript(t, "judge", home, faultJobs...)
+}
+
+func runFaultScript(t *testing.T, action, home string, jobs ...string) {
+	script, err := os.ReadFile("testdata/faults.py")
+	if err != nil {
+		t.Fatal(err)
+	}
+	judge.Run(t, judge.LanceDB40, string(script), append([]string{action, home}, jobs...)...)
 }
 
 // faultJob runs one job again and again, on the real Local store.
@@ -106,6 +107,8 @@ type faultJob struct {
 	t          *testing.T
 	name, home string
 	path       string
+	request    Request
+	capture    func() storetest.Image
 	first      storetest.Image
 	fault      string // the one being tried
 	shapes     map[string]bool
@@ -114,7 +117,8 @@ type faultJob struct {
 
 func newFaultJob(t *testing.T, name, home string) *faultJob {
 	path := filepath.Join(home, "t.lance")
-	return &faultJob{t: t, name: name, home: home, path: path, first: storetest.Capture(path), shapes: map[string]bool{}}
+	capture := func() storetest.Image { return storetest.Capture(path) }
+	return &faultJob{t: t, name: name, home: home, path: path, request: Request{Table: path}, capture: capture, first: capture(), shapes: map[string]bool{}}
 }
 
 func (j *faultJob) fatalf(format string, args ...any) {
@@ -145,12 +149,11 @@ func (j *faultJob) isBackfill() bool { return j.name == "add" || j.name == "upda
 
 // run returns no error only if the job is done.
 func (j *faultJob) run(ctx context.Context, e *Engine) error {
-	request := Request{Table: j.path}
 	if j.isBackfill() {
-		_, err := e.Backfill(ctx, Backfill{Request: request, From: filepath.Join(j.home, "source.parquet"), Key: "id", Update: j.name == "update"})
+		_, err := e.Backfill(ctx, Backfill{Request: j.request, From: filepath.Join(j.home, "source.parquet"), Key: "id", Update: j.name == "update"})
 		return err
 	}
-	r := e.CatchUp(ctx, request)
+	r := e.CatchUp(ctx, j.request)
 	if r.State != Current && r.State != Error {
 		j.fatalf("a fault that passes made the table %s: %+v", r.State, r)
 	}
@@ -254,17 +257,20 @@ func (j *faultJob) crashAtEveryCall() (calls []storetest.Op) {
 
 // finish runs the next pass, without faults.
 func (j *faultJob) finish(e *Engine, before tableFacts, wantTidy bool) {
+	if orphans := j.goOn(hook(e, noHook, noSync), before); wantTidy && len(orphans) > 0 {
+		j.fatalf("%v are left", orphans)
+	}
+}
+
+func (j *faultJob) goOn(e *Engine, before tableFacts) (orphans []string) {
 	j.recoveries++
-	hook(e, noHook, noSync)
 	if j.name == "add" && before.hasNewData { // the column cannot be added twice
-		if r := e.CatchUp(j.t.Context(), Request{Table: j.path}); r.State != Current {
+		if r := e.CatchUp(j.t.Context(), j.request); r.State != Current {
 			j.fatalf("the next pass: %+v", r)
 		}
 	} else if err := j.run(j.t.Context(), e); err != nil {
 		j.fatalf("the next pass: %v", err)
 	}
 	j.fault += ", and the next pass"
-	if after := j.inspect(storetest.Capture(j.path), true); wantTidy && len(after.orphans) > 0 {
-		j.fatalf("%v are left", after.orphans)
-	}
+	return j.inspect(j.capture(), true).orphans
 }

@@ -71,7 +71,7 @@ func (p *pass) startFunctions() {
 		p.runs[c.Field.ID], r.meter, scans = r, p.meters[c.Field.ID], max(scans, f.Worker.Concurrency)
 	}
 	p.places, p.placeCount = semaphore.NewWeighted(int64(scans)), scans
-	if p.scans, p.batchBytes = p.Engine.scans, p.Engine.batchBytes; len(p.runs) > 0 {
+	if p.scans, p.batchBytes = p.crew.scans, p.crew.batchBytes; len(p.runs) > 0 {
 		sharing := min(scans, len(p.plan.Tasks)) * p.pools.passes()
 		p.scans, p.batchBytes = p.functionScans, max(p.batchBytes, p.functionBytes/int64(sharing))
 	}
@@ -152,7 +152,7 @@ func (p *pass) dropPublishedCheckpoints(ctx context.Context) {
 
 // endFunctions follows the plan's tasks, whose error was err.
 func (p *pass) endFunctions(err error) {
-	p.putOff, p.scans, p.batchBytes = false, p.Engine.scans, p.Engine.batchBytes
+	p.putOff, p.scans, p.batchBytes = false, p.crew.scans, p.crew.batchBytes
 	for _, r := range p.runs {
 		p.putOff = p.putOff || r.cut.Load()
 	}

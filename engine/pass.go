@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -26,6 +25,7 @@ import (
 // pass is one visit to one table.
 type pass struct {
 	*Engine
+	*crew
 	Request
 	*memory
 	table *lance.Table
@@ -45,7 +45,7 @@ type pass struct {
 	plan     policy.Plan
 	finished map[uint64]bool // the fragments of its tasks that are settled by now
 
-	// These are the engine's, unless the plan has functions to wait for.
+	// These are the crew's, unless the plan has functions to wait for.
 	scans      *semaphore.Weighted
 	batchBytes int64
 	// The rows that Progress has been told of for the last plan.
@@ -77,7 +77,7 @@ type pass struct {
 func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error) Report {
 	known, _ := e.tables.LoadOrStore(r.Table, &memory{agreed: map[string]agreement{}, meters: map[int32]*meter{}})
 	p := &pass{
-		Engine: e, Request: r, memory: known.(*memory),
+		Engine: e, crew: e.crewFor(r.Table), Request: r, memory: known.(*memory),
 		began:           time.Now(),
 		log:             e.log.With("table", r.Table, "pass", rand.Text()[:8]),
 		blocked:         map[int32]error{},
@@ -87,7 +87,7 @@ func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error)
 		report:          Report{Table: r.Table},
 		functions:       r.Rules.FunctionColumns(),
 		failureMessages: map[int64]string{},
-		batchBytes:      e.batchBytes,
+		batchBytes:      e.crewFor(r.Table).batchBytes,
 	}
 	p.Lock()
 	defer p.Unlock()
@@ -130,11 +130,14 @@ func (p *pass) openTable() error {
 	if err != nil {
 		return err
 	}
+	if remote := s.Remote(); remote != nil {
+		remote.Buffers = &p.buffers
+	}
 	p.table, p.url = lance.NewTable(s), s.URL()
 	p.table.ExternalPrefixes = p.Rules.ExternalBlobs
 	p.deletions = deletionChecks{table: p.table}
-	if p.url = cmp.Or(p.Rules.URL, p.url); store.IsLocal(p.url) {
-		p.url = store.FileURL(p.url)
+	if p.Rules.URL != "" {
+		p.url = store.SignedURL(p.Rules.URL)
 	}
 	if p.cache.Entries == nil {
 		if p.cache, err = p.stateDir.Load(p.Table); err != nil {
@@ -234,13 +237,9 @@ func (p *pass) replan(ctx context.Context) error {
 		}
 		columns := computed.Bind(head)
 		blocked := p.blockedColumns(head == committed, columns)
-		stamps := map[int32]computed.Stamp{}
-		for _, c := range columns {
-			if c.Blocked == nil && p.Rules.Column(c.Name()).Follows(c) {
-				if stamps[c.Field.ID], err = c.ReadStamp(ctx, p.table.Store); err != nil {
-					return fmt.Errorf("the signatures of column %q: %w", c.Name(), err)
-				}
-			}
+		stamps, err := p.readStamps(ctx, columns, func(c *computed.Column) bool { return p.Rules.Column(c.Name()).Follows(c) })
+		if err != nil {
+			return err
 		}
 		p.refreshCache(ctx, head, columns)
 		p.snapshot, p.columns, p.finished = head, columns, map[uint64]bool{}

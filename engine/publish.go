@@ -109,10 +109,14 @@ func (t *commitTurn) end() {
 func (p *pass) commitFiles(ctx context.Context, files []*staged) ([]*staged, error) {
 	outcome, valid, err := p.commitPastZoneMaps(ctx, func(head *lance.Snapshot) (_ lance.Change, valid []*staged, _ error) {
 		columns, change := computed.Bind(head), lance.ReplaceData{}
+		lost, err := p.lostFiles(ctx, files)
+		if err != nil {
+			return nil, nil, err
+		}
 		for _, s := range files {
 			if ok, err := p.fileHolds(ctx, head, columns, s); err != nil {
 				return nil, nil, err
-			} else if ok {
+			} else if ok && !lost[s] {
 				valid, change[s.fragment] = append(valid, s), s.file
 			}
 		}
@@ -124,11 +128,9 @@ func (p *pass) commitFiles(ctx context.Context, files []*staged) ([]*staged, err
 	if err != nil && !errors.Is(err, lance.ErrUnknownOutcome) {
 		valid = nil
 	}
-	for _, s := range files {
-		if !slices.Contains(valid, s) {
-			p.report.Unfinished = true
-			p.discard(ctx, s)
-		}
+	if void := slices.DeleteFunc(slices.Clone(files), func(s *staged) bool { return slices.Contains(valid, s) }); len(void) > 0 {
+		p.report.Unfinished = true
+		p.discard(ctx, void...)
 	}
 	if err != nil || !outcome.Committed {
 		return nil, err
@@ -193,8 +195,26 @@ func (p *pass) fileHolds(ctx context.Context, head *lance.Snapshot, columns comp
 			return false, nil
 		}
 	}
-	// A cleanup with delete_unverified, or a drop, takes staged files too.
-	return store.Exists(ctx, p.table.Store, lance.DataPath(s.file))
+	return true, nil
+}
+
+// lostFiles returns the work whose file is gone: a cleanup with
+// delete_unverified, or a drop, takes staged files too.
+func (p *pass) lostFiles(ctx context.Context, work []*staged) (map[*staged]bool, error) {
+	there := make([]bool, len(work))
+	err := store.Each(p.table.Store, len(work), func(i int) (err error) {
+		if work[i].file != nil {
+			there[i], err = store.Exists(ctx, p.table.Store, lance.DataPath(work[i].file))
+		}
+		return err
+	})
+	lost := map[*staged]bool{}
+	for i, s := range work {
+		if s.file != nil && !there[i] {
+			lost[s] = true
+		}
+	}
+	return lost, err
 }
 
 // holds reports whether the work behind an entry is still right in head.

@@ -17,6 +17,7 @@ import (
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/state"
+	"lancekeeper/internal/store"
 	"lancekeeper/policy"
 )
 
@@ -211,6 +212,7 @@ func (p *pass) outrun(ctx context.Context, task policy.Task) bool {
 
 // discard removes the files of work that will never be committed.
 func (p *pass) discard(ctx context.Context, work ...*staged) {
+	var files []*pb.DataFile
 	for _, s := range work {
 		if s.file == nil {
 			continue
@@ -218,7 +220,13 @@ func (p *pass) discard(ctx context.Context, work ...*staged) {
 		for _, c := range s.columns {
 			p.report.RowsWasted += c.computed
 		}
-		p.warnIfLeft(p.table.RemoveDataFile(ctx, s.file))
+		files = append(files, s.file)
+	}
+	if files != nil {
+		_ = store.Each(p.table.Store, len(files), func(i int) error {
+			p.warnIfLeft(p.table.RemoveDataFile(ctx, files[i]))
+			return nil
+		})
 	}
 }
 

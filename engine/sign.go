@@ -3,11 +3,16 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	"lancekeeper/internal/computed"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/state"
+	"lancekeeper/internal/store"
 )
 
 // signGrace is how long a pass that is told to stop may still take to sign
@@ -61,18 +66,17 @@ func (p *pass) commitStamps(ctx context.Context, fresh checked) (uint64, error) 
 		if err != nil || len(stamps) == 0 {
 			return nil, err
 		}
-		change := lance.SetFieldMetadata{}
-		for c, stamp := range stamps {
-			metadata, name, err := c.WriteStamp(ctx, p.table.Store, stamp)
-			if name != "" {
+		change, columns := lance.SetFieldMetadata{}, slices.Collect(maps.Keys(stamps))
+		var mu sync.Mutex
+		return change, store.Each(p.table.Store, len(columns), func(i int) error {
+			metadata, name, err := columns[i].WriteStamp(ctx, p.table.Store, stamps[columns[i]])
+			mu.Lock()
+			defer mu.Unlock()
+			if change[columns[i].Field.ID] = metadata; name != "" {
 				created = append(created, name)
 			}
-			if err != nil {
-				return nil, err
-			}
-			change[c.Field.ID] = metadata
-		}
-		return change, nil
+			return err
+		})
 	})
 	p.countCommit(outcome)
 	if len(created) > 0 && !errors.Is(err, lance.ErrUnknownOutcome) {
@@ -89,17 +93,36 @@ func (p *pass) commitStamps(ctx context.Context, fresh checked) (uint64, error) 
 	return outcome.Head.Version(), nil
 }
 
+// readStamps returns those of the wanted columns that are not blocked, by field id.
+func (p *pass) readStamps(ctx context.Context, columns computed.Columns, wanted func(*computed.Column) bool) (map[int32]computed.Stamp, error) {
+	columns = slices.DeleteFunc(slices.Clone(columns), func(c *computed.Column) bool { return c.Blocked != nil || !wanted(c) })
+	stamps := map[int32]computed.Stamp{}
+	var mu sync.Mutex
+	return stamps, store.Each(p.table.Store, len(columns), func(i int) error {
+		stamp, err := columns[i].ReadStamp(ctx, p.table.Store)
+		if err != nil {
+			return fmt.Errorf("the signatures of column %q: %w", columns[i].Name(), err)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		stamps[columns[i].Field.ID] = stamp
+		return nil
+	})
+}
+
 // newStamps returns the stamps of head that the checked fragments would change.
 func (p *pass) newStamps(ctx context.Context, head *lance.Snapshot, fresh checked) (map[*computed.Column]computed.Stamp, error) {
+	columns := computed.Bind(head)
+	stored, err := p.readStamps(ctx, columns, func(c *computed.Column) bool { return fresh[c.Field.ID] != nil })
+	if err != nil {
+		return nil, err
+	}
 	stamps := map[*computed.Column]computed.Stamp{}
-	for _, c := range computed.Bind(head) {
+	for _, c := range columns {
 		entries := fresh[c.Field.ID]
-		if entries == nil || c.Blocked != nil {
+		stamp, wanted := stored[c.Field.ID]
+		if !wanted {
 			continue
-		}
-		stamp, err := c.ReadStamp(ctx, p.table.Store)
-		if err != nil {
-			return nil, err
 		}
 		signatures := map[uint32]uint64{}
 		worthSigning := len(stamp.Signatures) > 0

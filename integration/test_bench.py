@@ -14,12 +14,13 @@ pytestmark = pytest.mark.lancedb40
 
 def test_benchmark_reports_every_workload(tmp_path):
     flags = ["--fragment-rows", "100", "--idle-tables", "3", "--runs", "1", "--dir", tmp_path]
-    flags += ["--chart", tmp_path / "chart.svg"]
+    flags += ["--chart", tmp_path / "chart.svg", "--delay-ms", "0"]
     text = subprocess.check_output([sys.executable, "-m", "bench", *flags], cwd=ROOT, text=True)
     assert all(f"\n{name} " in text for name in WORKLOADS)
     assert all(figure in text for figure in ("MiB", "p99", "share of a core", "our commits"))
     assert (tmp_path / "chart.svg").read_text().count("lancekeeper") == len(WORKLOADS)
     assert all(figure in text for figure in ("optimize failed", "open files"))
+    assert text.count(" LIST, ") == 3 * len(WORKLOADS)
 
 
 def test_peak_memory_does_not_follow_the_size_of_a_fragment(tmp_path):

@@ -27,18 +27,24 @@ type Found struct {
 	databases []string
 }
 
-// Find resolves a table, a LanceDB database folder or a glob of either. A local
+// Find resolves a table, a LanceDB database folder or a glob of either. A
 // path that matches nothing is fs.ErrNotExist. Tables that were found are
 // returned with an error too.
 func Find(ctx context.Context, path string) (Found, error) {
-	matches, err := expand(path)
+	var matches []string
+	var err error
+	if store.IsLocal(path) {
+		matches, err = expand(path)
+	} else if matches, err = expandRemote(ctx, path); err == nil && len(matches) == 0 {
+		err = &fs.PathError{Op: "match", Path: path, Err: fs.ErrNotExist}
+	}
 	if err != nil {
 		return Found{}, err
 	}
 	var found Found
 	for _, match := range matches {
 		literal := match == path
-		if !literal && isInsideTable(match) {
+		if !literal && store.IsLocal(match) && isInsideTable(match) {
 			continue
 		}
 		tables, isTable, listErr := tablesAt(ctx, match)
@@ -52,12 +58,9 @@ func Find(ctx context.Context, path string) (Found, error) {
 	return found, err
 }
 
-// expand returns the folders that a path names. A folder with a wildcard in
+// expand returns the folders that a local path names. A folder with a wildcard in
 // its own name is taken as it is.
 func expand(path string) ([]string, error) {
-	if !store.IsLocal(path) {
-		return []string{path}, nil
-	}
 	info, err := os.Stat(path)
 	switch {
 	case err == nil && info.IsDir():
@@ -80,6 +83,9 @@ func tablesAt(ctx context.Context, location string) (tables []string, isTable bo
 		return nil, true, nil //nolint:nilerr // a pass refuses it by name
 	}
 	entries, err := s.List(ctx, ".")
+	if err == nil && len(entries) == 0 && s.Remote() != nil { // S3 has no empty folders
+		return nil, false, &fs.PathError{Op: "list", Path: location, Err: fs.ErrNotExist}
+	}
 	for _, e := range entries {
 		switch {
 		case !e.IsDir:
@@ -90,7 +96,7 @@ func tablesAt(ctx context.Context, location string) (tables []string, isTable bo
 		}
 	}
 	// A database may be called x.lance too.
-	if tables == nil && strings.HasSuffix(location, tableSuffix) {
+	if tables == nil && strings.HasSuffix(location, tableSuffix) { // a pass reports any error
 		return nil, true, nil
 	}
 	return tables, false, err

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -49,6 +50,9 @@ type watcher struct {
 	tables  map[string]*table
 	warned  map[string]bool // by the last search, so that the next does not repeat it
 	warning map[string]bool
+
+	remote       remoteNews // of the last poll
+	awaitsRemote bool       // the first is under way
 }
 
 // table is what the last poll saw, if the table is polled.
@@ -72,6 +76,15 @@ const searchDelay = 20 * time.Millisecond
 func (w *watcher) run(ctx context.Context) {
 	poll := time.NewTicker(w.Poll)
 	defer poll.Stop()
+	news := make(chan remoteNews)
+	remote := w.Options
+	remote.Paths = slices.DeleteFunc(slices.Clone(w.Paths), store.IsLocal)
+	w.Paths = slices.DeleteFunc(slices.Clone(w.Paths), func(path string) bool { return !store.IsLocal(path) })
+	var polling sync.WaitGroup
+	defer polling.Wait()
+	if w.awaitsRemote = len(remote.Paths) > 0; w.awaitsRemote {
+		polling.Go(func() { pollRemote(ctx, remote, news) })
+	}
 	w.search(ctx)
 	var searchSoon <-chan time.Time
 	for {
@@ -89,6 +102,15 @@ func (w *watcher) run(ctx context.Context) {
 				w.Log.Warn("file events failed; searching for tables again", "error", err)
 			}
 			stale = true
+		case polled := <-news:
+			if ctx.Err() != nil { // it was cut short
+				return
+			}
+			w.remote, w.awaitsRemote = polled, false
+			for _, location := range polled.changed {
+				w.Changed(location)
+			}
+			w.tell(ctx)
 		case <-searchSoon:
 			searchSoon = nil
 			w.search(ctx)
@@ -128,8 +150,27 @@ func (w *watcher) search(ctx context.Context) {
 			break
 		}
 	}
-	if ctx.Err() == nil {
-		w.Searched(slices.Sorted(maps.Keys(w.tables)))
+	w.tell(ctx)
+}
+
+// tell gives the listener all the tables, once those on S3 are known too.
+func (w *watcher) tell(ctx context.Context) {
+	if ctx.Err() != nil || w.awaitsRemote {
+		return
+	}
+	for _, p := range w.remote.problems {
+		w.warnOfPath(p.path, p.err)
+	}
+	tables := slices.AppendSeq(slices.Clone(w.remote.tables), maps.Keys(w.tables))
+	slices.Sort(tables)
+	w.Searched(tables)
+}
+
+func (w *watcher) warnOfPath(path string, err error) {
+	if errors.Is(err, fs.ErrNotExist) {
+		w.warn("waiting for a path to appear", "path", path)
+	} else {
+		w.warn("cannot search a path", "error", err.Error())
 	}
 }
 
@@ -150,7 +191,7 @@ func (w *watcher) searchOnce(ctx context.Context) (addedWatches bool) {
 			t = &table{}
 		}
 		tables[location] = t
-		polled := unwatched[versions] != nil || !store.IsLocal(location)
+		polled := unwatched[versions] != nil
 		if moved := polled && t.poll(ctx, location); moved || !known || added[versions] {
 			w.Changed(location)
 		}
@@ -164,25 +205,19 @@ func (w *watcher) locate(ctx context.Context) (tables, folders []string) {
 	parents := map[string]bool{} // listed tables mostly share theirs
 	for _, path := range w.Paths {
 		found, err := Find(ctx, path)
-		if errors.Is(err, fs.ErrNotExist) {
-			w.warn("waiting for a path to appear", "path", path)
-		} else if err != nil && ctx.Err() == nil {
-			w.warn("cannot search a path", "error", err.Error())
+		if err != nil && ctx.Err() == nil {
+			w.warnOfPath(path, err)
 		}
-		if store.IsLocal(path) {
-			if parent := filepath.Dir(path); !parents[parent] {
-				parents[parent], folders = true, append(folders, foldersAbove(path)...)
-			}
-			folders = append(folders, found.databases...)
+		if parent := filepath.Dir(path); !parents[parent] {
+			parents[parent], folders = true, append(folders, foldersAbove(path)...)
 		}
+		folders = append(folders, found.databases...)
 		for _, location := range found.Tables {
 			versions := filepath.Join(location, lance.VersionsDir)
 			if w.Include != nil && !w.Include(location) {
 				continue
 			}
-			if !store.IsLocal(location) {
-				tables = append(tables, location)
-			} else if _, err := os.Stat(versions); errors.Is(err, fs.ErrNotExist) {
+			if _, err := os.Stat(versions); errors.Is(err, fs.ErrNotExist) {
 				folders = append(folders, location) // being made, or left by a failed create
 			} else {
 				tables, folders = append(tables, location), append(folders, versions)

@@ -35,7 +35,7 @@ type watched struct {
 	stop    func()
 }
 
-func watch(t *testing.T, poll time.Duration, prepare func(*folderEvents)) *watched {
+func watch(t *testing.T, poll time.Duration, prepare func(*folderEvents), otherPaths ...string) *watched {
 	w := &watched{db: t.TempDir(), changed: make(chan string, 1000)}
 	write(t, w.db, "a.lance/_versions/1.manifest")
 	write(t, w.db, "b.lance/_versions/1.manifest")
@@ -47,7 +47,7 @@ func watch(t *testing.T, poll time.Duration, prepare func(*folderEvents)) *watch
 		defer close(done)
 		defer events.close()
 		(&watcher{
-			Options:  Options{Paths: []string{w.db}, Poll: poll, Log: slog.New(slog.NewTextHandler(&w.log, nil))},
+			Options:  Options{Paths: append(otherPaths, w.db), Poll: poll, Log: slog.New(slog.NewTextHandler(&w.log, nil))},
 			Listener: Listener{Changed: func(table string) { w.changed <- filepath.Base(table) }, Searched: func([]string) {}},
 			events:   events,
 		}).run(ctx)

@@ -20,7 +20,10 @@ import (
 	"lancekeeper/engine"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/store"
+	"lancekeeper/policy"
 )
+
+const demoTable = "orders.lance"
 
 var demoSchema = arrow.NewSchema([]arrow.Field{
 	{Name: "id", Type: arrow.PrimitiveTypes.Int64},
@@ -51,13 +54,13 @@ func (a *app) demoCommand() *cobra.Command {
 run the daemon on it, append rows and show them being filled.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			dir, err := demoFolder(args)
+			dir, err := demoFolder(command.Context(), args)
 			if err != nil {
 				return err
 			}
 			ctx, stop := a.untilSignal(command.Context())
 			defer stop()
-			d := &demo{app: a, location: filepath.Join(dir, "orders.lance")}
+			d := &demo{app: a, location: strings.TrimSuffix(dir, "/") + "/" + demoTable}
 			if err := d.play(ctx); err != nil {
 				return err
 			}
@@ -69,7 +72,7 @@ run the daemon on it, append rows and show them being filled.`,
 
 // demoFolder makes the table's folder. It never touches an existing one: a
 // second demo without a DIR moves on to lancekeeper-demo-2.
-func demoFolder(args []string) (string, error) {
+func demoFolder(ctx context.Context, args []string) (string, error) {
 	for n := 1; ; n++ {
 		name := "lancekeeper-demo"
 		if len(args) > 0 {
@@ -78,20 +81,35 @@ func demoFolder(args []string) (string, error) {
 			name = fmt.Sprintf("%s-%d", name, n)
 		}
 		dir, err := store.Resolve(name, "")
-		if err != nil || !store.IsLocal(dir) {
-			return "", usageError(fmt.Errorf("%q is not a local folder", name))
+		if err != nil {
+			return "", usageError(err)
 		}
-		if err := os.MkdirAll(dir, 0o777); err != nil {
-			return "", err
-		}
-		err = os.Mkdir(filepath.Join(dir, "orders.lance"), 0o777)
-		if !errors.Is(err, fs.ErrExist) {
+		if err = claimDemoTable(ctx, dir); !errors.Is(err, fs.ErrExist) {
 			return dir, err
 		}
 		if len(args) > 0 {
 			return "", usageError(fmt.Errorf("%s already has a table orders; choose another folder", dir))
 		}
 	}
+}
+
+// claimDemoTable fails with fs.ErrExist if its place is taken.
+func claimDemoTable(ctx context.Context, dir string) error {
+	if store.IsLocal(dir) {
+		if err := os.MkdirAll(dir, 0o777); err != nil {
+			return err
+		}
+		return os.Mkdir(filepath.Join(dir, demoTable), 0o777)
+	}
+	s, err := store.At(dir)
+	if err != nil {
+		return usageError(err)
+	}
+	entries, err := s.List(ctx, demoTable)
+	if len(entries) > 0 {
+		return fs.ErrExist
+	}
+	return err
 }
 
 type demo struct {
@@ -110,8 +128,9 @@ func (d *demo) play(ctx context.Context) error {
 	reports, stopped := make(chan engine.Report), make(chan struct{})
 	go func() {
 		defer close(stopped)
+		config := &policy.Config{Poll: 200 * time.Millisecond} // for S3
 		// It can only fail to listen, and it is given no address.
-		_ = daemon.Run(ctx, daemon.Options{Paths: []string{d.location}, Passed: func(r engine.Report) {
+		_ = daemon.Run(ctx, daemon.Options{Paths: []string{d.location}, Config: config, Passed: func(r engine.Report) {
 			select {
 			case reports <- r:
 			case <-ctx.Done():
@@ -131,8 +150,12 @@ func (d *demo) play(ctx context.Context) error {
 	return d.awaitFill(ctx, reports)
 }
 
-func (d *demo) create(ctx context.Context) (err error) {
-	if d.table, err = lance.Create(ctx, store.NewLocal(d.location), demoSchema); err != nil {
+func (d *demo) create(ctx context.Context) error {
+	s, err := store.At(d.location)
+	if err != nil {
+		return err
+	}
+	if d.table, err = lance.Create(ctx, s, demoSchema); err != nil {
 		return err
 	}
 	if err := d.append(ctx, demoFirstRows); err != nil {

@@ -56,7 +56,7 @@ func (a *app) hold(ctx context.Context, table target) (release func(), err error
 		return nil, table.err
 	}
 	if !store.IsLocal(table.location) {
-		return nil, errors.New("only local tables can be held")
+		return nil, errors.New("a hold is a lock on a local folder, and S3 has none; stop the daemon for the time of the command, or let the command retry")
 	}
 	return store.NewLocal(table.location).Hold(ctx, func() {
 		a.log.Info("waiting for a commit in flight", "table", table.location)

@@ -4,11 +4,13 @@ import argparse
 import random
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+from bench.bucket import Bucket
 from histories.generate import generate
 from histories.history import History
+from histories.place import BucketPlace
 from histories.trials import Trials
 
 
@@ -22,6 +24,7 @@ def main() -> int:
     parser.add_argument("--replay", type=Path, help="play the history in this file instead")
     parser.add_argument("--control", action="store_true", help="leave lancekeeper out")
     parser.add_argument("--shorten", type=float, default=120, help="seconds for each failure")
+    parser.add_argument("--s3", action="store_true", help="keep the tables in gofakes3")
     args = parser.parse_args()
 
     seeds = range(args.seed, args.seed - (-args.operations // args.length))
@@ -29,7 +32,13 @@ def main() -> int:
     if args.replay:
         histories = (History.parse(text) for text in [args.replay.read_text()])
     scratch, failures = Path(tempfile.mkdtemp(prefix="histories-")), 0
-    with closing(Trials(scratch)) as trials:
+    with ExitStack() as stack:
+        if args.s3:
+            bucket = stack.enter_context(closing(Bucket()))
+            trials = Trials(scratch, lambda home: BucketPlace.of(bucket, home.name))
+        else:
+            trials = Trials(scratch)
+        stack.callback(trials.close)
         for history in histories:
             violation = trials.control(history) if args.control else trials.run(history)
             print(f"seed {history.seed}: {'FAILED' if violation else 'ok'}", flush=True)

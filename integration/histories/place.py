@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pyarrow.fs
 
+from bench.bucket import Bucket, files_at
+
 # Lance's files have mode 0600 or 0644, so under this mask ours stand out whatever their names.
 DAEMON_UMASK = 0o026
 
@@ -30,3 +32,12 @@ class Place:
         if "-lk" in name or "://" in self.database:
             return "-lk" in name
         return stat.S_IMODE(Path(self.table, name).stat().st_mode) == 0o666 & ~DAEMON_UMASK
+
+
+class BucketPlace(Place):
+    @staticmethod
+    def of(bucket: Bucket, prefix: str) -> Place:
+        return BucketPlace(f"{bucket.url}/{prefix}", bucket.options, bucket.environment)
+
+    def files(self) -> pyarrow.fs.FileSystem:
+        return files_at(self.table, self.environment)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -125,6 +126,7 @@ func (t *Table) commit(ctx context.Context, head *Snapshot, change Change) (*Sna
 		return nil, err
 	}
 	t.newest.Store(next)
+	t.writable.CompareAndSwap(head, next)
 	return next, nil
 }
 
@@ -177,7 +179,7 @@ func (t *Table) put(ctx context.Context, next *Snapshot) error {
 		return nil
 	case err == nil || errors.Is(putErr, fs.ErrExist):
 		return ErrConflict
-	case errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrNotExist) && !errors.Is(putErr, store.ErrMayLand):
 		// Unless the table has moved on, and cleanup has been here already.
 		head, err := t.HeadVersion(ctx)
 		if errors.Is(err, ErrNoTable) || err == nil && head < next.Version() {
@@ -190,12 +192,16 @@ func (t *Table) put(ctx context.Context, next *Snapshot) error {
 // confirmOnChain catches a put that succeeded only because cleanup had freed
 // the name of an old version, far below the head, and takes it back.
 func (t *Table) confirmOnChain(ctx context.Context, ours *Snapshot, change Change) error {
-	versions, _, err := t.versions(ctx)
+	l, err := t.list(ctx, ours.Version()-1)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
 	}
+	versions := l.versions
 	above, _ := slices.BinarySearch(versions, ours.Version()+1)
 	if above == len(versions) {
+		if t.Store.Remote() != nil && ours.Version() > 1 && !slices.Contains(versions, ours.Version()-1) {
+			return t.confirmNotDropped(ctx, ours)
+		}
 		return nil
 	}
 	later, err := t.read(ctx, ours.naming, versions[above])
@@ -209,8 +215,36 @@ func (t *Table) confirmOnChain(ctx context.Context, ours *Snapshot, change Chang
 	if undone || change.showsIn(later) {
 		return nil
 	}
+	return t.takeBack(ctx, ours, "lies below the head")
+}
+
+// confirmNotDropped is for a commit whose predecessor is gone. On S3 a put
+// succeeds in a table that has been dropped; unlike a cleanup, that took the
+// files of the writers too.
+func (t *Table) confirmNotDropped(ctx context.Context, ours *Snapshot) error {
+	for _, fragment := range ours.Fragments() {
+		for _, f := range fragment.GetFiles() {
+			if f.BaseId != nil || strings.HasSuffix(f.GetPath(), ourDataSuffix) {
+				continue
+			}
+			if there, err := store.Exists(ctx, t.Store, DataPath(f)); err != nil {
+				return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
+			} else if there {
+				return nil
+			}
+			// A compaction and its cleanup may have followed us since the listing.
+			if head, err := t.HeadVersion(ctx); err != nil || head != ours.Version() {
+				return fmt.Errorf("%w: the table was dropped or cleaned up meanwhile", ErrUnknownOutcome)
+			}
+			return t.takeBack(ctx, ours, "is left of a dropped table")
+		}
+	}
+	return nil
+}
+
+func (t *Table) takeBack(ctx context.Context, ours *Snapshot, why string) error {
 	if err := t.Store.Remove(ctx, ours.naming.manifestPath(ours.Version())); err != nil {
-		return fmt.Errorf("%w: version %d lies below the head: %w", ErrUnknownOutcome, ours.Version(), err)
+		return fmt.Errorf("%w: version %d %s: %w", ErrUnknownOutcome, ours.Version(), why, err)
 	}
 	return ErrConflict
 }

@@ -13,6 +13,9 @@ import (
 	"lancekeeper/internal/store"
 )
 
+// ourDataSuffix tells our files from Lance's.
+const ourDataSuffix = "-lk.lance"
+
 // DataFileWriter streams a new data file, which no version names yet.
 type DataFileWriter struct {
 	*file.Writer
@@ -27,10 +30,9 @@ type DataFileWriter struct {
 
 // CreateDataFile starts a data file that ends with Finish or Abort.
 func (t *Table) CreateDataFile(ctx context.Context, version file.Version) (*DataFileWriter, error) {
-	// Random first, to spread over an object store's partitions; the suffix
-	// tells our files from Lance's.
+	// Random first, to spread over an object store's partitions.
 	id := uuid.New()
-	name := fmt.Sprintf("%x-lk.lance", id[:])
+	name := fmt.Sprintf("%x%s", id[:], ourDataSuffix)
 	sink, err := t.Store.Create(ctx, DataDir+"/"+name)
 	if err != nil {
 		return nil, err

@@ -78,6 +78,9 @@ const (
 
 // CheckWritable refuses a table that we could not change safely.
 func (t *Table) CheckWritable(ctx context.Context, s *Snapshot) error {
+	if t.writable.Load() == s {
+		return nil
+	}
 	if _, err := s.FileVersion(); err != nil {
 		return err
 	}
@@ -95,5 +98,6 @@ func (t *Table) CheckWritable(ctx context.Context, s *Snapshot) error {
 	if len(shards) > 0 {
 		return fault.Unsupportedf("%s is left from an LSM write spec and may hold rows that are in no fragment", memWALDir)
 	}
+	t.writable.Store(s)
 	return nil
 }

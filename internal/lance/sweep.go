@@ -9,8 +9,10 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/store"
@@ -54,7 +56,7 @@ func (t *Table) Sweep(ctx context.Context) (removed int, err error) {
 	err = t.Store.Abandoned(ctx, func(made []store.Made) error {
 		s := newSweep(t, made)
 		err := s.run(ctx)
-		removed += s.removed
+		removed += int(s.removed.Load())
 		switch {
 		case fault.IsRefusal(err): // for good, so the journal goes
 			refusals = errors.Join(refusals, fmt.Errorf("its files are left to Lance's cleanup: %w", err))
@@ -63,7 +65,10 @@ func (t *Table) Sweep(ctx context.Context) (removed int, err error) {
 		}
 		return nil
 	})
-	if errors.Is(err, errHeld) {
+	if errors.Is(err, errUndecided) { // a commit of this pass would decide it
+		t.untidy.Store(true)
+	}
+	if errors.Is(err, errHeld) || errors.Is(err, errUndecided) {
 		err = nil
 	}
 	return removed, errors.Join(err, refusals)
@@ -85,14 +90,18 @@ type sweep struct {
 	table   *Table
 	unnamed map[string][]string // files by key, which no version read so far names
 	since   uint64              // no earlier version can name any
+	awaited uint64              // a commit of this version may still be on its way
 	read    map[uint64]bool
 	hasGap  bool // cleanup has removed a version that may have named some
-	removed int
+	removed atomic.Int64
 }
 
 func newSweep(t *Table, made []store.Made) *sweep {
 	s := &sweep{table: t, unnamed: map[string][]string{}, since: ^uint64(0), read: map[uint64]bool{}}
 	for _, m := range made {
+		if m.MayLand {
+			s.awaited = max(s.awaited, versionClaimedBy(m.Name))
+		}
 		if groups := sweepable().FindStringSubmatch(m.Name); groups != nil {
 			key := strings.Join(groups[1:], "")
 			s.unnamed[key], s.since = append(s.unnamed[key], m.Name), min(s.since, m.Version)
@@ -101,9 +110,23 @@ func newSweep(t *Table, made []store.Made) *sweep {
 	return s
 }
 
+// versionClaimedBy returns the version that a manifest or a transaction is for, or 0.
+func versionClaimedBy(name string) uint64 {
+	if file, ok := strings.CutPrefix(name, "_transactions/"); ok {
+		digits, _, _ := strings.Cut(file, "-")
+		read, _ := strconv.ParseUint(digits, 10, 64)
+		return read + 1
+	}
+	version, _ := ManifestVersion(strings.TrimPrefix(name, VersionsDir+"/"))
+	return version
+}
+
 func (s *sweep) files() []string { return slices.Concat(slices.Collect(maps.Values(s.unnamed))...) }
 
-var errHeld = errors.New("the table is held")
+var (
+	errHeld      = errors.New("the table is held")
+	errUndecided = errors.New("a commit may still land")
+)
 
 func (s *sweep) run(ctx context.Context) error {
 	if err := s.readVersions(ctx); err != nil || len(s.unnamed) == 0 {
@@ -147,11 +170,14 @@ func (s *sweep) readVersions(ctx context.Context) (err error) {
 }
 
 func (s *sweep) readListedVersions(ctx context.Context) error {
-	versions, scheme, err := s.table.versions(ctx)
+	l, err := s.table.list(ctx, allVersions)
 	if err != nil {
 		return err
 	}
-	head := versions[len(versions)-1]
+	versions, scheme, head := l.versions, l.naming, l.head()
+	if head < s.awaited {
+		return errUndecided
+	}
 	if head < s.since { // not the history that the journal knew
 		s.since = 0
 	}
@@ -206,16 +232,19 @@ func (s *sweep) refuseSideLines(ctx context.Context) error {
 
 func (s *sweep) remove(ctx context.Context) (err error) {
 	folders := map[string]bool{} // of sidecars and segments
-	for _, name := range s.files() {
+	files := s.files()
+	for _, name := range files {
 		if strings.Count(name, "/") == 2 {
 			folders[path.Dir(name)] = true
 		}
-		if there, _ := store.Exists(ctx, s.table.Store, name); there {
-			s.removed++
+	}
+	if err := store.Each(s.table.Store, len(files), func(i int) error {
+		if there, _ := store.Exists(ctx, s.table.Store, files[i]); there {
+			s.removed.Add(1)
 		}
-		if err := s.table.Store.Remove(ctx, name); err != nil {
-			return err
-		}
+		return s.table.Store.Remove(ctx, files[i])
+	}); err != nil {
+		return err
 	}
 	for folder := range folders {
 		// A file that the journal has lost keeps its folder.

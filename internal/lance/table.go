@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 
-	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/store"
 )
 
@@ -32,6 +30,8 @@ type Table struct {
 
 	// newest spares a pass from parsing the same manifest for each commit.
 	newest atomic.Pointer[Snapshot]
+	// writable is the last version that CheckWritable has passed, or ours after it.
+	writable atomic.Pointer[Snapshot]
 	// untidy is set once a file of ours may be left without a version.
 	untidy atomic.Bool
 }
@@ -75,36 +75,10 @@ func ManifestVersion(name string) (version uint64, ok bool) {
 	return version, ok
 }
 
-// versions lists the table's versions, oldest first. Only a listing tells the
-// head: cleanup leaves gaps, and the hint file may be stale.
-func (t *Table) versions(ctx context.Context) ([]uint64, naming, error) {
-	entries, err := t.Store.List(ctx, VersionsDir)
-	if err != nil {
-		return nil, 0, err
-	}
-	var versions []uint64
-	var scheme naming
-	for _, e := range entries {
-		version, n, ok := parseManifestName(e.Name)
-		if !ok {
-			continue
-		}
-		if len(versions) > 0 && n != scheme {
-			return nil, 0, fault.Corruptf("%s mixes both manifest naming schemes", VersionsDir)
-		}
-		versions, scheme = append(versions, version), n
-	}
-	if len(versions) == 0 {
-		return nil, 0, ErrNoTable
-	}
-	slices.Sort(versions)
-	return versions, scheme, nil
-}
-
 // Versions returns the numbers of the versions that still exist, oldest first.
 func (t *Table) Versions(ctx context.Context) ([]uint64, error) {
-	versions, _, err := t.versions(ctx)
-	return versions, err
+	l, err := t.list(ctx, allVersions)
+	return l.versions, err
 }
 
 // Earlier returns a version from before s.
@@ -114,21 +88,21 @@ func (t *Table) Earlier(ctx context.Context, s *Snapshot, version uint64) (*Snap
 
 // HeadVersion returns the newest version number, at the cost of one listing.
 func (t *Table) HeadVersion(ctx context.Context) (uint64, error) {
-	versions, _, err := t.versions(ctx)
+	l, err := t.list(ctx, onlyHead)
 	if err != nil {
 		return 0, err
 	}
-	return versions[len(versions)-1], nil
+	return l.head(), nil
 }
 
 // Head returns the newest version.
 func (t *Table) Head(ctx context.Context) (*Snapshot, error) {
 	for attempt := 1; ; attempt++ {
-		versions, scheme, err := t.versions(ctx)
+		l, err := t.list(ctx, onlyHead)
 		if err != nil {
 			return nil, err
 		}
-		head, err := t.read(ctx, scheme, versions[len(versions)-1])
+		head, err := t.readTagged(ctx, l.naming, l.head(), l.headTag)
 		// A commit and a cleanup can both fit between the listing and the read.
 		if errors.Is(err, fs.ErrNotExist) && attempt < 5 {
 			continue
@@ -141,8 +115,17 @@ func (t *Table) Head(ctx context.Context) (*Snapshot, error) {
 }
 
 func (t *Table) read(ctx context.Context, scheme naming, version uint64) (*Snapshot, error) {
+	return t.readTagged(ctx, scheme, version, "")
+}
+
+func (t *Table) readTagged(ctx context.Context, scheme naming, version uint64, tag string) (_ *Snapshot, err error) {
 	name := scheme.manifestPath(version)
-	data, err := store.ReadAll(ctx, t.Store, name)
+	var data []byte
+	if tag != "" {
+		data, err = t.Store.Remote().ReadTagged(ctx, name, tag)
+	} else {
+		data, err = store.ReadAll(ctx, t.Store, name)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -41,6 +41,8 @@ const (
 type Made struct {
 	Name    string
 	Version uint64
+	// MayLand says that a put of the owner's may still be on its way.
+	MayLand bool
 }
 
 type journal struct {
@@ -175,7 +177,7 @@ func parseJournal(text string) (boot string, made []Made, known bool) {
 		if err != nil || !whole || !fs.ValidPath(name) {
 			break
 		}
-		made = append(made, Made{name, version})
+		made = append(made, Made{Name: name, Version: version})
 	}
 	return boot, made, true
 }

@@ -40,6 +40,9 @@ func NewLocal(root string) *Local {
 // URL implements Store.
 func (l *Local) URL() string { return FileURL(l.root) }
 
+// Remote implements Store.
+func (l *Local) Remote() *S3 { return nil }
+
 // path refuses names that lead out of the root, as a manifest's might.
 func (l *Local) path(ctx context.Context, name string) (string, error) {
 	if !fs.ValidPath(name) {

@@ -25,10 +25,20 @@ func At(location string) (Store, error) {
 	switch scheme := schemeOf(location); scheme {
 	case "":
 		return NewLocal(location), nil
+	case "s3":
+		service, err := s3FromEnvironment()
+		if err != nil {
+			return nil, err
+		}
+		s, err := service.At(location)
+		if err != nil {
+			return nil, err
+		}
+		return s, nil
 	case "s3+ddb":
 		return nil, fmt.Errorf("%w: s3+ddb keeps a table's newest version in DynamoDB, where a commit of ours would go unseen", ErrScheme)
 	default:
-		return nil, fmt.Errorf("%w: %s:// is not a local folder", ErrScheme, scheme)
+		return nil, fmt.Errorf("%w: %s:// is neither a local folder nor s3://", ErrScheme, scheme)
 	}
 }
 
@@ -47,6 +57,14 @@ func Resolve(location, base string) (string, error) {
 			return "", fmt.Errorf("%s names the host %q: a local URL starts with file:///", location, u.Host)
 		}
 		location = u.Path
+	case "s3":
+		bucket, prefix, _ := strings.Cut(location[len("s3://"):], "/")
+		_, query, _ := strings.Cut(location, "?")
+		// The message must not repeat it.
+		if strings.ContainsAny(bucket, ":@") || strings.Contains(query, "=") {
+			return "", errors.New("an s3:// location takes no keys, port or query; set the AWS_ variables instead")
+		}
+		return "s3://" + strings.TrimRight(bucket+"/"+prefix, "/"), nil
 	default:
 		return strings.TrimRight(location, "/"), nil
 	}
@@ -81,13 +99,24 @@ func schemeOf(location string) string {
 	return ""
 }
 
+// SignedURL spells a resolved location as LanceDB's signatures do.
+func SignedURL(location string) string {
+	if IsLocal(location) {
+		return FileURL(location)
+	}
+	return escape(location, "\"#<>?`{}")
+}
+
 // FileURL spells an absolute path as Rust's url crate does, byte for byte,
 // since LanceDB hashes that text. Go's net/url escapes a different set.
 func FileURL(path string) string {
+	return "file://" + escape(strings.TrimRight(filepath.ToSlash(path), "/"), "\"#%<>?\\`{}")
+}
+
+func escape(text, special string) string {
 	var b strings.Builder
-	b.WriteString("file://")
-	for _, c := range []byte(strings.TrimRight(filepath.ToSlash(path), "/")) {
-		if c <= ' ' || c >= 0x7f || strings.IndexByte("\"#%<>?\\`{}", c) >= 0 {
+	for _, c := range []byte(text) {
+		if c <= ' ' || c >= 0x7f || strings.IndexByte(special, c) >= 0 {
 			fmt.Fprintf(&b, "%%%02X", c)
 		} else {
 			b.WriteByte(c)

@@ -10,12 +10,14 @@ import (
 )
 
 // Store is a folder of immutable files, named by slash-separated paths at most
-// a few levels deep. It never creates its own root, nor any folder once the
-// manifests' folder that it has listed is gone, so a table that is dropped
+// a few levels deep. A local one never creates its own root, nor any folder once
+// the manifests' folder that it has listed is gone, so a table that is dropped
 // under us stays dropped. Its methods are safe for concurrent use.
 type Store interface {
 	// URL is the root as Lance spells it, without a trailing slash.
 	URL() string
+	// Remote returns the Store on S3 behind any wrappers, or nil for a local one.
+	Remote() *S3
 	// Open fails with fs.ErrNotExist if there is no such file.
 	Open(ctx context.Context, name string) (File, error)
 	// List returns the entries of dir ("." for the root) in no order.
@@ -25,14 +27,15 @@ type Store interface {
 	Create(ctx context.Context, name string) (Writer, error)
 	// PutIfAbsent makes name appear whole or fails with fs.ErrExist. Files
 	// finished earlier through this Store are durable before it appears. After
-	// any other error the file may or may not be there.
+	// any other error the file may or may not be there, and after ErrMayLand it
+	// may still appear.
 	PutIfAbsent(ctx context.Context, name string, data []byte) error
 	// Remove succeeds if the file is already gone.
 	Remove(ctx context.Context, name string) error
 	// Exclude waits until no other process of ours is committing or holding
 	// commits back, and keeps them out until release. It calls waiting once if
 	// that takes long. Lance's own writers take no notice, and no commit
-	// depends on it for its safety.
+	// depends on it for its safety. On S3 it keeps nobody out.
 	Exclude(ctx context.Context, waiting func()) (release func(), err error)
 	// Journal notes, until end, each file that is made through this Store,
 	// with what version returns at the time. Unless it ends tidy, the journal
@@ -49,6 +52,19 @@ type File interface {
 	io.Closer
 	Size() int64
 }
+
+// Planner is a File that is faster if it knows what will be read.
+type Planner interface {
+	// Plan returns a reader of the file for someone who will go through these
+	// ranges more or less in order. It reads nothing yet, and takes the slice over.
+	Plan(ranges []Range) io.ReaderAt
+}
+
+// Range is the bytes from Start up to End.
+type Range struct{ Start, End int64 }
+
+// ErrMayLand marks a put that got no answer, and may be on its way still.
+var ErrMayLand = errors.New("the store may yet carry it out")
 
 // Writer ends with Finish or Abort.
 type Writer interface {
@@ -74,6 +90,9 @@ var ErrTooLarge = errors.New("over the limit of 1 GiB")
 
 // ReadAll returns the contents of a file.
 func ReadAll(ctx context.Context, s Store, name string) ([]byte, error) {
+	if remote := s.Remote(); remote != nil {
+		return remote.ReadTagged(ctx, name, "")
+	}
 	f, err := s.Open(ctx, name)
 	if err != nil {
 		return nil, err
@@ -104,6 +123,10 @@ func WriteAll(ctx context.Context, s Store, name string, data []byte) error {
 
 // Exists reports whether a file is there.
 func Exists(ctx context.Context, s Store, name string) (bool, error) {
+	if remote := s.Remote(); remote != nil {
+		_, err := remote.size(ctx, name)
+		return err == nil, unlessGone(err)
+	}
 	f, err := s.Open(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil

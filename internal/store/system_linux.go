@@ -1,6 +1,8 @@
 package store
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"os"
 	"slices"
 	"strings"
@@ -28,3 +30,15 @@ func isOwnDisk(f *os.File) bool {
 	var info unix.Statfs_t
 	return unix.Fstatfs(int(f.Fd()), &info) == nil && slices.Contains(own, uint32(info.Type))
 }
+
+// machineID is the same for all the processes to which a process id means the
+// same. The host's name tells apart the clones of a running virtual machine.
+var machineID = sync.OnceValue(func() string {
+	namespace, err := os.Readlink("/proc/self/ns/pid")
+	host, _ := os.Hostname()
+	if err != nil || bootID() == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(bootID() + namespace + host))
+	return hex.EncodeToString(sum[:12])
+})

@@ -9,3 +9,5 @@ func startWriteBack(*os.File, int64, int64) {}
 func bootID() string { return "" }
 
 func isOwnDisk(*os.File) bool { return false }
+
+func machineID() string { return "" }

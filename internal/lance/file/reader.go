@@ -20,6 +20,7 @@ const tailBytes = 4 << 10
 // Reader is an open data file. It is safe for concurrent use.
 type Reader struct {
 	source      io.ReaderAt
+	planner     store.Planner // if the file is one
 	size        int64
 	version     Version
 	rows        int64
@@ -61,6 +62,7 @@ func Open(r io.ReaderAt, size int64) (*Reader, error) {
 		source: &tailCache{r, start, tail}, size: size,
 		version: Version{uint32(le.Uint16(footer[32:])), uint32(le.Uint16(footer[34:]))},
 	}
+	f.planner, _ = r.(store.Planner)
 	if f.version == footer20 {
 		f.version = V20
 	}
@@ -179,12 +181,13 @@ func (r *Reader) openColumn(index int, shape *encoding.Shape, want int64) (*colu
 		return nil, fault.Corruptf("the metadata of column %d is malformed", index)
 	}
 	column := &columnReader{file: r, shape: shape, starts: []int64{0}}
+	source := r.sourceOf(&metadata)
 	var rows int64
 	for i, p := range metadata.GetPages() {
 		if p.GetLength() == 0 {
 			continue
 		}
-		page, err := r.openPage(p, column)
+		page, err := r.openPage(p, column, source)
 		if err != nil {
 			return nil, fmt.Errorf("page %d: %w", i, err)
 		}
@@ -197,7 +200,23 @@ func (r *Reader) openColumn(index int, shape *encoding.Shape, want int64) (*colu
 	return column, nil
 }
 
-func (r *Reader) openPage(p *pb.Page, column *columnReader) (_ *encoding.Page, err error) {
+// sourceOf lets a remote file fetch a column's buffers, and no others, ahead of need.
+func (r *Reader) sourceOf(column *pb.ColumnMetadata) io.ReaderAt {
+	if r.planner == nil {
+		return r.source
+	}
+	var ranges []store.Range
+	for _, p := range column.GetPages() {
+		for i := range min(len(p.GetBufferOffsets()), len(p.GetBufferSizes())) {
+			if b, err := r.buffer(p.GetBufferOffsets()[i], p.GetBufferSizes()[i]); err == nil {
+				ranges = append(ranges, store.Range{Start: b.Offset, End: b.Offset + b.Size})
+			}
+		}
+	}
+	return r.planner.Plan(ranges)
+}
+
+func (r *Reader) openPage(p *pb.Page, column *columnReader, source io.ReaderAt) (_ *encoding.Page, err error) {
 	if p.GetEncoding().GetIndirect() != nil {
 		return nil, fault.Unsupportedf("a page description stored out of line")
 	}
@@ -218,6 +237,7 @@ func (r *Reader) openPage(p *pb.Page, column *columnReader) (_ *encoding.Page, e
 		if buffers[i], err = r.buffer(offset, p.GetBufferSizes()[i]); err != nil {
 			return nil, err
 		}
+		buffers[i].File = source
 	}
 	if r.version == V20 {
 		earlierItems := column.items

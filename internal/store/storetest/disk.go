@@ -44,9 +44,8 @@ func (image Image) Restore(root string) error {
 		if _, there := now[name]; there {
 			continue
 		}
-		if strings.HasSuffix(name, "/") {
-			err = errors.Join(err, os.Mkdir(filepath.Join(root, name), 0o755))
-		} else {
+		// An image of a bucket has no folders.
+		if err = errors.Join(err, os.MkdirAll(filepath.Join(root, path.Dir(name)), 0o755)); !strings.HasSuffix(name, "/") {
 			err = errors.Join(err, os.WriteFile(filepath.Join(root, name), []byte(image[name]), 0o644))
 		}
 	}

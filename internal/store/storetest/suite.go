@@ -2,8 +2,12 @@
 package storetest
 
 import (
+	"bytes"
+	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"slices"
 	"sync"
@@ -21,6 +25,9 @@ func Suite(t *testing.T, open func(t *testing.T) store.Store) {
 		"abort":         abort,
 		"one winner":    oneWinner,
 		"outside names": outsideNames,
+		"sizes":         sizes,
+		"journal":       journal,
+		"cancelled":     cancelled,
 	} {
 		t.Run(name, func(t *testing.T) { check(t, open(t)) })
 	}
@@ -93,6 +100,71 @@ func outsideNames(t *testing.T, s store.Store) {
 			t.Errorf("Open(%q): %v", name, err)
 		}
 	}
+}
+
+func sizes(t *testing.T, s store.Store) {
+	for _, size := range []int{0, 1, 128 << 10, 5 << 20, 5<<20 + 1} {
+		name, data := fmt.Sprint("a/é +%", size), make([]byte, size)
+		_, _ = rand.Read(data)
+		if err := store.WriteAll(t.Context(), s, name, data); err != nil {
+			t.Fatal(err)
+		}
+		f, err := s.Open(t.Context(), name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := make([]byte, size+1)
+		if n, err := f.ReadAt(got, 0); !errors.Is(err, io.EOF) || !bytes.Equal(got[:n], data) || f.Size() != int64(size) {
+			t.Errorf("read %d of %d bytes: %v", n, size, err)
+		}
+		if whole, err := store.ReadAll(t.Context(), s, name); err != nil || !bytes.Equal(whole, data) {
+			t.Errorf("ReadAll of %d bytes: %v", size, err)
+		}
+		wantEntries(t, s, "a", store.Entry{Name: name[2:]})
+		if err := errors.Join(f.Close(), s.Remove(t.Context(), name)); err != nil {
+			t.Fatal(err)
+		}
+		if there, err := store.Exists(t.Context(), s, name); there || err != nil {
+			t.Errorf("it outlives its removal: %v", err)
+		}
+	}
+}
+
+func journal(t *testing.T, s store.Store) {
+	wantAbandoned := func(when string, want ...string) {
+		var got []string
+		err := s.Abandoned(t.Context(), func(made []store.Made) error {
+			for _, m := range made {
+				got = append(got, fmt.Sprint(m.Name, m.Version))
+			}
+			return nil
+		})
+		if err != nil || !slices.Equal(got, want) {
+			t.Errorf("%s: %v are abandoned: %v", when, got, err)
+		}
+	}
+	for _, name := range []string{"tidy", "untidy"} {
+		end := s.Journal(func() uint64 { return 7 })
+		if err := store.WriteAll(t.Context(), s, name, nil); err != nil {
+			t.Fatal(err)
+		}
+		wantAbandoned("while its owner is at work")
+		end(name == "tidy")
+	}
+	wantAbandoned("after an untidy end", "untidy7")
+	wantAbandoned("once it is settled")
+}
+
+func cancelled(t *testing.T, s store.Store) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, listErr := s.List(ctx, "a")
+	for _, err := range []error{listErr, store.WriteAll(ctx, s, "a/b", nil), s.PutIfAbsent(ctx, "a/b", nil)} {
+		if !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v", err)
+		}
+	}
+	wantEntries(t, s, "a")
 }
 
 func wantEntries(t *testing.T, s store.Store, dir string, want ...store.Entry) {

@@ -1,0 +1,120 @@
+"""Times each filler on a table in gofakes3 that delays every request, and counts the requests."""
+
+import statistics
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import lance
+import pyarrow as pa
+
+from bench.bucket import Bucket
+from bench.fillers import BINARY, measure
+from bench.tables import SCHEMA, random_batches
+from bench.workloads import APPENDED_ROWS, FRAGMENTS, WORKLOADS
+
+KINDS = ("LIST", "GET", "HEAD", "PUT", "POST", "DELETE")
+STAGES = ("Full fill", f"After appending {APPENDED_ROWS:,} rows", "Nothing to do")
+
+
+@dataclass(frozen=True)
+class Pass:
+    seconds: float
+    requests: Counter[str]
+
+
+def report_s3(scratch: Path, fragment_rows: int, runs: int, delay_ms: int) -> None:
+    rows = pa.Table.from_batches(random_batches(FRAGMENTS * fragment_rows, SCHEMA.names))
+    with closing(Bucket()) as bucket:
+        race = Race(bucket, scratch, rows, fragment_rows, delay_ms)
+        results = {name: [race.run(w) for _ in range(runs)] for name, w in WORKLOADS.items()}
+    print(
+        f"S3 with {delay_ms} ms added to each request: "
+        f"{FRAGMENTS} fragments of {fragment_rows:,} rows, median of {runs} runs"
+    )
+    for at, stage in enumerate(STAGES):
+        print(f"\n{stage:<28}{'lancekeeper':>14}{'LanceDB':>14}{'speed-up':>10}{'requests':>12}")
+        speed_ups = []
+        for name, races in results.items():
+            ours, theirs = (median([each[side][at] for each in races]) for side in (0, 1))
+            speed_ups.append(theirs.seconds / ours.seconds)
+            times = f"{1000 * ours.seconds:>11.0f} ms{1000 * theirs.seconds:>11.0f} ms"
+            counts = f"{ours.requests.total()} / {theirs.requests.total()}"
+            kinds = ", ".join(f"{ours.requests[k]} {k}" for k in KINDS if ours.requests[k])
+            print(f"{name:<28}{times}{speed_ups[-1]:>9.2f}x{counts:>12}  (ours: {kinds})")
+        print(f"{'geometric mean':<56}{statistics.geometric_mean(speed_ups):>9.2f}x")
+
+
+def median(passes: list[Pass]) -> Pass:
+    return sorted(passes, key=lambda each: each.seconds)[len(passes) // 2]
+
+
+class Race:
+    """Each filler has its own table, which goes back to its first version before each run."""
+
+    def __init__(
+        self, bucket: Bucket, scratch: Path, rows: pa.Table, fragment_rows: int, delay_ms: int
+    ) -> None:
+        self.bucket, self.scratch, self.delay_ms = bucket, scratch, delay_ms
+        self.database = f"{bucket.url}/db"
+        for name in ("ours", "theirs"):
+            lance.write_dataset(
+                rows,
+                self.url(name),
+                max_rows_per_file=fragment_rows,
+                data_storage_version="2.2",
+                storage_options=bucket.options,
+            )
+        self.first_files = bucket.names(self.database)
+
+    def url(self, name: str) -> str:
+        return f"{self.database}/{name}.lance"
+
+    def run(self, computed: Mapping[str, str]) -> tuple[list[Pass], list[Pass]]:
+        with tempfile.TemporaryDirectory(dir=self.scratch) as state:
+            command = (BINARY, "once", self.url("ours"), "--state-dir", state)
+            environment = self.bucket.environment
+            ours = self.stages("ours", computed, lambda: measure(*command, env=environment).seconds)
+        theirs = self.stages("theirs", computed, lambda: self.refresh(computed))
+        got, want = (
+            self.bucket.dataset(self.url(name)).to_table(columns=list(computed))
+            for name in ("ours", "theirs")
+        )
+        if not got.equals(want):
+            raise RuntimeError(f"the fillers differ on {computed}")
+        files = self.bucket.files(self.database)
+        for name in self.bucket.names(self.database) - self.first_files:
+            files.delete_file(name)
+        return ours, theirs
+
+    def refresh(self, computed: Mapping[str, str]) -> float:
+        """Times `refresh_column` alone, on a table that is already open."""
+        handle = self.bucket.connect(self.database).open_table("theirs")
+        self.bucket.requests()
+        start = time.perf_counter()
+        for column in computed:
+            handle.refresh_column(column)
+        return time.perf_counter() - start
+
+    def stages(
+        self, name: str, computed: Mapping[str, str], fill: Callable[[], float]
+    ) -> list[Pass]:
+        def timed() -> Pass:
+            self.bucket.behave(delay_ms=self.delay_ms)
+            self.bucket.requests()
+            seconds = fill()
+            self.bucket.behave()
+            kinds = (each.split()[0].removesuffix("-UPLOAD") for each in self.bucket.requests())
+            return Pass(seconds, Counter(kinds))
+
+        table = self.bucket.connect(self.database).open_table(name)
+        for column, expression in computed.items():
+            table.add_columns(computed={column: expression})
+        full = timed()
+        table.checkout_latest()
+        table.add(pa.Table.from_batches(random_batches(APPENDED_ROWS, SCHEMA.names)))
+        return [full, timed(), timed()]

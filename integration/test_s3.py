@@ -1,0 +1,230 @@
+"""Every command on S3, with real LanceDB writing to the same bucket."""
+
+import json
+import signal
+import subprocess
+from contextlib import closing
+
+import lance
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from bench.bucket import Bucket
+from harness.binary import BINARY, FAILED, LEFT_OVER, OK, USAGE, Daemon
+from harness.tables import LAYOUTS
+from histories.generate import generate
+from histories.place import BucketPlace
+from histories.trials import Trials
+
+pytestmark = pytest.mark.lancedb40
+
+HISTORY_SEEDS = (0, 1)
+HISTORY_OPERATIONS = 25
+
+
+@pytest.fixture
+def bucket(keeper):
+    with closing(Bucket()) as bucket:
+        keeper.environment |= bucket.environment
+        yield bucket
+
+
+class Remote:
+    """The table `t` with `doubled = x * 2` declared."""
+
+    def __init__(self, bucket, prefix="db", x=(1, 2, 3), **options):
+        self.bucket, self.database = bucket, f"{bucket.url}/{prefix}"
+        self.url = f"{self.database}/t.lance"
+        rows = pa.table({"id": range(len(x)), "x": x})
+        table = bucket.connect(self.database, **options).create_table("t", rows)
+        table.add_columns(computed={"doubled": "x * 2"})
+
+    def open(self):
+        return self.bucket.connect(self.database).open_table("t")
+
+    def values(self, column="doubled"):
+        return self.open().to_arrow().sort_by("id")[column].to_pylist()
+
+    def check_signed(self, column="doubled"):
+        table = self.open()
+        version = table.version
+        assert table.refresh_column(column).rows_filled == 0
+        assert table.version == version
+
+    def unused_files(self):
+        """Returns our journals, and the data files of ours that the newest version lacks."""
+        fragments = self.bucket.dataset(self.url).get_fragments()
+        used = {f"data/{file.path}" for each in fragments for file in each.data_files()}
+        ours = {n for n in self.bucket.names(self.url) if "-lk" in n or "_lancekeeper" in n}
+        return ours - used
+
+
+def writes(bucket):
+    return [each for each in bucket.requests() if not each.startswith(("GET", "HEAD", "LIST"))]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS[1::2], ids=str)
+def test_each_command(bucket, keeper, layout):
+    table = Remote(bucket, **layout.storage_options())
+    keeper.call("declare", table.url, "more", "doubled + 1")
+    keeper.configure("defaults: {zone_maps: [x]}")
+    bucket.requests()
+    status = json.loads(keeper.call("status", "--json", table.database).stdout)
+    assert [each["state"] for each in status["tables"]] == ["pending"]
+    keeper.once("--dry-run", table.database)
+    assert not writes(bucket)
+
+    keeper.once(table.database + "/")
+    assert table.values("more") == [3, 5, 7]
+    table.check_signed("doubled")
+    table.check_signed("more")
+    assert [i.index_type for i in bucket.dataset(table.url).describe_indices()] == ["ZoneMap"]
+    assert not table.unused_files()
+
+    with bucket.files(bucket.url).open_output_stream("new.parquet") as sink:
+        pq.write_table(pa.table({"id": [1], "x": [20]}), sink)
+    keeper.call("backfill", table.url, f"--from={bucket.url}/new.parquet", "--on=id", "--update")
+    keeper.once(f"{bucket.url}/d*/*.lance")
+    assert table.values("more") == [3, 41, 7]
+
+    keeper.forget()
+    bucket.requests()
+    keeper.call("verify", table.url)
+    keeper.once(table.url)
+    assert not writes(bucket)
+
+    refused = keeper.call("hold", table.url, "--", "/bin/touch", "ran", expect=FAILED)
+    assert "stop the daemon" in refused.stderr
+    assert not (keeper.home / "ran").exists()
+
+
+def test_demo(bucket, keeper):
+    keeper.call("demo", f"{bucket.url}/demo")
+    orders = bucket.connect(f"{bucket.url}/demo").open_table("orders")
+    assert orders.to_arrow().sort_by("id")["total"].to_pylist() == [69, 109.5, 14.25, 210, 78]
+    assert orders.refresh_column("total").rows_filled == 0
+    assert "already has" in keeper.call("demo", f"{bucket.url}/demo", expect=USAGE).stderr
+
+
+@pytest.mark.parametrize("prefix", ["my db/é+ü=1&(x)", "a%20b", "a~b^c|d[0]{1}"])
+def test_signatures_hold_the_url_as_lancedb_spells_it(bucket, keeper, prefix):
+    table = Remote(bucket, prefix)
+    keeper.once(table.database)
+    assert table.values() == [2, 4, 6]
+    table.check_signed()
+
+
+def test_large_columns_and_blobs(bucket, keeper):
+    rows, url = 400_000, f"{bucket.url}/db/t.lance"
+    texts = pa.array([f"Row {i * 2654435761 % 2**32:x}" for i in range(rows)])
+    blobs = [b"a", b"b" * 100_000, b"c" * 6_000_000] + [None] * (rows - 3)
+    schema = pa.schema([pa.field("s", pa.string()), lance.blob_field("b")])
+    data = pa.table([texts, lance.blob_array(blobs)], schema=schema)
+    lance.write_dataset(data, url, data_storage_version="2.2", storage_options=bucket.options)
+    table = bucket.connect(f"{bucket.url}/db").open_table("t")
+    table.add_columns(computed={"digest": "sha256(s)", "copy": "b"})
+    bucket.requests()
+
+    keeper.once(url)
+
+    requests = bucket.requests()
+    assert any(each.startswith("PUT-UPLOAD") for each in requests)
+    assert len(requests) < 80
+    dataset = bucket.dataset(url)
+    found = dataset.to_table({"got": "digest", "want": "sha256(s)"})
+    assert found["got"].equals(found["want"])
+    copies = dataset.scanner(["copy"], limit=4, blob_handling="all_binary").to_table()
+    assert copies["copy"].to_pylist() == blobs[:4]
+
+
+def test_the_daemon_follows_a_prefix_through_an_outage(bucket, keeper):
+    keeper.configure("poll: 100ms")
+    with keeper.run(f"{bucket.url}/db", "--listen=0") as daemon:
+        daemon.wait_for_log("waiting for a path to appear")
+        table = Remote(bucket)
+        daemon.wait_until(lambda: table.values() == [2, 4, 6])
+        bucket.behave(deny="^(LIST db/$|PUT .*-lk)")
+        table.open().update(where="id = 0", values={"x": 10})
+        daemon.wait_for_log("cannot search a path")
+        daemon.wait_for_log("AccessDenied", times=2)
+        bucket.behave()
+        daemon.wait_until(lambda: table.values() == [20, 4, 6])
+        assert daemon.watched() == {"t"}
+        daemon.wait_until(lambda: daemon.metric("oldest_pending_commit_age_seconds") == 0)
+        bucket.connect(table.database).drop_table("t")
+        daemon.wait_for_log("no longer watching")
+        assert daemon.stop(signal.SIGTERM) == OK
+    assert not bucket.names(table.database)
+    secrets = (bucket.environment[n] for n in ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"))
+    assert not any(secret in daemon.log for secret in secrets)
+
+
+@pytest.mark.parametrize("stall", ["PUT .*manifest", "PUT-UPLOAD"])
+def test_staged_files_are_removed_once_their_process_is_dead_and_not_before(bucket, keeper, stall):
+    table = Remote(bucket, x=range(200_000 if "UPLOAD" in stall else 3))
+    table.open().add_columns(computed={"digest": "sha256(cast(x as string))"})
+    bucket.behave(stall=stall)
+    command = [BINARY, "once", table.url]
+    with subprocess.Popen(command, env=keeper.environment) as process:
+        try:
+            (keeper.home / "log").touch()
+            Daemon(process, keeper.home / "log").wait_until(lambda: bucket.stalled() > 0)
+            process.send_signal(signal.SIGSTOP)
+            bucket.behave()
+            staged = table.unused_files()
+            assert staged
+            keeper.once(table.url)
+            assert table.unused_files() == staged
+        finally:
+            process.kill()
+
+    bucket.requests()
+    keeper.once(table.url)
+
+    assert any(each.startswith("DELETE-UPLOAD") for each in writes(bucket)) == ("UPLOAD" in stall)
+    assert not table.unused_files()
+    table.check_signed("digest")
+
+
+def test_a_store_that_ignores_the_condition_is_read_but_not_written(bucket, keeper):
+    table = Remote(bucket)
+    before = bucket.names(table.url)
+    bucket.behave(ignore_conditions=True)
+    keeper.call("status", table.url)
+    (report,) = keeper.once(table.url, expect=LEFT_OVER).tables
+    assert "does not honour If-None-Match" in report.reason
+    assert bucket.names(table.url) == before
+
+
+def test_settings(bucket, keeper):
+    table = Remote(bucket)
+    assert "does not exist" in keeper.call("once", f"{bucket.url}/typo", expect=FAILED).stdout
+    assert "NoSuchBucket" in keeper.call("once", "s3://typo/db", expect=FAILED).stdout
+    config = keeper.home / "keys.yaml"
+    config.write_text("tables: ['s3://key:hush@bucket/db']")
+    for args in (["once", "s3://key:hush@bucket/db"], ["check-config", config]):
+        assert "hush" not in keeper.call(*args, expect=USAGE).stderr
+
+    del keeper.environment["AWS_ALLOW_HTTP"]
+    assert "AWS_ALLOW_HTTP" in keeper.call("once", table.url, expect=LEFT_OVER).stdout
+
+    (keeper.home / ".aws").mkdir()
+    (keeper.home / ".aws/config").write_text(
+        f"[profile mine]\nendpoint_url = {bucket.environment['AWS_ENDPOINT']}\n"
+        "aws_access_key_id = dummy\naws_secret_access_key = dummy\n"
+    )
+    keeper.environment = {k: v for k, v in keeper.environment.items() if not k.startswith("AWS")}
+    keeper.environment |= {"AWS_PROFILE": "mine", "AWS_ALLOW_HTTP": "true"}
+    keeper.environment |= {"AWS_EC2_METADATA_DISABLED": "true"}
+    keeper.once(table.url)
+    assert table.values() == [2, 4, 6]
+
+
+def test_random_histories(bucket, tmp_path):
+    with closing(Trials(tmp_path, lambda home: BucketPlace.of(bucket, home.name))) as trials:
+        for seed in HISTORY_SEEDS:
+            history = generate(seed, HISTORY_OPERATIONS)
+            if violation := trials.run(history):
+                pytest.fail(trials.explain(history, violation, seconds=30), pytrace=False)
+        assert trials.tally["commits of ours"]

@@ -1,0 +1,116 @@
+package lance
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/store"
+)
+
+// listing is the newest of a table's versions. Only a listing tells the head:
+// cleanup leaves gaps, and the hint file may be stale.
+type listing struct {
+	versions []uint64 // oldest first, and never empty
+	naming   naming
+	headTag  string // on S3
+}
+
+func (l listing) head() uint64 { return l.versions[len(l.versions)-1] }
+
+// Arguments of list.
+const (
+	allVersions = 0
+	onlyHead    = math.MaxUint64
+)
+
+// The entries of a page on S3: a few, and the most that there can be.
+const (
+	shortPage = 8
+	fullPage  = 1000
+)
+
+// list returns at least the head, and all versions from the given one on.
+func (t *Table) list(ctx context.Context, from uint64) (listing, error) {
+	var expected naming
+	if known := t.newest.Load(); known != nil {
+		expected = known.naming
+	}
+	return t.listExpecting(ctx, from, expected)
+}
+
+func (t *Table) listExpecting(ctx context.Context, from uint64, expected naming) (l listing, err error) {
+	var head uint64
+	mixed, newestFirst := false, true
+	add := func(name, tag string) {
+		version, n, ok := parseManifestName(name)
+		if !ok {
+			return
+		}
+		if len(l.versions) > 0 {
+			mixed, newestFirst = mixed || n != l.naming, newestFirst && version < l.versions[len(l.versions)-1]
+		}
+		if l.versions, l.naming = append(l.versions, version), n; version >= head {
+			head, l.headTag = version, tag
+		}
+	}
+	if remote := t.Store.Remote(); remote == nil {
+		var entries []store.Entry
+		entries, err = t.Store.List(ctx, VersionsDir)
+		for _, e := range entries {
+			add(e.Name, "")
+		}
+	} else {
+		firstPage := int32(fullPage)
+		if from != allVersions && expected == descending && remote.IsOrdered() {
+			firstPage = shortPage
+		}
+		err = remote.Walk(ctx, VersionsDir, firstPage, func(page []store.Listed) (more bool) {
+			for _, e := range page {
+				add(e.Name, e.Tag)
+			}
+			return !remote.IsOrdered() || !newestFirst || l.naming != descending || l.versions == nil || l.versions[len(l.versions)-1] > from
+		})
+	}
+	switch {
+	case err != nil:
+		return l, err
+	case mixed:
+		return l, fault.Corruptf("%s mixes both manifest naming schemes", VersionsDir)
+	case l.versions == nil:
+		return l, ErrNoTable
+	}
+	slices.Sort(l.versions)
+	return l, nil
+}
+
+// Pulse is what a poll has seen of a table on S3.
+type Pulse struct {
+	version uint64
+	tag     string // tells a table that was made anew and has reached the same version
+	naming  naming
+	// guesses are the polls to come that only look for the next version.
+	guesses int
+}
+
+// Poll reports whether the table has moved since p, and updates that. It takes
+// one request while the table is idle, unless the head is only found by paging
+// through all versions: that is then left to every twelfth poll.
+func (t *Table) Poll(ctx context.Context, p *Pulse) (moved bool, err error) {
+	if p.guesses > 0 {
+		p.guesses--
+		if found, err := store.Exists(ctx, t.Store, p.naming.manifestPath(p.version+1)); err != nil || !found {
+			return false, err
+		}
+	}
+	l, err := t.listExpecting(ctx, onlyHead, p.naming)
+	if err != nil {
+		return false, err
+	}
+	moved = l.head() != p.version || l.headTag != p.tag
+	if *p = (Pulse{version: l.head(), tag: l.headTag, naming: l.naming}); len(l.versions) >= fullPage-shortPage {
+		p.guesses = 11
+	}
+	return moved, nil
+}

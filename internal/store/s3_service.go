@@ -1,0 +1,161 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go/logging"
+)
+
+const (
+	defaultAttempts = 8
+	firstPause      = 50 * time.Millisecond
+	longestPause    = 5 * time.Second
+	// attemptTime ends a request that has stalled, and is room for a part at 50 kB/s.
+	attemptTime = 2 * time.Minute
+	// mostConnections is more than the workers keep busy, so that none is dialled twice.
+	mostConnections = 256
+)
+
+// S3Service is an endpoint with its credentials, and what a process has learnt of it.
+type S3Service struct {
+	// Pause is the wait after a number of failed attempts. Tests shorten it.
+	Pause func(failures int) time.Duration
+
+	client     *s3.Client
+	region     string
+	attempts   int
+	retryer    *retry.Standard
+	encryption types.ServerSideEncryption
+	kmsKey     *string
+	secrets    atomic.Pointer[aws.Credentials]
+
+	buckets sync.Map // name to *bucket
+}
+
+// environmentS3 is set up at the first s3:// location, so a local run pays nothing for it.
+var environmentS3 struct {
+	sync.Mutex
+	service *S3Service
+}
+
+func s3FromEnvironment() (*S3Service, error) {
+	environmentS3.Lock()
+	defer environmentS3.Unlock()
+	if environmentS3.service != nil {
+		return environmentS3.service, nil
+	}
+	transport := awshttp.NewBuildableClient().
+		WithDialerOptions(func(d *net.Dialer) { d.Timeout = 5 * time.Second }).
+		WithTransportOptions(func(t *http.Transport) {
+			t.MaxIdleConns, t.MaxIdleConnsPerHost, t.ResponseHeaderTimeout = mostConnections, mostConnections, 30*time.Second
+		})
+	settings, err := config.LoadDefaultConfig(context.Background(), config.WithHTTPClient(transport), config.WithLogger(logging.Nop{}))
+	if err != nil {
+		return nil, fmt.Errorf("the AWS settings: %w", err)
+	}
+	environmentS3.service, err = NewS3Service(settings, os.Getenv)
+	return environmentS3.service, err
+}
+
+// NewS3Service adds the variables that LanceDB reads to the SDK's settings.
+func NewS3Service(settings aws.Config, getenv func(string) string) (*S3Service, error) {
+	service := &S3Service{
+		Pause: func(failures int) time.Duration {
+			most := min(firstPause<<min(failures-1, 16), longestPause)
+			return most/2 + rand.N(most/2)
+		},
+		retryer:    retry.NewStandard(),
+		encryption: types.ServerSideEncryption(getenv("AWS_SERVER_SIDE_ENCRYPTION")),
+	}
+	if service.encryption != "" && !slices.Contains(service.encryption.Values(), service.encryption) {
+		return nil, fmt.Errorf("%w: AWS_SERVER_SIDE_ENCRYPTION must be AES256, aws:kms or aws:kms:dsse", ErrScheme)
+	}
+	if key := getenv("AWS_SSE_KMS_KEY_ID"); key != "" && service.encryption != "" {
+		service.kmsKey = &key
+	}
+	service.attempts, settings.RetryMaxAttempts = cmp.Or(settings.RetryMaxAttempts, defaultAttempts), 0
+	service.region = cmp.Or(settings.Region, "us-east-1")
+	var err error
+	service.client = s3.NewFromConfig(settings, func(o *s3.Options) {
+		if endpoint := cmp.Or(aws.ToString(o.BaseEndpoint), getenv("AWS_ENDPOINT")); endpoint != "" {
+			err = checkEndpoint(endpoint, isTrue(getenv("AWS_ALLOW_HTTP")))
+			o.BaseEndpoint, o.UsePathStyle = &endpoint, !isTrue(getenv("AWS_VIRTUAL_HOSTED_STYLE_REQUEST"))
+		}
+		o.Region = service.region
+		// We retry whole calls: the SDK would not cover a body that breaks off,
+		// nor tell whether an earlier attempt may have landed.
+		o.Retryer = aws.NopRetryer{}
+		// Many other stores refuse the trailing checksums.
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+		o.ContinueHeaderThresholdBytes = -1 // a round trip for each part
+		if o.Credentials != nil {
+			o.Credentials = service.watched(o.Credentials)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return service, nil
+}
+
+func isTrue(value string) bool {
+	return slices.Contains([]string{"1", "true", "on", "yes", "y"}, strings.ToLower(value))
+}
+
+// checkEndpoint does not repeat one that may hold a password.
+func checkEndpoint(endpoint string, allowHTTP bool) error {
+	u, err := url.Parse(endpoint)
+	switch {
+	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery != "" || strings.Contains(endpoint, "@"):
+		return fmt.Errorf("%w: the S3 endpoint must look like https://host:port, with no password or query", ErrScheme)
+	case u.Scheme == "http" && !allowHTTP:
+		return fmt.Errorf("%w: the S3 endpoint %s is not encrypted; set AWS_ALLOW_HTTP=true to use it", ErrScheme, endpoint)
+	}
+	return nil
+}
+
+var errCredentials = errors.New("no AWS credentials")
+
+// watched remembers the secrets in use, so that explain can take them out.
+func (s *S3Service) watched(provider aws.CredentialsProvider) aws.CredentialsProvider {
+	return aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+		found, err := provider.Retrieve(ctx)
+		if _, quotesOutput := errors.AsType[*processcreds.ProviderError](err); quotesOutput {
+			return found, fmt.Errorf("%w: credential_process failed, or printed something else than credentials", errCredentials)
+		} else if err != nil {
+			return found, fmt.Errorf("%w: %w", errCredentials, err)
+		}
+		s.secrets.Store(&found)
+		return found, nil
+	})
+}
+
+// bucket is what holds for every table in one.
+type bucket struct {
+	region atomic.Pointer[string] // set if it is not the configured one
+
+	probing sync.Mutex
+	probed  bool
+	refusal error
+}
