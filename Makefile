@@ -9,7 +9,7 @@ DIST := dist
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: build bin/s3test package test test-go test-integration test-sql-long fuzz torture lint lint-go lint-python bench judges system-tools
+.PHONY: build bin/s3test package test test-go test-integration test-ray test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools
 
 build:
 	go build -o bin/lancekeeper ./cmd/lancekeeper
@@ -31,6 +31,10 @@ test-go: judges system-tools
 test-integration: build bin/s3test judges system-tools
 	$(LANCEDB40) -m pytest $(PYTEST_ARGS)
 	$(LANCEDB38) -m pytest $(PYTEST_ARGS)
+
+test-ray: build
+	@python3 scripts/make_venv.py lancedb40 ray >/dev/null
+	scripts/loopback_only.sh $(LANCEDB40) -m pytest integration/on_ray $(PYTEST_ARGS)
 
 # For example: make test-sql-long SQL_ARGS='-seed 7 -family json'
 test-sql-long: judges
@@ -65,6 +69,10 @@ lint-python:
 bench: build bin/s3test
 	@python3 scripts/make_venv.py lancedb40 >/dev/null
 	$(LANCEDB40) -m bench $(BENCH_ARGS)
+
+bench-ray: build
+	@python3 scripts/make_venv.py lancedb40 ray >/dev/null
+	PYTHONPATH=integration scripts/loopback_only.sh $(LANCEDB40) -m bench.cluster $(BENCH_ARGS)
 
 judges:
 	@python3 scripts/make_venv.py lancedb40 lancedb38 >/dev/null

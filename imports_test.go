@@ -23,6 +23,7 @@ const (
 	judge     = "internal/judge"
 	lance     = "internal/lance"
 	s3test    = "internal/store/s3test"
+	ray       = "internal/ray"
 	source    = "internal/source"
 	spill     = "internal/spill"
 	state     = "internal/state"
@@ -41,9 +42,10 @@ var mayImport = map[string][]string{
 	"daemon":          {"watcher", "policy", "engine", state, lance, store},
 	"watcher":         {lance, store},
 	"policy":          {source, state, computed, worker, lance, store},
-	"engine":          {"policy", "seed", source, spill, state, computed, expr, worker, lance, store},
+	"engine":          {"policy", "seed", ray, source, spill, state, computed, expr, worker, lance, store},
 	"seed":            {lance},
 	source:            {expr, lance, store},
+	ray:               nil,
 	spill:             nil,
 	state:             {computed},
 	computed:          {expr, lance, store},

@@ -46,7 +46,7 @@ func TestDefaultConfigLoadsUncommented(t *testing.T) {
 func TestFullExampleHasEveryKey(t *testing.T) {
 	full := read(t, "full.yaml")
 	for _, place := range []string{"KEY", "defaults: {KEY}", "tables: [{KEY}]", "tables: [{path: /t, columns: {c: {KEY}}}]",
-		"tables: [{path: /t, columns: {c: {function: {KEY}}}}]"} {
+		"tables: [{path: /t, columns: {c: {function: {KEY}}}}]", "ray: {KEY}", "tables: [{path: /t, columns: {c: {ray: {KEY}}}}]"} {
 		_, err := load(t, strings.Replace(place, "KEY", "zzzzzzzzzzzz: 1", 1))
 		if err == nil {
 			t.Fatalf("%s: an unknown key was accepted", place)

@@ -7,6 +7,15 @@ listen: 9464    # /metrics, /healthz and /readyz; a port alone means loopback; o
 watch: auto     # auto: file events where there are any; poll: never rely on them
 poll: 5s        # how often to look at tables that send no events, as on S3
 
+# Send large backlogs to a Ray cluster; see docs/scaling.md. Off by default.
+ray:
+  address: http://127.0.0.1:8265  # its dashboard
+  min_rows: 1000000               # smaller backlogs stay here
+  binary: /usr/bin/lancekeeper    # on the nodes; by default they get a copy of this one
+  function_dir: /srv/functions    # where functions start on the nodes; by default this file's folder
+  start_timeout: 10m              # for a job's first worker
+  replan_every: 10m               # how long a job may keep newer rows waiting
+
 # An entry of tables can override each of these, and a column the last two.
 defaults:
   settle: 100ms             # wait for a burst of commits to pause...
@@ -51,6 +60,10 @@ tables:
           start_timeout: 10m  # ...and for loading the function
           retries: 3          # while every call fails, before the column is blocked
           publish_every: 30s  # commit what is done of a backlog
+        ray:
+          cpus: 2          # for each task; by default 1
+          gpus: 0.5        # by default none
+          min_rows: 50000  # in place of the one above
       summary:
         function:
           command: [./summarise, --short]  # any program that speaks the protocol

@@ -50,12 +50,15 @@ type Engine struct {
 	tables sync.Map // location to *memory
 	pools  *pools
 
+	rayJobs *semaphore.Weighted
+
 	scratch     string // for checkpoints, if there is no state folder
 	scratchOnce sync.Once
 
 	// Tests replace these.
-	open  func(location string) (store.Store, error)
-	group groupLimits
+	open      func(location string) (store.Store, error)
+	group     groupLimits
+	rayTiming rayTiming
 }
 
 // memory is what an Engine keeps of a table between passes.
@@ -65,6 +68,7 @@ type memory struct {
 	lastPublish, lastIndexCommit time.Time
 	agreed                       map[string]agreement // by column name
 	meters                       map[int32]*meter     // by field id
+	lastMailboxLook              time.Time
 	courtesy
 }
 
@@ -80,6 +84,8 @@ func New(o Options) *Engine {
 		pools:         &pools{running: map[functionID]*worker.Pool{}, users: map[string]poolUser{}},
 		functionScans: semaphore.NewWeighted(max(4*int64(workers), 64)),
 		functionBytes: memory / 16,
+		rayJobs:       semaphore.NewWeighted(mostRayJobs),
+		rayTiming:     defaultRayTiming,
 		open:          store.At,
 		group:         groupLimits{fragments: 512, bytes: 1 << 30, age: 5 * time.Second},
 	}

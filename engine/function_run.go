@@ -152,7 +152,8 @@ func (p *pass) dropPublishedCheckpoints(ctx context.Context) {
 
 // endFunctions follows the plan's tasks, whose error was err.
 func (p *pass) endFunctions(err error) {
-	p.putOff, p.scans, p.batchBytes = false, p.crew.scans, p.crew.batchBytes
+	p.putOff, p.cutShort = p.cutShort, false
+	p.scans, p.batchBytes = p.crew.scans, p.crew.batchBytes
 	for _, r := range p.runs {
 		p.putOff = p.putOff || r.cut.Load()
 	}
@@ -258,6 +259,7 @@ type meter struct {
 	mu           sync.Mutex
 	since, saved time.Time
 	rows         float64
+	silent       bool // on a worker of Ray, which knows only its own share
 }
 
 // add counts from the start of the first call, and so leaves a model's loading out.
@@ -269,7 +271,7 @@ func (m *meter) add(rows int, took time.Duration, workspace state.Workspace) {
 		m.since = now.Add(-took)
 	}
 	m.rows += float64(rows)
-	if gap := now.Sub(m.saved); gap >= time.Second && workspace != "" {
+	if gap := now.Sub(m.saved); gap >= time.Second && workspace != "" && !m.silent {
 		if m.saved.IsZero() {
 			gap = took
 		}

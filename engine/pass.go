@@ -58,6 +58,7 @@ type pass struct {
 	refused         map[string]error // of those, by name
 	runs            map[int32]*functionRun
 	putOff          bool // the last plan's functions left rows for the next
+	cutShort        bool // so did its job on Ray
 	failureMessages map[int64]string
 
 	// What a pass that only reads has found.

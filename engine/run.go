@@ -67,7 +67,7 @@ type groupLimits struct {
 	age       time.Duration
 }
 
-// runPlan runs the plan's tasks on all workers and publishes them in groups.
+// runPlan runs the plan's tasks and publishes them in groups.
 func (p *pass) runPlan(ctx context.Context) error {
 	// A column that stops at an error must not be committed in part.
 	allAtOnce := slices.ContainsFunc(p.plan.Tasks, func(t policy.Task) bool {
@@ -85,13 +85,15 @@ func (p *pass) runPlan(ctx context.Context) error {
 	defer func() { p.discard(ctx, group...) }()
 
 	p.tellInterim()
-	tasks := p.startTasks(ctx, p.plan.Tasks)
+	tasks := p.runner(allAtOnce).start(ctx, p.plan.Tasks)
 	defer func() { p.discard(ctx, tasks.stop()...) }()
 	for {
 		select {
 		case result, more := <-tasks.results:
 			if !more {
-				if tasks.err != nil {
+				if errors.As(tasks.err, &clusterError{}) && !allAtOnce {
+					return cmp.Or(publish(), tasks.err)
+				} else if tasks.err != nil {
 					return tasks.err
 				}
 				return publish()

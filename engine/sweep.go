@@ -7,6 +7,7 @@ import "context"
 func (p *pass) beginWriting(ctx context.Context) {
 	if p.endJournal == nil {
 		p.sweep(ctx)
+		p.withdrawOldJobs(ctx)
 		p.endJournal = p.table.Journal()
 	}
 }

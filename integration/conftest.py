@@ -11,6 +11,9 @@ from harness.functions import Functions  # noqa: E402
 from harness.judges import JUDGES, THIS_JUDGE  # noqa: E402
 from harness.tables import LAYOUTS, Database  # noqa: E402
 
+# Only `make test-ray` names that folder, inside a network namespace.
+collect_ignore = ["on_ray"]
+
 
 def pytest_collection_modifyitems(config, items):
     other_judges = set(JUDGES.values()) - {THIS_JUDGE}

@@ -26,6 +26,7 @@ type Config struct {
 	Poll       time.Duration
 	PollAlways bool
 
+	ray      *Ray
 	defaults tableSettings
 	entries  []entry
 	// Positions in entries, so that a table's rules cost the same however many
@@ -69,6 +70,7 @@ func (d *decoder) config(data []byte) (*Config, error) {
 		"listen":   value(d, &c.Listen, ParseListen),
 		"poll":     value(d, &c.Poll, parsePoll),
 		"watch":    value(d, &c.PollAlways, oneOf(map[string]bool{"auto": false, "poll": true})),
+		"ray":      func(n ast.Node) { c.ray = d.ray(n) },
 		"defaults": func(n ast.Node) { d.mapping(n, d.tableKeys(&c.defaults)) },
 		"tables": func(n ast.Node) {
 			d.sequence(n, func(item ast.Node) { c.add(d.entry(item, c.byPath)) })
@@ -180,6 +182,7 @@ func (d *decoder) columns(n ast.Node) map[string]columnSettings {
 		var s columnSettings
 		d.mapping(settings, d.columnKeys(&s).with(keys{
 			"schedule": value(d, &s.schedule, parseSchedule),
+			"ray":      func(n ast.Node) { d.placement(n, &s.placement) },
 			"function": func(n ast.Node) { s.function = d.function(n) },
 		}))
 		named[name] = s

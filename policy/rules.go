@@ -28,6 +28,8 @@ type Rules struct {
 	URL string
 	// ExternalBlobs are the folders in which its external blobs may be read.
 	ExternalBlobs []string
+	// Ray is nil unless large backlogs go to a cluster.
+	Ray *Ray
 
 	indexGap    time.Duration
 	zoneMaps    []string // to create if absent
@@ -63,6 +65,8 @@ type columnSettings struct {
 	stops    *bool
 	schedule *schedule
 	function *Function
+
+	placement placementSettings
 }
 
 // ColumnRules are the settings in force for one column.
@@ -190,6 +194,7 @@ func (c *Config) Rules(table string) (Rules, bool) {
 		GiveWay:   10 * time.Second,
 		indexGap:  10 * time.Second,
 		catchUp:   everyQuarterHour,
+		Ray:       c.ray,
 	}
 	rules.apply(c.defaults, false)
 	included := true

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"lancekeeper/engine"
+	"lancekeeper/internal/lance"
 	"lancekeeper/internal/state"
 )
 
@@ -93,7 +94,7 @@ A PATH is a table (x.lance), a LanceDB database folder, or a glob of either.
 
 Exit codes: 0 everything is current; 1 failed; 2 wrong usage or config;
 3 finished with something left (failed rows, a blocked column or table).`,
-		Version:           version(),
+		Version:           lance.WriterBuild(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(*cobra.Command, []string) error { return a.start() },
@@ -105,7 +106,7 @@ Exit codes: 0 everything is current; 1 failed; 2 wrong usage or config;
 	flags.StringVar(&a.logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&a.logLevel, "log-level", "info", "debug, info, warn or error")
 	root.AddCommand(a.demoCommand(), a.runCommand(), a.onceCommand(), a.statusCommand(), a.verifyCommand(),
-		a.declareCommand(), a.backfillCommand(), a.holdCommand(), a.checkConfigCommand(), a.versionCommand(), a.manualCommand())
+		a.declareCommand(), a.backfillCommand(), a.holdCommand(), a.checkConfigCommand(), a.versionCommand(), a.manualCommand(), a.rayWorkerCommand())
 	return root
 }
 

@@ -32,6 +32,7 @@ type DataFileWriter struct {
 func (t *Table) CreateDataFile(ctx context.Context, version file.Version) (*DataFileWriter, error) {
 	// Random first, to spread over an object store's partitions.
 	id := uuid.New()
+	copy(id[len(id)-len(t.fileTag):], t.fileTag)
 	name := fmt.Sprintf("%x%s", id[:], ourDataSuffix)
 	sink, err := t.Store.Create(ctx, DataDir+"/"+name)
 	if err != nil {

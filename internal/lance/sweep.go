@@ -54,8 +54,12 @@ func (w watchedRemovals) Remove(ctx context.Context, name string) error {
 func (t *Table) Sweep(ctx context.Context) (removed int, err error) {
 	var refusals error
 	err = t.Store.Abandoned(ctx, func(made []store.Made) error {
+		made, err := t.withJobFiles(ctx, made)
+		if err != nil {
+			return err
+		}
 		s := newSweep(t, made)
-		err := s.run(ctx)
+		err = s.run(ctx)
 		removed += int(s.removed.Load())
 		switch {
 		case fault.IsRefusal(err): // for good, so the journal goes

@@ -34,6 +34,8 @@ type Table struct {
 	writable atomic.Pointer[Snapshot]
 	// untidy is set once a file of ours may be left without a version.
 	untidy atomic.Bool
+	// fileTag ends the random part of the names of its data files. See Mailbox.
+	fileTag []byte
 }
 
 // NewTable returns the table in s, without reading anything.

@@ -110,8 +110,32 @@ func (w Workspace) checkpointFiles() (paths []string) {
 }
 
 // Checkpoints reads the keys of every checkpoint, as far as each is sound.
-func (w Workspace) Checkpoints() *Checkpoints {
-	c := &Checkpoints{files: w.checkpointFiles()}
+func (w Workspace) Checkpoints() *Checkpoints { return loadCheckpoints(w.checkpointFiles()) }
+
+// CheckpointsFrom is Checkpoints with one fragment's first, in case not all fit.
+func (w Workspace) CheckpointsFrom(fragment uint64) *Checkpoints {
+	var own, others []string
+	for _, path := range w.checkpointFiles() {
+		if isOf(fragment, path) {
+			own = append(own, path)
+		} else {
+			others = append(others, path)
+		}
+	}
+	return loadCheckpoints(append(own, others...))
+}
+
+// HasCheckpoint reports whether a scan of the fragment has left one.
+func (w Workspace) HasCheckpoint(fragment uint64) bool {
+	return slices.ContainsFunc(w.checkpointFiles(), func(path string) bool { return isOf(fragment, path) })
+}
+
+func isOf(fragment uint64, path string) bool {
+	return strings.HasPrefix(filepath.Base(path), fmt.Sprint(fragment, "-"))
+}
+
+func loadCheckpoints(files []string) *Checkpoints {
+	c := &Checkpoints{files: files}
 	for _, path := range c.files {
 		c.load(path)
 	}

@@ -1,0 +1,59 @@
+package ray
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+)
+
+// Hopeless is a worker's error that no retry mends. It ends the job.
+type Hopeless struct{ Cause error }
+
+func (h Hopeless) Error() string { return h.Cause.Error() }
+func (h Hopeless) Unwrap() error { return h.Cause }
+
+type reply struct {
+	Error    string `json:"error"`
+	Hopeless bool   `json:"hopeless"`
+}
+
+// Serve is a worker's end of the driver's pipes. It answers the header and each
+// task with a line, until its input ends. That also ends the context of the line
+// in hand, since it means that Ray has lost or stopped the process that asked.
+func Serve(ctx context.Context, in io.Reader, out io.Writer, handle func(ctx context.Context, line []byte) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	lines := make(chan []byte)
+	go func() {
+		defer cancel()
+		for r := bufio.NewReader(in); ; {
+			line, err := r.ReadBytes('\n')
+			if err != nil {
+				return
+			}
+			select {
+			case lines <- line:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case line := <-lines:
+			var r reply
+			if err := handle(ctx, line); ctx.Err() != nil {
+				continue
+			} else if err != nil {
+				r = reply{err.Error(), errors.As(err, &Hopeless{})}
+			}
+			if err := json.NewEncoder(out).Encode(r); err != nil {
+				return err
+			}
+		}
+	}
+}
