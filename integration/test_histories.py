@@ -7,14 +7,14 @@ from dataclasses import replace
 import pytest
 
 from histories import model
-from histories.generate import WEIGHTS, generate
+from histories.generate import CONTRACTS, WEIGHTS, generate
 from histories.history import WRITERS, History
 from histories.trials import Trials, shorten
 
 # Each history runs both LanceDBs.
 pytestmark = pytest.mark.lancedb40
 
-SEEDS = range(16)
+SEEDS = range(10)
 OPERATIONS = 40
 SHORTEN_SECONDS = 45
 
@@ -41,7 +41,7 @@ def test_the_seeds_cover_every_operation_and_setting():
     assert all(steps[a, w] for a in ("append", "delete", "update", "upsert") for w in WRITERS)
     settings = [each.setting for each in histories]
     assert {(s.stable_row_ids, s.contract) for s in settings} >= {
-        (stable, contract) for stable in (False, True) for contract in ("recompute", "auto")
+        (stable, contract) for stable in (False, True) for contract in CONTRACTS
     }
     assert {s.daemons for s in settings} == {1, 2}
     assert all(History.parse(str(each)) == each for each in histories)

@@ -44,6 +44,9 @@ WEIGHTS = {
     "refresh": 2,
 }
 
+# Taken in turn, so that a few seeds in a row meet each with both kinds of row id.
+CONTRACTS = ["recompute", "auto", "keep", "recompute", "auto"]
+
 
 def generate(seed: int, operations: int) -> History:
     rng = random.Random(seed)
@@ -51,7 +54,7 @@ def generate(seed: int, operations: int) -> History:
         file_format=rng.choice(["2.1", "2.2"]),
         stable_row_ids=seed % 2 == 1,
         v2_manifest_names=rng.random() < 0.7,
-        contract=rng.choice(["recompute", "recompute", "auto", "auto", "keep"]),
+        contract=CONTRACTS[seed // 2 % len(CONTRACTS)],
         zone_maps=rng.choice([[], ["x", "a"], ["s", "a", "b"]]),
         settle_ms=rng.choice([0, 0, 5, 30]),
         give_way_ms=rng.choice([0, 0, 300]),
