@@ -115,9 +115,12 @@ class LanceDB(Handle):
 
 
 class Pylance(Handle):
+    """With stable row ids it leaves B-trees to LanceDB, whose next update or compaction would
+    drop rows from one that pylance 14 has written. That needs no lancekeeper."""
+
     def __init__(self, database: str, options: dict[str, str], plain: dict[str, str]) -> None:
         super().__init__(database, options, plain)
-        self.table = self.dataset()
+        self.table, self.database = self.dataset(), database
 
     def append(self, rows: list[Row]) -> None:
         self.table.insert(arrow(rows, self.plain))
@@ -135,12 +138,20 @@ class Pylance(Handle):
         )
 
     def optimize_indices(self) -> None:
-        self.table.optimize.optimize_indices()
+        indexes = [index for index in self.table.describe_indices() if index.fields]
+        if not self.table.has_stable_row_ids:
+            self.table.optimize.optimize_indices()
+        elif names := [index.name for index in indexes if index.index_type != "BTree"]:
+            self.table.optimize.optimize_indices(index_names=names)
 
     def cleanup(self, cleanup: bool, unverified: bool) -> None:
         self.table.cleanup_old_versions(timedelta(0), delete_unverified=unverified)
 
     def build_index(self, column: str, kind: str, name: str) -> None:
+        if kind == "btree" and self.table.has_stable_row_ids:
+            LanceDB(self.database, self.options, self.plain).build_index(column, kind, name)
+            self.table.checkout_latest()
+            return
         parameters = {"rows_per_zone": 4, "use_seeds": True} if kind == "zonemap" else {}
         config = "INVERTED" if kind == "inverted" else IndexConfig(kind, parameters)
         self.table.create_scalar_index(column, config, name=name)
