@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/store"
 )
 
@@ -77,6 +78,13 @@ func (w *wayGiver) check(ctx context.Context, head *lance.Snapshot, files []*sta
 		return nil
 	}
 	return errGivingWay
+}
+
+// wrote keeps the next attempt from waiting for a segment of our own.
+func (w *wayGiver) wrote(segment *pb.Index) {
+	if w.signs != nil {
+		w.signs.ours = append(w.signs.ours, lance.SegmentID(segment))
+	}
 }
 
 // update is Table.Update for a decide that calls check.

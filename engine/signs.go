@@ -39,6 +39,8 @@ type signs struct {
 	searched uint64
 
 	building []string
+	// ours are the segments that earlier attempts at this commit have written.
+	ours []string
 }
 
 type awaitedFile struct {
@@ -171,8 +173,8 @@ func (s *signs) changesIn(head *lance.Snapshot) (added []fs.FileInfo, rowsMoved 
 
 // optimize reports whether the recent versions hold an optimize that has more to commit.
 func (s *signs) optimize(ctx context.Context, head *lance.Snapshot, files []*staged) bool {
-	patience, indexed := stepGap, len(head.Indexes()) > 0
-	if indexed {
+	patience := stepGap
+	if len(head.Indexes()) > 0 {
 		for _, f := range head.Fragments() {
 			patience += time.Duration(f.GetPhysicalRows()) * indexTimePerRow
 		}
@@ -192,10 +194,27 @@ func (s *signs) optimize(ctx context.Context, head *lance.Snapshot, files []*sta
 	}
 	s.searched = head.Version()
 
-	// A compaction takes no fragment that is younger than itself.
-	mayCompact := files == nil || slices.Min(fragmentsOf(files)) <= s.step.MaxFragmentID
-	return within(patience, s.step.Time) &&
-		(s.step.Operation == lance.ReserveFragments && mayCompact || s.step.Operation == lance.Rewrite && indexed)
+	if !within(patience, s.step.Time) {
+		return false
+	}
+	// An optimize takes no fragment that is younger than itself.
+	if s.step.Operation == lance.ReserveFragments {
+		return files == nil || slices.Min(fragmentsOf(files)) <= s.step.MaxFragmentID
+	}
+	return s.step.Operation == lance.Rewrite && hasIndexToExtend(head, s.step.MaxFragmentID, files)
+}
+
+// hasIndexToExtend reports whether an optimize that has compacted has a commit
+// left that ours would fail. Files are only in the way of indexes on their columns.
+func hasIndexToExtend(head *lance.Snapshot, lastFragment uint64, files []*staged) bool {
+	return slices.ContainsFunc(head.Indexes(), func(index lance.Index) bool {
+		if files != nil && !slices.ContainsFunc(files, func(s *staged) bool { return index.DependsOn(s.file.GetFields()) }) {
+			return false
+		}
+		return slices.ContainsFunc(head.Fragments(), func(f *pb.Fragment) bool {
+			return f.GetId() <= lastFragment && !index.Covered.Contains(uint32(f.GetId()))
+		})
+	})
 }
 
 // indexFiles looks for the folder of a segment that no version names yet.
@@ -216,7 +235,7 @@ func (s *signs) indexFiles(head *lance.Snapshot) bool {
 		}
 	}
 	justWritten := false
-	for _, segment := range s.glance(dir, func(name string) bool { return !named[name] }) {
+	for _, segment := range s.glance(dir, func(name string) bool { return !named[name] && !slices.Contains(s.ours, name) }) {
 		if !within(s.Rules.GiveWay, segment.ModTime()) {
 			continue
 		}

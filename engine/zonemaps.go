@@ -257,6 +257,7 @@ func (p *pass) replaceSegments(ctx context.Context, way *wayGiver, decide func(h
 					return nil, err
 				}
 				written = append(written, files[contents])
+				way.wrote(files[contents])
 			}
 			change = append(change, files[contents])
 		}

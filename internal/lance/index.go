@@ -77,6 +77,11 @@ func (i Index) Fingerprint() string {
 	return hex.EncodeToString(h.Sum(nil)[:16])
 }
 
+// DependsOn reports whether the index holds values of any of these fields.
+func (i Index) DependsOn(fieldIDs []int32) bool {
+	return slices.ContainsFunc(i.Segments, func(segment *pb.Index) bool { return dependsOn(segment, fieldIDs) })
+}
+
 // DefersRemapping reports whether indexes may still address rows by the
 // fragments that a compaction has replaced.
 func (s *Snapshot) DefersRemapping() bool { return s.hasIndex(fragmentReuseIndex) }

@@ -141,7 +141,7 @@ func (z ZoneMap) NewSegment(head *Snapshot, fragments []uint64) (*pb.Index, erro
 // ZoneMapsOn returns the zone maps on any of these fields.
 func (s *Snapshot) ZoneMapsOn(fieldIDs []int32) (zoneMaps []ZoneMap, err error) {
 	for _, index := range s.Indexes() {
-		if index.Kind == ZoneMapKind && slices.ContainsFunc(index.Segments, func(segment *pb.Index) bool { return dependsOn(segment, fieldIDs) }) {
+		if index.Kind == ZoneMapKind && index.DependsOn(fieldIDs) {
 			z, err := s.AsZoneMap(index)
 			if err != nil {
 				return nil, err
