@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"lancekeeper/internal/store/s3test"
 )
 
@@ -21,7 +23,6 @@ var server *s3test.Server
 
 func TestMain(m *testing.M) {
 	server = s3test.Start()
-	defer server.Close()
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") {
 			_ = os.Unsetenv(name)
@@ -32,7 +33,15 @@ func TestMain(m *testing.M) {
 	for name, value := range environment {
 		_ = os.Setenv(name, value)
 	}
-	m.Run()
+	goleak.VerifyTestMain(thenClose{m})
+}
+
+// thenClose closes the server, and so the client's idle connections, before the leak check.
+type thenClose struct{ *testing.M }
+
+func (m thenClose) Run() int {
+	defer server.Close()
+	return m.M.Run()
 }
 
 func commit(table string, version uint64, contents string) {

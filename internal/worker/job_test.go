@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"go.uber.org/goleak"
 
 	"lancekeeper/internal/arrays"
 )
@@ -27,7 +28,7 @@ func TestMain(m *testing.M) {
 		serveEcho()
 		return
 	}
-	os.Exit(m.Run())
+	goleak.VerifyTestMain(m)
 }
 
 // serveEcho returns its input, unless a word in it asks for some misdeed. Each
