@@ -26,7 +26,7 @@ linters:
 
   exclusions:
     rules:
-      # Only for files that are read. One that is written has its Close checked.
+      # A file whose writes matter is synced and closed with a check before that.
       - linters: [errcheck]
         source: '^\s*defer \w+\.Close\(\)'
 

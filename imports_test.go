@@ -105,7 +105,7 @@ func allowed(file, imported string) bool {
 	if !ours {
 		host, _, _ := strings.Cut(imported, "/")
 		isStandard := !strings.Contains(host, ".")
-		return from != arrays || isTest || isStandard || strings.HasPrefix(imported, arrowPrefix)
+		return from != arrays || isTest || isStandard || strings.HasPrefix(imported, arrowPrefix) || imported == "golang.org/x/sys/cpu"
 	}
 	to := layerOf(dir)
 	return to == from || to == arrays || slices.Contains(mayImport[from], to) ||

@@ -14,7 +14,8 @@ from bench.floor import floor_seconds
 from bench.tables import append_rows, check_equal, data_bytes, declared_copy, make_table, open_table
 from bench.workloads import APPENDED_ROWS, FRAGMENTS, WORKLOADS
 
-TAKEN_ROWS = 1000
+TAKES, TAKEN_ROWS = 5, 1000
+SCANNED_BATCH_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -100,12 +101,14 @@ def run(
 def time_reads(path: Path, columns: list[str]) -> tuple[float, float]:
     """Each read has a new connection, so it finds no metadata cached."""
     table = open_table(path)
-    rows = np.random.default_rng(0).integers(table.count_rows(), size=TAKEN_ROWS)
-    start = time.perf_counter()
-    for _ in table.search().select(columns).limit(None).to_batches():
+    count, start = table.count_rows(), time.perf_counter()
+    # With the default of 1,024 rows, handing batches to Python takes nine tenths of the time.
+    for _ in table.search().select(columns).limit(None).to_batches(SCANNED_BATCH_ROWS):
         pass
-    scan = time.perf_counter() - start
-    query = open_table(path).take_offsets(sorted(set(rows.tolist()))).select(columns)
-    start = time.perf_counter()
-    query.to_arrow()
-    return scan, time.perf_counter() - start
+    scan, takes = time.perf_counter() - start, []
+    for rows in np.random.default_rng(0).integers(count, size=(TAKES, TAKEN_ROWS)):
+        query = open_table(path).take_offsets(sorted(set(rows.tolist()))).select(columns)
+        start = time.perf_counter()
+        query.to_arrow()
+        takes.append(time.perf_counter() - start)
+    return scan, statistics.median(takes)

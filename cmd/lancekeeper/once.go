@@ -27,7 +27,6 @@ Column schedules and index_gap are for the daemon: once waits for neither.`,
 			}
 			ctx, stop := a.untilSignal(command.Context())
 			defer stop()
-			collectSeldom()
 			e := a.newEngine(t.config)
 			defer e.Close()
 			pass := e.CatchUp

@@ -64,14 +64,6 @@ func tuneCollector(budget int64) {
 	}
 }
 
-// collectSeldom is for a command that streams and exits. Its live heap is a few
-// batches, at which size the collector's default has it run after each.
-func collectSeldom() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(300)
-	}
-}
-
 func (a *app) newEngine(config *policy.Config) *engine.Engine {
 	return engine.New(engine.Options{Workers: config.Workers, Memory: config.Memory, StateDir: a.stateDir, Log: a.log})
 }

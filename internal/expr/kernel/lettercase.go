@@ -1,7 +1,6 @@
 package kernel
 
 import (
-	"encoding/binary"
 	"strings"
 	"sync"
 	"unicode"
@@ -37,41 +36,14 @@ func changeCase(c *Call, first byte, general func([]byte, string) ([]byte, error
 	})
 }
 
-const (
-	eachByte = 0x0101010101010101
-	highBits = 0x80 * eachByte
-)
-
 // Bytes views s as bytes, which must not be modified.
 func Bytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
 func isASCII(s string) bool { return arrays.IsASCII(Bytes(s)) }
 
-// appendFlipped works on eight ASCII bytes at once: adding 0x80-x to a byte
-// sets its high bit exactly if it is at least x, and never carries.
 func appendFlipped(dst []byte, s string, first byte) []byte {
-	const letters, caseBit = 26, 0x20
 	dst = append(dst, s...)
-	b := dst[len(dst)-len(s):]
-	fromFirst, pastLast := uint64(0x80-first)*eachByte, uint64(0x80-first-letters)*eachByte
-	flip := func(eight []byte) {
-		w := binary.LittleEndian.Uint64(eight)
-		binary.LittleEndian.PutUint64(eight, w^((w+fromFirst)&^(w+pastLast)&highBits)>>2)
-	}
-	for ; len(b) >= 32; b = b[32:] {
-		flip(b)
-		flip(b[8:])
-		flip(b[16:])
-		flip(b[24:])
-	}
-	for ; len(b) >= 8; b = b[8:] {
-		flip(b)
-	}
-	for i, c := range b {
-		if c-first < letters {
-			b[i] = c ^ caseBit
-		}
-	}
+	arrays.FlipCase(dst[len(dst)-len(s):], first)
 	return dst
 }
 

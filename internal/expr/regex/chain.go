@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/expr/charset"
 )
 
@@ -17,7 +18,7 @@ type chain struct {
 	links []link
 	width int // of a Match
 	// opens has the bytes at which a match can start.
-	opens [256]bool
+	opens arrays.ByteSet
 	// leader is the link that a match starts with, if that is a run without a limit.
 	leader *link
 }
@@ -47,7 +48,7 @@ func newChain(tree *node, groups int) *chain {
 	for _, l := range c.links {
 		switch l.op {
 		case opLiteral:
-			c.opens[l.text[0]] = true
+			c.opens.Add(l.text[0])
 			return c
 		case opRepeat:
 			c.open(l.set)
@@ -63,7 +64,9 @@ func newChain(tree *node, groups int) *chain {
 func (c *chain) open(set charset.Set) {
 	for _, r := range set {
 		for b := int(string(r.Lo)[0]); b <= int(string(r.Hi)[0]); b++ {
-			c.opens[b] = utf8.RuneStart(byte(b))
+			if utf8.RuneStart(byte(b)) {
+				c.opens.Add(byte(b))
+			}
 		}
 	}
 }
@@ -142,10 +145,7 @@ func (w *walk) run(c *chain, s string, limit int) bool {
 	w.slots = slices.Grow(w.slots[:0], c.width)[:c.width]
 	anchored, lastEnd := len(c.links) > 0 && c.links[0].op == opTextStart, -1
 	for at := 0; at <= len(s) && limit > 0 && w.budget > 0; {
-		for at < len(s) && !c.opens[s[at]] {
-			at++
-		}
-		if anchored && at > 0 {
+		if at += c.opens.Skip(s[at:]); anchored && at > 0 {
 			break
 		}
 		end := w.follow(c.links, at)

@@ -93,6 +93,23 @@ func (b *Batch) Reset() {
 // Bytes is the memory that the contents of b take.
 func (b *Batch) Bytes() int { return len(b.Data) + 8*len(b.Ends) + 2*len(b.Rep) + 2*len(b.Def) }
 
+// Reserve makes room for a total of bytes once b has a good part of them, as
+// growing by steps would copy it several times. It keeps the parts' proportions.
+func (b *Batch) Reserve(bytes int) {
+	have := b.Bytes()
+	if have < bytes/8 {
+		return
+	}
+	b.Data, b.Ends = withRoom(b.Data, len(b.Data)*bytes/have), withRoom(b.Ends, len(b.Ends)*bytes/have)
+}
+
+func withRoom[T any](s []T, n int) []T {
+	if cap(s) >= n-n/16 {
+		return s
+	}
+	return append(make([]T, 0, n), s...)
+}
+
 // DefAt returns the definition of entry i.
 func (b *Batch) DefAt(i int) uint16 {
 	if i < len(b.Def) {

@@ -128,7 +128,7 @@ func (e *Encoder) encodePage(s *Shape, b *Batch, rows int64) (EncodedPage, error
 	}
 
 	table, size := e.chooseFSST(s, &b.Values)
-	if indexed, ok := e.chooseDictionary(s, &b.Values, size); ok {
+	if indexed, ok := e.chooseDictionary(s, &b.Values, size, table != nil); ok {
 		if page, err := e.encodeMiniBlock(s, b, indexed, levels); err == nil {
 			return page, nil
 		}
@@ -162,16 +162,16 @@ func (e *Encoder) chooseFSST(s *Shape, v *Values) (_ *fsstEncoder, size int) {
 	}
 	// A table that never paid cannot get worse, so it is also replaced by age.
 	const mostPages, tolerated = 32, 1.1
-	sample, known := sampleText(v), e.History.trained.Load()
-	if isNoise(sample) {
+	probe, known := sampleText(v, fsstProbeBytes), e.History.trained.Load()
+	if isNoise(probe) {
 		return nil, size
 	}
-	probe, ratio := sample[len(sample)*3/4:], 0.0
+	var ratio float64
 	if known != nil {
 		ratio = known.ratioOn(probe)
 	}
 	if e.History.pages.Add(1)%mostPages == 0 || known == nil || ratio > tolerated*known.ratio {
-		table := trainFSST(sample)
+		table := trainFSST(sampleText(v, fsstSampleBytes))
 		ratio = table.ratioOn(probe)
 		known = &trainedTable{table, ratio}
 		e.History.trained.Store(known)
@@ -184,12 +184,15 @@ func (e *Encoder) chooseFSST(s *Shape, v *Values) (_ *fsstEncoder, size int) {
 }
 
 // chooseDictionary indexes the values if that takes well under size bytes. A
-// reader must load the whole dictionary to take one row.
-func (e *Encoder) chooseDictionary(s *Shape, v *Values, size int) (storedValues, bool) {
-	const indexBytes, leastValues = 4, 64
+// reader must load the whole dictionary to take one row, so one with many items
+// has to beat FSST by far.
+func (e *Encoder) chooseDictionary(s *Shape, v *Values, size int, hasFSST bool) (storedValues, bool) {
+	const indexBytes, leastValues, fewItems = 4, 64, 2048
 	switch {
 	case v.Len < leastValues, e.History != nil && e.History.NoDictionaries:
 		return storedValues{}, false
+	case hasFSST:
+		size = min(size*5/8, max(size/4, dictionaryBytes(s, v.Len, fewItems, len(v.Data)/v.Len)))
 	case s.Kind == Variable:
 		size = size * 5 / 8
 	case s.Kind == Fixed && len(s.Dims) == 0 && s.ItemBytes >= 16:

@@ -31,14 +31,16 @@ type fsstSlot struct {
 	_           [3]uint16
 }
 
-// fsstStep is | bytes written: 4 bits | bytes consumed: 4 bits | code: 8 bits |.
+// fsstStep is | bytes consumed: 8 bits | code: 8 bits |.
 type fsstStep uint16
 
-func newStep(code, consumed, written int) fsstStep { return fsstStep(written<<12 | consumed<<8 | code) }
+func newStep(code, consumed int) fsstStep { return fsstStep(consumed<<8 | code) }
 
 func (s fsstStep) code() byte    { return byte(s) }
-func (s fsstStep) consumed() int { return int(s >> 8 & 15) }
-func (s fsstStep) written() int  { return int(s >> 12) }
+func (s fsstStep) consumed() int { return int(s >> 8) }
+
+// written is 2 for the escape, and 0 for the step over an empty value.
+func (s fsstStep) written() int { return min(s.consumed(), 1) + (int(s.code())+1)>>8 }
 
 const fsstHashFactor = 0x9e3779b1 << 8 & (1<<32 - 1) // the shift drops the fourth byte
 
@@ -51,10 +53,10 @@ func (e *fsstEncoder) setSymbols(candidates []symbol) {
 		e.long[i] = fsstSlot{bytes: 1} // matches nothing
 	}
 	for i := range e.single {
-		e.single[i] = newStep(fsstEscape, 1, 2)
+		e.single[i] = newStep(fsstEscape, 1)
 	}
 	for _, s := range candidates {
-		step := newStep(len(e.symbols), s.length, 1)
+		step := newStep(len(e.symbols), s.length)
 		switch slot := &e.long[slotOf(s.bytes)]; {
 		case s.length == 1:
 			e.single[s.bytes] = step
@@ -73,7 +75,7 @@ func (e *fsstEncoder) setSymbols(candidates []symbol) {
 	}
 	for code, s := range e.symbols {
 		if s.length == 2 {
-			e.pairs[s.bytes] = newStep(code, 2, 1)
+			e.pairs[s.bytes] = newStep(code, 2)
 		}
 	}
 }
@@ -109,7 +111,7 @@ func readableByWords(data []byte) []byte { return slices.Grow(data, fsstSymbolSi
 type fsstLane struct{ value, in, out, endValue int }
 
 const (
-	fsstLanes = 4
+	fsstLanes = 3
 	// fsstLaneBytes keeps the lanes' input and output in the processor's cache.
 	fsstLaneBytes = 16 << 10
 )

@@ -14,7 +14,9 @@ import (
 const (
 	fsstRounds      = 5
 	fsstSampleBytes = 16 << 10
-	fsstPieceBytes  = 256 // of one value in the sample
+	// fsstProbeBytes is enough to tell how well a table does.
+	fsstProbeBytes = 4 << 10
+	fsstPieceBytes = 256 // of one value in the sample
 	// A token is a code, or 256 plus an escaped byte.
 	fsstTokens = 512
 )
@@ -30,10 +32,10 @@ func (s symbol) followedBy(next symbol) symbol {
 
 // sampleText picks pieces of values all over a page, weighted by their size.
 // The pieces have room for a whole word to be read at their last byte.
-func sampleText(v *Values) (sample [][]byte) {
-	random := rand.NewPCG(uint64(v.Len), uint64(len(v.Data)))
+func sampleText(v *Values, bytes int) (sample [][]byte) {
+	random := rand.NewPCG(uint64(v.Len), uint64(bytes))
 	data := readableByWords(v.Data)
-	for size := 0; size < min(fsstSampleBytes, len(v.Data)/4); {
+	for size := 0; size < min(bytes, len(v.Data)/4); {
 		at := int64(random.Uint64() % uint64(len(v.Data)))
 		i, _ := slices.BinarySearch(v.Ends, at+1)
 		from := at - (at-v.start(i))%fsstPieceBytes
@@ -165,5 +167,5 @@ func isNoise(sample [][]byte) bool {
 		}
 		total += len(piece)
 	}
-	return slices.Max(counts[:]) < 3*total/len(counts)
+	return slices.Max(counts[:]) < 4*total/len(counts)
 }

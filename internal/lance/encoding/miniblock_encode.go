@@ -19,6 +19,7 @@ const (
 type chunkEncoder struct {
 	codec   *pb.Codec
 	buffers int
+	bytes   int // of all the values, roughly
 	// span gives the capacity of a chunk that starts at a value: a power of two, at least 2.
 	span func(from int) int
 	// appendBuffer appends buffer i of the chunk of values [from, to).
@@ -31,10 +32,10 @@ func chooseChunkEncoder(stored storedValues) chunkEncoder {
 		return stringChunks(stored)
 	}
 	if s.holdsWords() {
-		packed, packedSize := packedChunks(s, v)
-		if runs, size := runChunks(s, v); size < min(packedSize, len(v.Data)) {
+		packed := packedChunks(s, v)
+		if runs := runChunks(s, v); runs.bytes < min(packed.bytes, len(v.Data)) {
 			return runs
-		} else if packedSize < len(v.Data) {
+		} else if packed.bytes < len(v.Data) {
 			return packed
 		}
 	}
@@ -44,7 +45,7 @@ func chooseChunkEncoder(stored storedValues) chunkEncoder {
 		span /= 2
 	}
 	return chunkEncoder{
-		codec: f.codec(), buffers: f.buffers(),
+		codec: f.codec(), buffers: f.buffers(), bytes: len(v.Data),
 		span:         func(int) int { return span },
 		appendBuffer: func(dst []byte, i, from, to int) []byte { return f.appendBuffer(dst, v, i, from, to) },
 	}
@@ -56,7 +57,7 @@ func stringChunks(stored storedValues) chunkEncoder {
 		target /= 2 // taking a row expands the whole chunk too
 	}
 	return chunkEncoder{
-		codec: stored.stringCodec(), buffers: 1,
+		codec: stored.stringCodec(), buffers: 1, bytes: len(v.Data) + v.Len*s.OffsetBytes,
 		span: func(from int) int {
 			span := maxChunkValues
 			for ; span > 2; span /= 2 {
@@ -73,9 +74,8 @@ func stringChunks(stored storedValues) chunkEncoder {
 	}
 }
 
-// packedChunks also returns the bytes that the values would take.
-func packedChunks(s *Shape, v *Values) (_ chunkEncoder, total int) {
-	size := s.ItemBytes
+func packedChunks(s *Shape, v *Values) chunkEncoder {
+	size, total := s.ItemBytes, 0
 	widths := make([]int, ceilDiv(v.Len, groupLen))
 	for i := range widths {
 		widths[i] = bitWidth(v.Data[i*groupLen*size:min((i+1)*groupLen, v.Len)*size], size)
@@ -86,12 +86,13 @@ func packedChunks(s *Shape, v *Values) (_ chunkEncoder, total int) {
 			InlineBitpacking: &pb.Codec_InlineBitpacking{Bits: uint64(8 * size)},
 		}},
 		buffers: 1,
+		bytes:   total,
 		span:    func(int) int { return groupLen },
 		appendBuffer: func(dst []byte, _, from, to int) []byte {
 			width := widths[from/groupLen]
 			return appendPacked(appendUint(dst, size, uint64(width)), v.Data[from*size:to*size], size, width)
 		},
-	}, total
+	}
 }
 
 func (e *Encoder) encodeMiniBlock(s *Shape, b *Batch, stored storedValues, levels pageLevels) (EncodedPage, error) {
@@ -111,7 +112,11 @@ func (e *Encoder) encodeMiniBlock(s *Shape, b *Batch, stored storedValues, level
 	}
 
 	var words, rowIndex []byte
+	// Room for the usual case at once: growing by steps would copy the page several times.
 	e.data = e.data[:0]
+	if cap(e.data) < values.bytes+values.bytes/32 {
+		e.data = make([]byte, 0, values.bytes+values.bytes/4)
+	}
 	for value, entry := 0, 0; value < b.Len; {
 		span := values.span(value)
 		valueEnd, entryEnd, log := b.Len, b.Entries, 0

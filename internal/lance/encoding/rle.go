@@ -84,9 +84,8 @@ func (r *runs) add(words []byte, size int) {
 	}
 }
 
-// runChunks also returns the bytes that the values would take. It gives up,
-// with anySize, unless a sample shows runs.
-func runChunks(s *Shape, v *Values) (_ chunkEncoder, total int) {
+// runChunks gives up, with anySize, unless a sample shows runs.
+func runChunks(s *Shape, v *Values) chunkEncoder {
 	// At this many values a chunk fits its limit even if none repeats.
 	const span, sampled = 2048, 256
 	size, repeats := s.ItemBytes, 0
@@ -96,7 +95,7 @@ func runChunks(s *Shape, v *Values) (_ chunkEncoder, total int) {
 		}
 	}
 	if repeats < sampled/4 {
-		return chunkEncoder{}, anySize
+		return chunkEncoder{bytes: anySize}
 	}
 	var r runs
 	firstRuns := make([]int, 1, v.Len/span+2) // of each chunk
@@ -107,6 +106,7 @@ func runChunks(s *Shape, v *Values) (_ chunkEncoder, total int) {
 	return chunkEncoder{
 		codec:   runCodec(size),
 		buffers: 2,
+		bytes:   len(r.words) + len(r.lengths) + 3*chunkAlignment*len(firstRuns),
 		span:    func(int) int { return span },
 		appendBuffer: func(dst []byte, i, from, _ int) []byte {
 			first, end := firstRuns[from/span], firstRuns[from/span+1]
@@ -115,5 +115,5 @@ func runChunks(s *Shape, v *Values) (_ chunkEncoder, total int) {
 			}
 			return append(dst, r.lengths[first:end]...)
 		},
-	}, len(r.words) + len(r.lengths) + 3*chunkAlignment*len(firstRuns)
+	}
 }

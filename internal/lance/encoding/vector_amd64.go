@@ -13,7 +13,7 @@ func unpackAVX2(dst, src *byte, rowOffsets *[64]uint16, wordBits, width int)
 func packAVX2(dst, src *byte, rowOffsets *[64]uint16, wordBits, width int)
 
 //go:noescape
-func advanceLanesAMD64(e *fsstEncoder, lanes []fsstLane, steps int, out, in *byte, outEnds, inEnds *int64)
+func advanceLanesAMD64(e *fsstEncoder, lanes *[fsstLanes]fsstLane, out, in *byte, outEnds, inEnds *int64, steps int)
 
 // rowOffsets has, for each size of word, the byte at which each row of a group starts.
 var rowOffsets = func() (offsets [9][64]uint16) {
@@ -45,5 +45,9 @@ func packGroup(dst, src []byte, size, width int) {
 
 // advanceLanes relies on compress for the room, and on runLanes for the steps.
 func advanceLanes(e *fsstEncoder, lanes []fsstLane, steps int, out, in []byte, outEnds, inEnds []int64) {
-	advanceLanesAMD64(e, lanes, steps, &out[0], &in[0], &outEnds[0], &inEnds[0])
+	// The routine always runs three. Copies of a lane write the same bytes to the same places.
+	three := [fsstLanes]fsstLane{lanes[0], lanes[0], lanes[0]}
+	copy(three[:], lanes)
+	advanceLanesAMD64(e, &three, &out[0], &in[0], &outEnds[0], &inEnds[0], steps)
+	copy(lanes, three[:])
 }

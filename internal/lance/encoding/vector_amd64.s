@@ -104,74 +104,83 @@ doublewords:
 quadwords:
 	PACK(VPSRLQ, VPSLLQ, row64, next64)
 
-// The steps of advanceLanesPortably, with conditional moves where the compiler
-// would branch on text that no predictor can learn.
+// The steps of advanceLanesPortably, for three lanes that stay in registers, with
+// conditional moves where the compiler would branch on text that no predictor
+// can learn. A symbol that overshoots its value is rare enough for a branch.
 //
-//	R8   encoder    R10  in         R12  inEnds    DI  lane     AX  word    CX  step
-//	R9   out        R11  outEnds    R13  lanes' end             BX  left    SI  value
+//	R14  encoder    R15  in    0(SP)  out    BP  outEnds - inEnds    AX  word    CX  step
 //
-// func advanceLanesAMD64(e *fsstEncoder, lanes []fsstLane, steps int, out, in *byte, outEnds, inEnds *int64)
-TEXT ·advanceLanesAMD64(SB), NOSPLIT, $0-72
-	MOVQ  e+0(FP), R8
-	MOVQ  out+40(FP), R9
-	MOVQ  in+48(FP), R10
-	MOVQ  outEnds+56(FP), R11
-	MOVQ  inEnds+64(FP), R12
-	MOVQ  lanes_len+16(FP), R13
-	IMULQ $fsstLane__size, R13
-	ADDQ  lanes_base+8(FP), R13
+// A lane is an offset in the input, a pointer into out and a pointer into inEnds.
+
+#define LOAD_LANE(n, from, to, end) \
+	MOVQ (n*fsstLane__size+fsstLane_in)(AX), from; \
+	MOVQ (n*fsstLane__size+fsstLane_out)(AX), to; ADDQ CX, to; \
+	MOVQ (n*fsstLane__size+fsstLane_value)(AX), end; LEAQ (DX)(end*8), end
+
+#define STORE_LANE(n, from, to, end) \
+	MOVQ from, (n*fsstLane__size+fsstLane_in)(AX); \
+	SUBQ CX, to; MOVQ to, (n*fsstLane__size+fsstLane_out)(AX); \
+	SUBQ DX, end; SHRQ $3, end; MOVQ end, (n*fsstLane__size+fsstLane_value)(AX)
+
+#define STEP(from, to, end, overshot, fits, written) \
+	MOVQ (R15)(from*1), AX; \
+	MOVB AX, 1(to); \
+	MOVWLZX AX, CX; MOVWLZX fsstEncoder_pairs(R14)(CX*2), CX; \
+	IMUL3L $(const_fsstHashFactor-(const_fsstHashFactor>>31<<32)), AX, DX; \
+	SHRL $(32-const_fsstSlotBits), DX; SHLL $5, DX; \
+	ANDQ (fsstEncoder_long+fsstSlot_mask)(R14)(DX*1), AX; \
+	CMPQ AX, (fsstEncoder_long+fsstSlot_bytes)(R14)(DX*1); \
+	CMOVLEQ (fsstEncoder_long+fsstSlot_step)(R14)(DX*1), CX; \
+	MOVBLZX CH, DX; ADDQ DX, from; \
+	MOVQ (end), AX; \
+	CMPQ from, AX; JGT overshot; \
+fits: \
+	MOVB CX, (to); \
+	CMPB CX, $const_fsstEscape; SBBQ $-2, to; \
+written: \
+	MOVQ to, DX; SUBQ 0(SP), DX; MOVQ DX, (end)(BP*1); \
+	LEAQ 8(end), DX; CMPQ from, AX; CMOVQEQ DX, end
+
+#define SHORTER_STEP(from, to, overshot, fits, written) \
+overshot: \
+	SUBQ DX, from; \
+	CMPQ from, AX; JEQ written; \
+	MOVWLZX (R15)(from*1), CX; MOVWLZX fsstEncoder_pairs(R14)(CX*2), CX; \
+	MOVBLZX CH, DX; ADDQ DX, from; \
+	CMPQ from, AX; JLE fits; \
+	DECQ from; \
+	MOVBLZX -1(R15)(from*1), CX; MOVWLZX fsstEncoder_single(R14)(CX*2), CX; \
+	JMP fits
+
+// func advanceLanesAMD64(e *fsstEncoder, lanes *[fsstLanes]fsstLane, out, in *byte, outEnds, inEnds *int64, steps int)
+TEXT ·advanceLanesAMD64(SB), NOSPLIT, $8-56
+	MOVQ e+0(FP), R14
+	MOVQ lanes+8(FP), AX
+	MOVQ out+16(FP), CX
+	MOVQ CX, 0(SP)
+	MOVQ in+24(FP), R15
+	MOVQ outEnds+32(FP), BP
+	MOVQ inEnds+40(FP), DX
+	SUBQ DX, BP
+	LOAD_LANE(0, BX, SI, DI)
+	LOAD_LANE(1, R8, R9, R10)
+	LOAD_LANE(2, R11, R12, R13)
 
 round:
-	MOVQ lanes_base+8(FP), DI
+	STEP(BX, SI, DI, overshot0, fits0, written0)
+	STEP(R8, R9, R10, overshot1, fits1, written1)
+	STEP(R11, R12, R13, overshot2, fits2, written2)
+	DECQ steps+48(FP)
+	JGT  round
 
-lane:
-	MOVQ    fsstLane_value(DI), SI
-	MOVQ    fsstLane_in(DI), R15
-	MOVQ    (R10)(R15*1), AX
-	MOVQ    (R12)(SI*8), BX
-	SUBQ    R15, BX
-	MOVWLZX AX, CX
-	MOVWLZX fsstEncoder_pairs(R8)(CX*2), CX
-	IMUL3L  $(const_fsstHashFactor-(const_fsstHashFactor>>31<<32)), AX, DX
-	SHRL    $(32-const_fsstSlotBits), DX
-	SHLL    $5, DX
-	CMPQ    BX, $2
-	JLT     last
-
-	// The long symbol wins if it fits the value and its bytes match.
-	XORL    R14, R14
-	CMPQ    BX, (fsstEncoder_long+fsstSlot_length)(R8)(DX*1)
-	SETLT   R14
-	MOVQ    (fsstEncoder_long+fsstSlot_mask)(R8)(DX*1), R15
-	ANDQ    AX, R15
-	XORQ    (fsstEncoder_long+fsstSlot_bytes)(R8)(DX*1), R15
-	ORQ     R14, R15
-	CMOVLEQ (fsstEncoder_long+fsstSlot_step)(R8)(DX*1), CX
-
-emit:
-	MOVQ    fsstLane_out(DI), DX
-	MOVB    CX, (R9)(DX*1)
-	MOVB    AX, 1(R9)(DX*1)
-	MOVL    CX, AX
-	SHRL    $12, AX
-	ADDQ    AX, DX
-	MOVQ    DX, fsstLane_out(DI)
-	MOVQ    DX, (R11)(SI*8)
-	SHRL    $8, CX
-	ANDL    $15, CX
-	ADDQ    CX, fsstLane_in(DI)
-	CMPQ    CX, BX
-	SBBQ    $-1, SI // one more, unless bytes are left
-	MOVQ    SI, fsstLane_value(DI)
-	ADDQ    $fsstLane__size, DI
-	CMPQ    DI, R13
-	JLT     lane
-	DECQ    steps+32(FP)
-	JGT     round
+	MOVQ lanes+8(FP), AX
+	MOVQ out+16(FP), CX
+	MOVQ inEnds+40(FP), DX
+	STORE_LANE(0, BX, SI, DI)
+	STORE_LANE(1, R8, R9, R10)
+	STORE_LANE(2, R11, R12, R13)
 	RET
 
-last:
-	MOVBLZX AX, CX
-	MOVWLZX fsstEncoder_single(R8)(CX*2), CX
-	IMULL   BX, CX
-	JMP     emit
+	SHORTER_STEP(BX, SI, overshot0, fits0, written0)
+	SHORTER_STEP(R8, R9, overshot1, fits1, written1)
+	SHORTER_STEP(R11, R12, overshot2, fits2, written2)

@@ -58,7 +58,7 @@ func TestFSSTAgreesWithItsPortableTwinAndExpands(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, shape := range [][2]int{{3, 50}, {20_000, 1}, {9000, 12}, {40, 9000}} {
 		// Trained on other text, as a table that is kept from page to page is.
-		e, plain := trainFSST(sampleText(randomText(random, 2000, 12))), randomText(random, shape[0], shape[1])
+		e, plain := trainFSST(sampleText(randomText(random, 2000, 12), fsstSampleBytes)), randomText(random, shape[0], shape[1])
 		var fast Values
 		e.compress(&fast, plain)
 

@@ -182,6 +182,7 @@ func (c *ColumnWriter) append(a arrow.Array) (err error) {
 
 func (c *ColumnWriter) flushIfFull(leaf *leafWriter) error {
 	if leaf.batch.Bytes() < pageBytes {
+		leaf.batch.Reserve(pageBytes + stepBytes)
 		return nil
 	}
 	return c.file.flush(leaf)
