@@ -69,7 +69,7 @@ func dictionaryBytes(s *Shape, n, items, itemBytes int) int {
 // mayFit estimates from a sample's repeats whether a dictionary page takes at most size bytes.
 func (d *distinctValues) mayFit(s *Shape, v *Values, size int) bool {
 	d.reset()
-	n, random := min(v.Len/4, 1024), rand.NewPCG(1, uint64(v.Len))
+	n, random := min(v.Len/4, 512), rand.NewPCG(1, uint64(v.Len))
 	stretch, equalNeighbours := v.Len/n, 0
 	for i := range n {
 		at := i*stretch + int(random.Uint64()%uint64(stretch-1))
