@@ -103,7 +103,7 @@ func askLanceDB(t *testing.T, texts []string, seed uint64, dir string) (verdicts
 	if err := os.WriteFile(filepath.Join(dir, "texts.json"), list, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	answer := judge.Run(t, judge.LanceDB40, string(readFile(t, "testdata/judge.py")), "testdata/input.arrow", strconv.FormatUint(seed, 10), dir)
+	answer := judge.RunAlone(t, judge.LanceDB40, string(readFile(t, "testdata/judge.py")), "testdata/input.arrow", strconv.FormatUint(seed, 10), dir)
 	if err := json.Unmarshal([]byte(answer), &verdicts); err != nil {
 		t.Fatal(err)
 	}

@@ -35,6 +35,19 @@ var interpreters = map[Version]func() (string, error){
 // interpreters, so each must open its own connections and patch no module.
 func Run(t testing.TB, version Version, source string, args ...string) string {
 	t.Helper()
+	return runWith(t, version, func(python string) (string, error) { return runScript(python, source, args) })
+}
+
+// RunAlone is Run in an interpreter of its own, for a script that forks.
+func RunAlone(t testing.TB, version Version, source string, args ...string) string {
+	t.Helper()
+	return runWith(t, version, func(python string) (string, error) {
+		return output(exec.Command(python, append([]string{"-X", "utf8", "-c", source}, args...)...))
+	})
+}
+
+func runWith(t testing.TB, version Version, run func(python string) (string, error)) string {
+	t.Helper()
 	interpreter, known := interpreters[version]
 	if !known {
 		t.Fatalf("unknown judge %q", version)
@@ -43,7 +56,7 @@ func Run(t testing.TB, version Version, source string, args ...string) string {
 	if err != nil {
 		t.Fatalf("installing judge %s: %v", version, err)
 	}
-	stdout, err := runScript(python, source, args)
+	stdout, err := run(python)
 	if err != nil {
 		t.Fatalf("judge %s: %v", version, err)
 	}
