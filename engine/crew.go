@@ -26,7 +26,7 @@ func newCrew(workers int, memory int64) *crew {
 		workers: workers,
 		// A batch lives in several forms at once, and the collector needs room.
 		// Beyond a few megabytes, larger ones only miss the processor's caches.
-		batchBytes: min(memory/scans/16, 4<<20),
+		batchBytes: min(memory/scans/16, 2<<20),
 		cores:      semaphore.NewWeighted(int64(workers)),
 		scans:      semaphore.NewWeighted(scans),
 	}

@@ -15,7 +15,6 @@ func (a *app) rayWorkerCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, stop := a.untilSignal(command.Context())
 			defer stop()
-			collectSeldom()
 			return engine.ServeRay(ctx, command.InOrStdin(), a.stdout, a.log)
 		},
 	}
