@@ -36,7 +36,7 @@ func newCrew(workers int, memory int64) *crew {
 func newRemoteCrew(workers int, memory int64) *crew {
 	// Each of its two scans needs a part to upload, and chunks of its inputs.
 	const workerBytes = 64 << 20
-	return newCrew(int(min(8*int64(workers), max(memory/workerBytes, 1))), memory/2)
+	return newCrew(int(min(4*int64(workers), max(memory/workerBytes, 1))), memory/2)
 }
 
 func (e *Engine) crewFor(table string) *crew {

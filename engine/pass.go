@@ -9,6 +9,7 @@ import (
 	"maps"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -69,6 +70,7 @@ type pass struct {
 	blockedIndexes map[string]error
 	indexWork      map[string]*IndexWork
 	deletions      deletionChecks
+	knownStamps    sync.Map // field id to knownStamp
 	cacheDirty     bool
 	endJournal     func(failed bool) (untidy bool) // set once the pass may write
 	work           map[int32]*Work

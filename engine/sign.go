@@ -61,9 +61,9 @@ func (p *pass) sign(ctx context.Context, turn *commitTurn, done []*staged) (uint
 
 func (p *pass) commitStamps(ctx context.Context, fresh checked) (uint64, error) {
 	var created []string
-	outcome, err := p.table.Update(ctx, func(head *lance.Snapshot) (lance.Change, error) {
-		stamps, err := p.newStamps(ctx, head, fresh)
-		if err != nil || len(stamps) == 0 {
+	var stamps map[*computed.Column]computed.Stamp
+	outcome, err := p.table.Update(ctx, func(head *lance.Snapshot) (_ lance.Change, err error) {
+		if stamps, err = p.newStamps(ctx, head, fresh); err != nil || len(stamps) == 0 {
 			return nil, err
 		}
 		change, columns := lance.SetFieldMetadata{}, slices.Collect(maps.Keys(stamps))
@@ -90,7 +90,31 @@ func (p *pass) commitStamps(ctx context.Context, fresh checked) (uint64, error) 
 	if err != nil {
 		return 0, err
 	}
+	for c, stamp := range stamps {
+		p.knownStamps.Store(c.Field.ID, knownStamp{stampKey(outcome.Head.Field(c.Name()).Metadata), stamp})
+	}
 	return outcome.Head.Version(), nil
+}
+
+// knownStamp spares a pass from fetching a column's signatures again.
+type knownStamp struct {
+	key string
+	computed.Stamp
+}
+
+// stampKey covers the definition and the digest of the signatures' file.
+func stampKey(fieldMetadata map[string]string) string { return fmt.Sprintf("%q", fieldMetadata) }
+
+func (p *pass) readStamp(ctx context.Context, c *computed.Column) (computed.Stamp, error) {
+	key := stampKey(c.Field.Metadata)
+	if known, ok := p.knownStamps.Load(c.Field.ID); ok && known.(knownStamp).key == key {
+		return known.(knownStamp).Stamp, nil
+	}
+	stamp, err := c.ReadStamp(ctx, p.table.Store)
+	if err == nil {
+		p.knownStamps.Store(c.Field.ID, knownStamp{key, stamp})
+	}
+	return stamp, err
 }
 
 // readStamps returns those of the wanted columns that are not blocked, by field id.
@@ -99,7 +123,7 @@ func (p *pass) readStamps(ctx context.Context, columns computed.Columns, wanted 
 	stamps := map[int32]computed.Stamp{}
 	var mu sync.Mutex
 	return stamps, store.Each(p.table.Store, len(columns), func(i int) error {
-		stamp, err := columns[i].ReadStamp(ctx, p.table.Store)
+		stamp, err := p.readStamp(ctx, columns[i])
 		if err != nil {
 			return fmt.Errorf("the signatures of column %q: %w", columns[i].Name(), err)
 		}

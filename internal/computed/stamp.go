@@ -113,6 +113,12 @@ func (c *Column) WriteStamp(ctx context.Context, s store.Store, stamp Stamp) (me
 		keyRecordedAt: strconv.FormatUint(stamp.RecordedAt, 10),
 	}
 	name := sidecarPath(digest)
+	// It is seldom there, and on S3 a look costs as much as the put.
+	if s.Remote() != nil {
+		if err = s.PutIfAbsent(ctx, name, data); !errors.Is(err, fs.ErrExist) {
+			return metadata, name, err
+		}
+	}
 	switch found, err := store.ReadAll(ctx, s, name); {
 	case err == nil && bytes.Equal(found, data):
 		return metadata, "", nil

@@ -199,9 +199,13 @@ func (t *Table) confirmOnChain(ctx context.Context, ours *Snapshot, change Chang
 	versions := l.versions
 	above, _ := slices.BinarySearch(versions, ours.Version()+1)
 	if above == len(versions) {
-		if t.Store.Remote() != nil && ours.Version() > 1 && !slices.Contains(versions, ours.Version()-1) {
+		if t.Store.Remote() == nil {
+			return nil
+		}
+		if ours.Version() > 1 && !slices.Contains(versions, ours.Version()-1) {
 			return t.confirmNotDropped(ctx, ours)
 		}
+		t.confirmed.Store(&sighting{ours, time.Now()})
 		return nil
 	}
 	later, err := t.read(ctx, ours.naming, versions[above])

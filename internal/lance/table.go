@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"lancekeeper/internal/store"
 )
@@ -32,6 +33,8 @@ type Table struct {
 	newest atomic.Pointer[Snapshot]
 	// writable is the last version that CheckWritable has passed, or ours after it.
 	writable atomic.Pointer[Snapshot]
+	// confirmed is our last commit on S3, if the listing after it showed no newer.
+	confirmed atomic.Pointer[sighting]
 	// untidy is set once a file of ours may be left without a version.
 	untidy atomic.Bool
 	// fileTag ends the random part of the names of its data files. See Mailbox.
@@ -97,8 +100,17 @@ func (t *Table) HeadVersion(ctx context.Context) (uint64, error) {
 	return l.head(), nil
 }
 
+type sighting struct {
+	head *Snapshot
+	time time.Time
+}
+
 // Head returns the newest version.
 func (t *Table) Head(ctx context.Context) (*Snapshot, error) {
+	// A listing that has only just come back is as good as another.
+	if last := t.confirmed.Swap(nil); last != nil && time.Since(last.time) < 20*time.Millisecond {
+		return last.head, ctx.Err()
+	}
 	for attempt := 1; ; attempt++ {
 		l, err := t.list(ctx, onlyHead)
 		if err != nil {

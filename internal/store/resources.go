@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -53,3 +54,28 @@ func (b *Buffers) hasRoom(bytes int64) bool { return b.held.Load()+bytes <= b.Mo
 
 // defaultBuffers serve the stores that are given none, such as a backfill's source.
 var defaultBuffers = Buffers{Most: 16 << 20}
+
+// spares are buffers of one size, as fresh memory costs more than the copy into it.
+type spares struct {
+	size int
+	pool sync.Pool
+}
+
+// get returns an empty buffer with room for at least n bytes.
+func (s *spares) get(n int) []byte {
+	if n > s.size || n <= s.size/4 {
+		return make([]byte, 0, n)
+	}
+	if spare, ok := s.pool.Get().(*[]byte); ok {
+		return (*spare)[:0]
+	}
+	return make([]byte, 0, s.size)
+}
+
+func (s *spares) put(buffer []byte) {
+	if cap(buffer) == s.size {
+		s.pool.Put(&buffer)
+	}
+}
+
+var spareChunks, spareParts = &spares{size: chunkBytes}, &spares{size: leastPartBytes}

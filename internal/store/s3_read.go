@@ -32,7 +32,7 @@ const (
 	// gapBytes between two ranges are fetched too, to save a request.
 	gapBytes = 64 << 10
 	// aheadChunks are on their way, at most, while a stream is read in order.
-	aheadChunks = 4
+	aheadChunks = 3
 	// keptChunks serve a reader that goes back and forth between the buffers of a page.
 	keptChunks = 3
 	// pieceBytes is the size of the parallel requests of a read too large to buffer.
@@ -315,23 +315,22 @@ func (s *stream) readChunks(p []byte, offset int64) error {
 				return err
 			}
 		}
-		c, err := s.await(i)
+		n, err := s.copyFrom(i, p, offset)
 		if err != nil {
 			return err
 		}
-		n := copy(p, c.data[offset-c.Start:])
 		p, offset = p[n:], offset+int64(n)
 	}
 	return nil
 }
 
-// await returns a chunk once it has arrived.
-func (s *stream) await(i int) (*chunk, error) {
+// copyFrom reads from a chunk once it has arrived.
+func (s *stream) copyFrom(i int, p []byte, offset int64) (int, error) {
 	f := s.file
 	f.mu.Lock()
 	if f.closed {
 		f.mu.Unlock()
-		return nil, fs.ErrClosed
+		return 0, fs.ErrClosed
 	}
 	c := s.moveTo(i)
 	c.users++ // or a concurrent read could cancel it
@@ -343,9 +342,12 @@ func (s *stream) await(i int) (*chunk, error) {
 	}()
 	select {
 	case <-c.done:
-		return c, c.err
+		if c.err != nil {
+			return 0, c.err
+		}
+		return copy(p, c.data[offset-c.Start:]), nil
 	case <-f.ctx.Done():
-		return nil, f.ctx.Err()
+		return 0, f.ctx.Err()
 	}
 }
 
@@ -406,7 +408,7 @@ func (f *s3File) acquire(r Range) *chunk {
 		f.store.Buffers.held.Add(r.End - r.Start)
 		go func() {
 			defer close(c.done)
-			c.data = make([]byte, r.End-r.Start)
+			c.data = spareChunks.get(int(r.End - r.Start))[:r.End-r.Start]
 			c.err = f.fetch(ctx, c.data, r.Start)
 		}()
 	}
@@ -419,5 +421,10 @@ func (o *object) release(c *chunk) {
 		c.cancel()
 		o.store.Buffers.held.Add(c.Start - c.End)
 		delete(o.chunks, c.Range)
+		select {
+		case <-c.done:
+			spareChunks.put(c.data)
+		default: // it is still being filled
+		}
 	}
 }

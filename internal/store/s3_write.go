@@ -78,12 +78,12 @@ func (w *s3Writer) Write(p []byte) (n int, err error) {
 		full := partBytes(len(w.parts))
 		if len(w.filling) == full {
 			w.sendPart()
-			w.filling = make([]byte, 0, partBytes(len(w.parts)))
+			w.filling = spareParts.get(partBytes(len(w.parts)))
 			continue
 		}
 		more := p[n:min(len(p), n+full-len(w.filling))]
 		if need := len(w.filling) + len(more); need > cap(w.filling) {
-			w.filling = append(make([]byte, 0, min(4*need, full)), w.filling...)
+			w.filling = append(spareParts.get(min(4*need, full)), w.filling...)
 		}
 		w.filling, n = append(w.filling, more...), n+len(more)
 	}
@@ -107,8 +107,9 @@ func (w *s3Writer) sendPart() {
 		if p.err = w.begin(); p.err != nil {
 			return
 		}
-		s := w.store
+		s, attempts := w.store, 0
 		_, p.err = s.request(w.ctx, "writing", w.name, func(ctx context.Context, option func(*s3.Options)) error {
+			attempts++
 			out, err := s.service.client.UploadPart(ctx, &s3.UploadPartInput{
 				Bucket: &s.bucketName, Key: w.key, UploadId: w.uploadID, PartNumber: &number, Body: bytes.NewReader(data),
 			}, option)
@@ -117,6 +118,9 @@ func (w *s3Writer) sendPart() {
 			}
 			return err
 		})
+		if p.err == nil && attempts == 1 { // a failed attempt may be reading it still
+			spareParts.put(data)
+		}
 	}()
 }
 
