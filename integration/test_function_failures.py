@@ -77,6 +77,27 @@ def test_an_outage_blocks_the_column_until_it_ends(db, keeper, functions):
     assert table.values("loud") == ["A", "B", "CC", "DD"]
 
 
+def test_rows_that_need_no_service_do_not_hide_its_outage(db, keeper, functions):
+    functions.define("""
+def ask(text):
+    record([text])
+    return text.upper()
+def sparing(texts):
+    answers = {None: "nothing", "": "nothing", "skipped": None}
+    return [answers[text] if text in answers else ask(text) for text in texts.to_pylist()]
+""")
+    table = db.create({"text": [None, "", "skipped"]}, {})
+    functions.configure(table, loud=functions.column("sparing"))
+    keeper.once()
+    table.append({"text": ["a", None, "b", "", "skipped"]})
+    with functions.switch("down"):
+        column = keeper.once(expect=LEFT_OVER).column("loud")
+    assert (column.state, column.rows_failed) == ("blocked", 0)
+    assert "returns null on every row tried" in column.reason
+    keeper.once()
+    assert table.values("loud")[3:] == ["A", "nothing", "B", "nothing", None]
+
+
 def test_a_function_at_fault_is_named_and_writes_nothing(db, keeper, functions):
     table = db.create({"text": ["a", "b"]}, {})
     (functions.home / "broken.py").write_text("import no_such_model")

@@ -83,21 +83,23 @@ func (r *run) nextBatch() (s span, ok bool) {
 }
 
 // try calls the function once. failure is that call's; err ends the job.
-func (r *run) try(ctx context.Context, s span) (failure, err error) {
-	values, took, err := r.call(ctx, r.Inputs.NewSlice(int64(s.start), int64(s.end)))
+func (r *run) try(ctx context.Context, s span) (proves bool, failure, err error) {
+	inputs := r.Inputs.NewSlice(int64(s.start), int64(s.end))
+	values, took, err := r.call(ctx, inputs)
 	if errors.As(err, &failedCall{}) {
-		return err, nil
-	} else if err == nil {
-		r.locked(func() { r.Done(s.start, values, took) })
+		return false, err, nil
+	} else if err != nil {
+		return false, nil, err
 	}
-	return nil, err
+	r.locked(func() { r.Done(s.start, values, took) })
+	return provingRow(inputs, values) >= 0, nil, nil
 }
 
 // settle computes a batch, and narrows it down if it fails. A row is condemned
-// only if it fails on its own twice, with a success on another row before,
+// only if it fails on its own twice, with a value for another row before,
 // between and after, so that no outage can be the cause.
 func (r *run) settle(ctx context.Context, batch span) error {
-	failure, err := r.try(ctx, batch)
+	_, failure, err := r.try(ctx, batch)
 	if failure == nil {
 		return err
 	}
@@ -132,8 +134,9 @@ func (r *run) settle(ctx context.Context, batch span) error {
 type narrowing struct {
 	*run
 	suspects    []int // ascending
-	streak      int   // of failed calls
+	streak      int   // of failed calls since the last proof that the function works
 	lastFailure error
+	gaveNull    bool // for a witness
 }
 
 func (n *narrowing) try(ctx context.Context, s span) (failure, err error) {
@@ -143,9 +146,10 @@ func (n *narrowing) try(ctx context.Context, s span) (failure, err error) {
 			return nil, err
 		}
 	}
-	if failure, err = n.run.try(ctx, s); failure == nil {
+	proves, failure, err := n.run.try(ctx, s)
+	if proves {
 		n.streak = 0
-	} else {
+	} else if failure != nil {
 		n.streak, n.lastFailure = n.streak+1, failure
 	}
 	return failure, err
@@ -170,7 +174,7 @@ func (n *narrowing) split(ctx context.Context, s span) error {
 	return nil
 }
 
-// proveWorking returns nil once a call has succeeded since the last failure.
+// proveWorking returns nil once a call has given a value since the last failure.
 func (n *narrowing) proveWorking(ctx context.Context) error {
 	const firstPause, longestPause = time.Second, time.Minute
 	if n.streak == 0 {
@@ -183,7 +187,9 @@ func (n *narrowing) proveWorking(ctx context.Context) error {
 			n.streak = 0
 			return err
 		}
-		if retries == n.spec.Retries {
+		if retries == n.spec.Retries && n.gaveNull {
+			return unusablef("fails or returns null on every row tried, so its bad rows cannot be told from an outage: %v", n.lastFailure)
+		} else if retries == n.spec.Retries {
 			return unusablef("fails on every row tried: %v", n.lastFailure)
 		}
 		n.log.Warn("every call fails; trying again", "in", pause.String(), "error", n.lastFailure)
@@ -198,10 +204,16 @@ const mostWitnesses = 24
 
 func (n *narrowing) anyWitnessPasses(ctx context.Context, patience int) (bool, error) {
 	for witness := range n.witnesses {
-		_, _, err := n.call(ctx, witness)
-		if !errors.As(err, &failedCall{}) {
-			return err == nil, err
+		if isBlank(witness, 0) {
+			continue
 		}
+		values, _, err := n.call(ctx, witness)
+		if err != nil && !errors.As(err, &failedCall{}) {
+			return false, err
+		} else if err == nil && values.IsValid(0) {
+			return true, nil
+		}
+		n.gaveNull = n.gaveNull || err == nil
 		if patience--; errors.Is(err, errTimeout) {
 			patience -= mostWitnesses / 3
 		}
@@ -224,12 +236,42 @@ func (n *narrowing) witnesses(yield func(arrow.RecordBatch) bool) {
 			return
 		}
 	}
+	var rows []int64
+	for row := range n.Inputs.NumRows() {
+		if !isBlank(n.Inputs, int(row)) {
+			rows = append(rows, row)
+		}
+	}
 	// Bad rows tend to lie together, so these are spread out, the last one first.
 	const own = 8
-	rows := n.Inputs.NumRows()
-	for row := rows - 1; row >= 0; row -= (rows + own - 1) / own {
-		if !yield(n.Inputs.NewSlice(row, row+1)) {
+	for at := len(rows) - 1; at >= 0; at -= (len(rows) + own - 1) / own {
+		if !yield(n.Inputs.NewSlice(rows[at], rows[at]+1)) {
 			return
 		}
 	}
+}
+
+// provingRow returns a row whose result shows that the function works, or -1.
+// A function may return null, or answer for blank inputs, without asking the
+// service that it depends on.
+func provingRow(inputs arrow.RecordBatch, values arrow.Array) int {
+	for row := range values.Len() {
+		if values.IsValid(row) && !isBlank(inputs, row) {
+			return row
+		}
+	}
+	return -1
+}
+
+// isBlank reports whether each input of a row is null or empty.
+func isBlank(inputs arrow.RecordBatch, row int) bool {
+	for _, column := range inputs.Columns() {
+		if column.IsNull(row) {
+			continue
+		}
+		if sized, ok := column.(interface{ ValueLen(int) int }); !ok || sized.ValueLen(row) > 0 {
+			return false
+		}
+	}
+	return true
 }

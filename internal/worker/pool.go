@@ -229,16 +229,11 @@ func (p *Pool) untilNextCall() time.Duration {
 	return wait
 }
 
-// rememberWitness passes over null results: a function may give those without
-// asking the service that it depends on.
 func (p *Pool) rememberWitness(inputs arrow.RecordBatch, values arrow.Array) {
-	for row := range values.Len() {
-		if values.IsValid(row) {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.witness = inputs.NewSlice(int64(row), int64(row)+1)
-			return
-		}
+	if row := int64(provingRow(inputs, values)); row >= 0 {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.witness = inputs.NewSlice(row, row+1)
 	}
 }
 
