@@ -90,6 +90,9 @@ func (c *collector) recall() (missing rowSet) {
 			missing = append(missing, position)
 		}
 	}
+	if len(missing) < len(c.stale) {
+		c.function.reused.Store(true)
+	}
 	c.tally.reused += int64(len(c.stale) - len(missing))
 	c.function.count(0, len(c.stale)-len(missing))
 	return missing

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"lancekeeper/internal/computed"
+	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/state"
 	"lancekeeper/policy"
@@ -33,6 +34,7 @@ type functionScan struct {
 	working    stopwatch
 	// volatile means that some results are in no checkpoint.
 	volatile atomic.Bool
+	reused   atomic.Bool // some results came from an earlier scan's checkpoint
 
 	mu             sync.Mutex
 	current, fresh int64 // rows that were done before this scan; that it has done
@@ -40,11 +42,21 @@ type functionScan struct {
 	lastLook       time.Time
 }
 
+// takeFunctionsTurn keeps `once` beside `run` from paying for the same rows: they
+// work a stretch each. After a wait, the plan is out of date.
+func (p *pass) takeFunctionsTurn(ctx context.Context) (end func(), waited bool, err error) {
+	if p.functions == nil {
+		return func() {}, false, nil
+	}
+	return p.stateDir.TakeTurn(ctx, p.Table, func() { p.log.Info("waiting for another process, which is calling the table's functions") })
+}
+
 func (r *functionRun) scanOf(task policy.Task) (*functionScan, error) {
 	if known, ok := r.fragments.Load(task.Fragment); ok {
 		return known.(*functionScan), nil
 	}
-	s := &functionScan{functionRun: r, task: task, checkpoint: r.workspace.NewCheckpoint(task.Fragment)}
+	liveRows := lance.LiveRows(r.pass.snapshot.Fragment(task.Fragment))
+	s := &functionScan{functionRun: r, task: task, checkpoint: r.workspace.NewCheckpoint(task.Fragment, liveRows)}
 	if s.paused = r.isOver(&r.began); s.paused && !s.hasOtherWork() {
 		r.cut.Store(true)
 		return nil, errSteppedAside

@@ -38,6 +38,8 @@ type functionRun struct {
 	began   stopwatch
 	cut     atomic.Bool // rows were put off
 	unsaved sync.Once
+	// reusedRowsMoved means that the earlier checkpoints may be needed once more.
+	reusedRowsMoved bool
 
 	fragments sync.Map // id to *functionScan
 }
@@ -127,8 +129,8 @@ func (p *pass) workspaceOf(c *computed.Column) state.Workspace {
 	return ""
 }
 
-// dropPublishedCheckpoints spares a fragment that has lost rows meanwhile: an
-// update may have moved them, without the values that we have just committed.
+// dropPublishedCheckpoints spares one whose fragment has lost rows since it was
+// begun: an update may have moved them, without the values that we have just committed.
 func (p *pass) dropPublishedCheckpoints(ctx context.Context) {
 	if len(p.runs) == 0 {
 		return
@@ -138,14 +140,20 @@ func (p *pass) dropPublishedCheckpoints(ctx context.Context) {
 		return
 	}
 	for _, r := range p.runs {
-		r.workspace.RemoveCheckpoints(func(id uint64) bool {
+		r.fragments.Range(func(_, value any) bool {
+			s := value.(*functionScan)
+			now, then := head.Fragment(s.task.Fragment), p.snapshot.Fragment(s.task.Fragment)
+			r.reusedRowsMoved = r.reusedRowsMoved || s.reused.Load() && (now == nil || lance.LiveRows(now) != lance.LiveRows(then))
+			return true
+		})
+		r.workspace.RemoveCheckpoints(func(id uint64, liveRows int64) bool {
 			_, scanned := r.fragments.Load(id)
 			// Without fingerprints, only a checkpoint keeps the next stretch from the null results of this one.
 			if r.column.Fingerprints == nil && p.cache.Entries[state.Key{Field: r.column.Field.ID, Fragment: id}].Partial {
 				return false
 			}
 			now := head.Fragment(id)
-			return scanned && p.finished[id] && now != nil && lance.DeletionPath(now) == lance.DeletionPath(p.snapshot.Fragment(id))
+			return scanned && p.finished[id] && now != nil && lance.LiveRows(now) == liveRows
 		})
 	}
 }
@@ -170,7 +178,7 @@ func (p *pass) endFunctions(err error) {
 			p.setOutage(field, state.Outage{})
 		}
 		// On a busy table, no plan may ever be empty.
-		if err == nil && !p.report.Unfinished && p.coversAll(r.column) {
+		if err == nil && !p.report.Unfinished && !r.reusedRowsMoved && p.coversAll(r.column) {
 			r.earlier().Remove()
 		}
 	}

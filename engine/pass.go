@@ -171,9 +171,16 @@ func (p *pass) saveCache() {
 // round runs the plan of the newest version, and plans again for the report.
 func (p *pass) round(ctx context.Context) error {
 	p.beginWriting(ctx)
-	if declared, err := p.declareFunctions(ctx); err != nil {
+	declared, err := p.declareFunctions(ctx)
+	if err != nil {
 		return err
-	} else if p.snapshot == nil || declared {
+	}
+	endTurn, waited, err := p.takeFunctionsTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer endTurn()
+	if p.snapshot == nil || declared || waited {
 		if err := p.replan(ctx); err != nil {
 			return err
 		}

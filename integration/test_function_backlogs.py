@@ -1,6 +1,5 @@
 """Expensive work is published as it goes, and never thrown away."""
 
-import json
 import random
 import signal
 import time
@@ -8,6 +7,7 @@ from contextlib import suppress
 
 import pytest
 
+from harness.binary import PATIENCE_SECONDS
 from harness.functions import is_running
 
 pytestmark = pytest.mark.lancedb40
@@ -69,6 +69,45 @@ def test_a_writer_in_mid_fill_costs_no_call(table, keeper, functions, write, val
         daemon.wait_until(lambda: table.values("loud") == values)
         daemon.wait_until(lambda: functions.checkpoints() == [])
     assert functions.calls() == more_calls + TEXTS
+
+
+def kill_halfway(keeper, functions):
+    with keeper.run() as daemon:
+        daemon.wait_until(lambda: functions.is_waiting(after=20))
+        daemon.stop(signal.SIGKILL)
+    (functions.home / "waiting").unlink()
+
+
+def test_a_checkpoint_outlasts_its_fragment_for_rows_that_left_it(table, keeper, functions):
+    kill_halfway(keeper, functions)
+    more = [f"u{i}" for i in range(10, 60)]
+    table.append({"text": more, "n": [0] * 50})
+    table.update("id < 10 or id >= 40", {"n": 1})
+    functions.configure(table, loud=functions.column(batch_size=10, publish_every="1ns"))
+    functions.use_one_core()
+    functions.allow(None)
+    keeper.once()
+    assert (functions.calls(), functions.checkpoints()) == (TEXTS + more, [])
+
+
+def test_reused_results_outlast_another_move(table, keeper, functions):
+    kill_halfway(keeper, functions)
+    with keeper.run() as daemon:
+        daemon.wait_until(lambda: functions.is_waiting(after=20))
+        table.update("id < 10", {"n": 1})
+        functions.allow(None)
+        daemon.wait_until(lambda: table.values("loud") == LOUD)
+        daemon.wait_until(lambda: functions.checkpoints() == [])
+    assert functions.calls() == TEXTS
+
+
+def test_once_beside_the_daemon_pays_for_no_row_again(table, keeper, functions):
+    with keeper.run() as daemon, keeper.start("once") as once:
+        daemon.wait_until(lambda: "waiting for another process" in daemon.log + once.log)
+        functions.allow(None)
+        assert once.process.wait(PATIENCE_SECONDS) == 0
+        assert table.values("loud") == LOUD
+    assert functions.calls() == TEXTS
 
 
 def test_a_large_fragment_is_published_as_it_doubles(db, keeper, functions):
@@ -137,9 +176,7 @@ def test_slow_functions_stall_no_other_table(db, keeper, functions):
         db.create({"text": ["a"]}, {}, name)
     sql = db.create({"x": [1]}, {"y": "x * 2"}, "sql")
     functions.configure(db.path)
-    functions.config.write_text(
-        json.dumps(json.loads(functions.config.read_text()) | {"workers": 1})
-    )
+    functions.use_one_core()
     functions.allow(0)
     with keeper.run() as daemon:
         daemon.wait_until(lambda: functions.is_waiting(after=0))

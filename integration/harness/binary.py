@@ -8,7 +8,7 @@ import subprocess
 import termios
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -131,12 +131,15 @@ class Lancekeeper:
         assert process.returncode == OK, shown
         return stdout.decode(), shown.decode()
 
+    def run(self, *args: Argument) -> AbstractContextManager[Daemon]:
+        return self.start("run", *args)
+
     @contextmanager
-    def run(self, *args: Argument) -> Iterator[Daemon]:
-        log = self.home / "daemon.log"
+    def start(self, command: str, *args: Argument) -> Iterator[Daemon]:
+        log = self.home / ("daemon.log" if command == "run" else f"{command}.log")
         with (
             log.open("wb") as sink,
-            self._start(("run", *args), stdout=sink.fileno(), stderr=sink.fileno()) as process,
+            self._start((command, *args), stdout=sink.fileno(), stderr=sink.fileno()) as process,
         ):
             yield Daemon(process, log)
 

@@ -76,6 +76,9 @@ class Functions:
         config = {"defaults": {"commit_gap": "0"}, "tables": [entry]}
         self.config = self.keeper.configure(json.dumps(config))
 
+    def use_one_core(self) -> None:
+        self.config.write_text(json.dumps(json.loads(self.config.read_text()) | {"workers": 1}))
+
     def report(self, command: str, *args: str, expect: int = 0) -> Report:
         """Runs `status` or `verify` with the config."""
         done = self.keeper.call(command, "--json", "--config", self.config, *args, expect=expect)

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"lancekeeper/internal/computed"
@@ -44,9 +43,9 @@ type Block struct {
 // CheckpointWriter appends to one file, which appears with its first block.
 type CheckpointWriter struct{ path string }
 
-// NewCheckpoint starts the checkpoint of a scan.
-func (w Workspace) NewCheckpoint(fragment uint64) CheckpointWriter {
-	return CheckpointWriter{filepath.Join(string(w), fmt.Sprintf("%d-%s%s", fragment, rand.Text(), checkpointSuffix))}
+// NewCheckpoint starts the checkpoint of a scan, for which the fragment has this many live rows.
+func (w Workspace) NewCheckpoint(fragment uint64, liveRows int64) CheckpointWriter {
+	return CheckpointWriter{filepath.Join(string(w), fmt.Sprintf("%d-%d-%s%s", fragment, liveRows, rand.Text(), checkpointSuffix))}
 }
 
 // Append adds the result for these rows.
@@ -219,11 +218,12 @@ func (c *Checkpoints) Remove() {
 	}
 }
 
-// RemoveCheckpoints deletes those of the fragments that are done.
-func (w Workspace) RemoveCheckpoints(done func(fragment uint64) bool) {
+// RemoveCheckpoints deletes those of the scans that are done.
+func (w Workspace) RemoveCheckpoints(done func(fragment uint64, liveRows int64) bool) {
 	for _, path := range w.checkpointFiles() {
-		id, _, _ := strings.Cut(filepath.Base(path), "-")
-		if fragment, err := strconv.ParseUint(id, 10, 64); err == nil && done(fragment) {
+		var fragment uint64
+		var liveRows int64
+		if _, err := fmt.Sscanf(filepath.Base(path), "%d-%d-", &fragment, &liveRows); err == nil && done(fragment, liveRows) {
 			_ = os.Remove(path)
 		}
 	}

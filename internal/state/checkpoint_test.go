@@ -10,7 +10,7 @@ import (
 
 func TestADamagedCheckpointNeverGivesAWrongResult(t *testing.T) {
 	w := Workspace(t.TempDir())
-	writer := w.NewCheckpoint(7)
+	writer := w.NewCheckpoint(7, 3)
 	keys := []computed.RowKey{{Hi: 3}, {Lo: 2}, {Hi: 1}}
 	for _, err := range []error{
 		writer.Append(keys[:2], Block{Body: []byte("first")}),
@@ -54,7 +54,7 @@ func TestADamagedCheckpointNeverGivesAWrongResult(t *testing.T) {
 func TestAValueBeatsAnEarlierFailure(t *testing.T) {
 	w, key := Workspace(t.TempDir()), computed.RowKey{Lo: 1}
 	for fragment, failed := range []bool{true, false, true} {
-		if err := w.NewCheckpoint(uint64(fragment)).Append([]computed.RowKey{key}, Block{Failed: failed}); err != nil {
+		if err := w.NewCheckpoint(uint64(fragment), 1).Append([]computed.RowKey{key}, Block{Failed: failed}); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -88,7 +88,12 @@ func (d Dir) Remove(table string) error {
 	if d == "" {
 		return nil
 	}
-	return errors.Join(os.RemoveAll(d.path(table)), os.RemoveAll(d.path(table)+stagingSuffix), os.RemoveAll(d.functionsPath(table)))
+	queue, turn := d.turnPaths(table)
+	var err error
+	for _, path := range []string{d.path(table), d.path(table) + stagingSuffix, d.functionsPath(table), queue, turn} {
+		err = errors.Join(err, os.RemoveAll(path))
+	}
+	return err
 }
 
 func header(body []byte) []byte { return fmt.Appendf(nil, headerFormat, crc32.ChecksumIEEE(body)) }

@@ -48,7 +48,7 @@ func FuzzStateFile(f *testing.F) {
 
 func FuzzCheckpoint(f *testing.F) {
 	workspace, key := Workspace(f.TempDir()), computed.RowKey{Hi: 1, Lo: 2}
-	w := workspace.NewCheckpoint(0)
+	w := workspace.NewCheckpoint(0, 3)
 	err := errors.Join(w.Append([]computed.RowKey{key, {}}, Block{Body: []byte("values")}), w.Append([]computed.RowKey{{Lo: 3}}, Block{Failed: true}))
 	sound, readErr := os.ReadFile(w.path)
 	if err != nil || readErr != nil {
