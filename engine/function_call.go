@@ -44,7 +44,7 @@ func (fb *functionBatch) answer(ctx context.Context) (answers, error) {
 		return none, nil
 	case p.readOnly && !p.verifies:
 		for _, position := range fb.stale {
-			if _, ok := fb.function.earlier().Find(fb.keys[position]); ok {
+			if _, ok := fb.function.earlier().Find(fb.keys()[position]); ok {
 				fb.tally.reused++
 			}
 		}
@@ -59,7 +59,7 @@ func (fb *functionBatch) answer(ctx context.Context) (answers, error) {
 
 func (c *collector) fail(position int32, message string) {
 	c.origin[position].part = failedPart
-	c.failures = append(c.failures, rowFailure{c.rows[position], message, c.keys[position].Fingerprint(computed.Failed)})
+	c.failures = append(c.failures, rowFailure{c.rows[position], message, c.keys()[position].Fingerprint(computed.Failed)})
 }
 
 // recall returns the stale rows that no checkpoint has.
@@ -70,7 +70,7 @@ func (c *collector) recall() (missing rowSet) {
 	}
 	byBlock := map[int32][]int32{}
 	for _, position := range c.stale {
-		if place, ok := earlier.Find(c.keys[position]); ok {
+		if place, ok := earlier.Find(c.keys()[position]); ok {
 			byBlock[place.Block], c.origin[position].row = append(byBlock[place.Block], position), place.Row
 		}
 	}
@@ -193,7 +193,7 @@ func (c *collector) save(positions rowSet, block state.Block) {
 	}
 	keys := make([]computed.RowKey, len(positions))
 	for i, position := range positions {
-		keys[i] = c.keys[position]
+		keys[i] = c.keys()[position]
 	}
 	if err := s.checkpoint.Append(keys, block); err != nil {
 		s.volatile.Store(true)

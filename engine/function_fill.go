@@ -57,13 +57,21 @@ type functionBatch struct {
 	// The rows that the function applies to, their arguments and their keys.
 	rows      rowSet
 	arguments []arrow.Array
-	keys      []computed.RowKey
+	hashed    []computed.RowKey // see keys
 
 	// These are positions in rows.
 	stale   rowSet // to be computed
 	trusted rowSet // with a value that only lacks its fingerprint
 
 	failures []rowFailure
+}
+
+// keys hashes the rows when it is first asked: a cheap function under keep never needs them.
+func (fb *functionBatch) keys() []computed.RowKey {
+	if fb.hashed == nil {
+		fb.hashed = fb.column.RowKeys(fb.arguments)
+	}
+	return fb.hashed
 }
 
 type rowFailure struct {
@@ -174,7 +182,6 @@ func (fb *functionBatch) classify(ctx context.Context) error {
 		}
 		fb.arguments = append(fb.arguments, values)
 	}
-	fb.keys = fb.column.RowKeys(fb.arguments)
 	trusts := fb.column.Declaration.Trusts()
 	if fb.sibling == nil || fb.sibling.nulls == file.AllNull && !trusts || p.verifies && p.CallFunctions {
 		fb.stale = allRows(len(fb.rows))
@@ -190,7 +197,7 @@ func (fb *functionBatch) classify(ctx context.Context) error {
 			nulls = nulls[1:]
 		}
 		hasValue := len(nulls) == 0 || nulls[0] != row
-		switch key, found := fb.keys[i], stored.Value(int(row)); {
+		switch key, found := fb.keys()[i], stored.Value(int(row)); {
 		case stored.IsNull(int(row)) && hasValue && trusts:
 			fb.trusted = append(fb.trusted, int32(i))
 		case stored.IsNull(int(row)):
@@ -249,12 +256,12 @@ func (fb *functionBatch) setFingerprints(got answers) {
 	positions := got.positions.union(fb.trusted)
 	fingerprints := make([]int64, len(positions))
 	for i, position := range positions {
-		fingerprints[i] = fb.keys[position].Fingerprint(computed.GaveValue)
+		fingerprints[i] = fb.keys()[position].Fingerprint(computed.GaveValue)
 	}
 	mark := func(some rowSet, outcome computed.Outcome) {
 		for _, position := range some {
 			i, _ := slices.BinarySearch(positions, position)
-			fingerprints[i] = fb.keys[position].Fingerprint(outcome)
+			fingerprints[i] = fb.keys()[position].Fingerprint(outcome)
 		}
 	}
 	mark(got.positions.at(nullRows(got.values)), computed.GaveNull)
