@@ -32,7 +32,7 @@ test-integration: build bin/s3test judges system-tools
 	$(LANCEDB40) -m pytest $(PYTEST_ARGS)
 	$(LANCEDB38) -m pytest $(PYTEST_ARGS)
 
-test-ray: build
+test-ray: build bin/s3test
 	@python3 scripts/make_venv.py lancedb40 ray >/dev/null
 	scripts/loopback_only.sh $(LANCEDB40) -m pytest integration/on_ray $(PYTEST_ARGS)
 

@@ -132,7 +132,8 @@ func (j *rayJob) submit(ctx context.Context, rows int64) error {
 
 // follow delivers results until there are no more to come.
 func (j *rayJob) follow(ctx context.Context) error {
-	heard, asked := time.Now(), time.Now()
+	var unheard stopwatch
+	asked := time.Now()
 	for {
 		if err := pause(ctx, min(j.rayTiming.look+time.Since(j.submitted)/200, 10*j.rayTiming.look)); err != nil {
 			return err
@@ -142,13 +143,15 @@ func (j *rayJob) follow(ctx context.Context) error {
 		var err error
 		if time.Since(asked) >= 5*j.rayTiming.look {
 			if status, err = j.cluster.Status(ctx, j.id()); err == nil {
-				heard = time.Now()
+				unheard.since.Store(nil)
 			} else if errors.Is(err, ray.ErrUnknown) {
 				status = ray.Status{Ended: true, Failure: errors.New("the cluster no longer knows it, as after a restart")}
+			} else {
+				unheard.start()
 			}
 			asked, j.mayRun = time.Now(), !status.Ended
 		}
-		isSilent := err != nil && time.Since(heard) > j.rayTiming.silence
+		isSilent := err != nil && unheard.elapsed() > j.rayTiming.silence
 		if err := j.collect(ctx); err != nil || len(j.answered) == len(j.tasks) {
 			return err
 		}
@@ -174,15 +177,15 @@ func (j *rayJob) failed(cause error) error {
 // collect delivers the first result of each task. The files of others go at the end.
 func (j *rayJob) collect(ctx context.Context) error {
 	mail, err := j.mailbox.Look(ctx)
-	if err != nil {
-		return err
-	}
 	posted := make([][]byte, len(mail.Results))
-	if err := store.Each(j.table.Store, len(posted), func(i int) (err error) {
-		posted[i], err = j.mailbox.Take(ctx, mail.Results[i])
-		return err
-	}); err != nil {
-		return err
+	if err == nil {
+		err = store.Each(j.table.Store, len(posted), func(i int) (err error) {
+			posted[i], err = j.mailbox.Take(ctx, mail.Results[i])
+			return err
+		})
+	}
+	if err != nil {
+		return clusterError{fmt.Errorf("taking the results of its job on Ray: %w", err)}
 	}
 	for i, number := range mail.Results {
 		if number < 0 || number >= len(j.tasks) || j.answered[number] {

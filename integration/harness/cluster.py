@@ -14,7 +14,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
-from harness.binary import PATIENCE_SECONDS, ROOT
+from harness.binary import PATIENCE_SECONDS, ROOT, Argument
 
 RAY_BIN = ROOT / ".cache" / "ray" / "bin"
 # The namespace is ours alone, so these are free.
@@ -34,7 +34,7 @@ class Cluster:
             http.request("GET", path, headers={"Authorization": f"Bearer {self.token}"})
             return json.load(http.getresponse())
 
-    def jobs(self, table: os.PathLike[str]) -> list[str]:
+    def jobs(self, table: Argument) -> list[str]:
         """Returns the status of each job for a table, oldest first."""
         jobs = sorted(self.get("/api/jobs/"), key=lambda job: job["start_time"])
         wanted = os.fspath(table)

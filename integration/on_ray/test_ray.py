@@ -7,6 +7,7 @@ that need no real cluster are in engine/remote_test.go and internal/ray.
 import json
 import os
 import signal
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import lance
 import pyarrow as pa
 import pytest
 
+from bench.bucket import Bucket
 from harness.binary import BINARY, FAILED, LEFT_OVER, OK
 from harness.cluster import start_cluster, wait_until
 from harness.functions import is_running
@@ -75,6 +77,13 @@ def places(keeper):
     """Returns the node and the GPUs of each call that has begun."""
     log = keeper.home / "places"
     return [line.split() for line in log.read_text().splitlines()] if log.exists() else []
+
+
+def script(keeper, line):
+    path = keeper.home / "script"
+    path.write_text(f"#!/bin/sh\n{line}\n")
+    path.chmod(0o755)
+    return str(path)
 
 
 def parent_of(pid):
@@ -186,12 +195,30 @@ def test_a_job_ends_with_its_daemon(cluster, configure, keeper, functions, db):
     assert commits_of_each_fragment(table) == {1}
 
 
+def test_a_table_on_s3(cluster, keeper):
+    with closing(Bucket()) as bucket:
+        url = f"{bucket.url}/db/t.lance"
+        table = bucket.connect(f"{bucket.url}/db").create_table("t", pa.table({"x": [1, 2]}))
+        table.add(pa.table({"x": [3]}))
+        table.add_columns(computed={"doubled": "x * 2"})
+        # The nodes were started before the bucket, so this gives them its settings.
+        settings = " ".join(f"{name}={value}" for name, value in bucket.environment.items())
+        binary = script(keeper, f'exec env {settings} {BINARY} "$@"')
+        keeper.environment |= bucket.environment | {"RAY_AUTH_TOKEN": cluster.token}
+        ray = {"address": cluster.address, "min_rows": 1, "binary": binary}
+        keeper.configure(json.dumps({"ray": ray}))
+        keeper.once(url)
+        table.checkout_latest()
+        assert table.to_arrow()["doubled"].to_pylist() == [2, 4, 6]
+        assert table.refresh_column("doubled").rows_filled == 0
+        assert len(cluster.jobs(url)) == 1
+        assert len([name for name in bucket.names(url) if "-lk" in name or "keeper" in name]) == 2
+
+
 def test_another_version_on_the_nodes_is_refused(cluster, configure, keeper, db):
     table = texts(db, 3, computed={"size": "length(text)"})
-    other = keeper.home / "other"
-    other.write_text(f'#!/bin/sh\nsed -u \'s/"build":"/&9/\' | {BINARY} "$@"\n')
-    other.chmod(0o755)
-    configure(table, {"binary": str(other)})
+    other = script(keeper, f"""sed -u 's/"build":"/&9/' | {BINARY} "$@" """)
+    configure(table, {"binary": other})
     with table.untouched():
         reason = keeper.once(expect=FAILED).table().reason
     assert "there, but the job is for 9" in reason
