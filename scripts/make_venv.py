@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from contextlib import suppress
 from pathlib import Path
 
 REQUIREMENTS = Path(__file__).resolve().parent / "requirements"
@@ -26,6 +27,22 @@ def read_pins(requirements: Path) -> list[str]:
         elif line and not line.startswith("#"):
             pins.append(line)
     return pins
+
+
+def install(python: Path, pins: list[str], lock: int) -> None:
+    """Uses uv where that is among the pins."""
+
+    def run(*arguments: str) -> None:
+        # The installer inherits the lock, so it still holds it if this process is killed.
+        subprocess.run([python, "-m", *arguments], stdout=sys.stderr, pass_fds=[lock], check=True)
+
+    pip = ["pip", "install", "--quiet", "--disable-pip-version-check"]
+    if uv := [pin for pin in pins if pin.startswith("uv==")]:
+        run(*pip, *uv)
+        # It does not read pip's settings, such as a mirror.
+        with suppress(subprocess.CalledProcessError):
+            return run("uv", "pip", "install", "--quiet", "--no-cache", *pins)
+    return run(*pip, *pins)
 
 
 def ensure(name: str) -> Path:
@@ -47,13 +64,7 @@ def ensure(name: str) -> Path:
         stamp.unlink(missing_ok=True)
         shutil.rmtree(home, ignore_errors=True)
         venv.create(home, symlinks=True, with_pip=True)
-        # pip inherits the lock, so it still holds it if this process is killed.
-        subprocess.run(
-            [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *pins],
-            stdout=sys.stderr,
-            pass_fds=[lock.fileno()],
-            check=True,
-        )
+        install(python, pins, lock.fileno())
         stamp.write_text(wanted)
     return python
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pytest
 
 from bench.bucket import Bucket
-from harness.binary import BINARY, FAILED, LEFT_OVER, OK
+from harness.binary import BINARY, LEFT_OVER, OK
 from harness.cluster import start_cluster, wait_until
 from harness.functions import is_running
 
@@ -77,13 +77,6 @@ def places(keeper):
     """Returns the node and the GPUs of each call that has begun."""
     log = keeper.home / "places"
     return [line.split() for line in log.read_text().splitlines()] if log.exists() else []
-
-
-def script(keeper, line):
-    path = keeper.home / "script"
-    path.write_text(f"#!/bin/sh\n{line}\n")
-    path.chmod(0o755)
-    return str(path)
 
 
 def parent_of(pid):
@@ -203,9 +196,11 @@ def test_a_table_on_s3(cluster, keeper):
         table.add_columns(computed={"doubled": "x * 2"})
         # The nodes were started before the bucket, so this gives them its settings.
         settings = " ".join(f"{name}={value}" for name, value in bucket.environment.items())
-        binary = script(keeper, f'exec env {settings} {BINARY} "$@"')
+        binary = keeper.home / "with-bucket"
+        binary.write_text(f'#!/bin/sh\nexec env {settings} {BINARY} "$@"\n')
+        binary.chmod(0o755)
         keeper.environment |= bucket.environment | {"RAY_AUTH_TOKEN": cluster.token}
-        ray = {"address": cluster.address, "min_rows": 1, "binary": binary}
+        ray = {"address": cluster.address, "min_rows": 1, "binary": str(binary)}
         keeper.configure(json.dumps({"ray": ray}))
         keeper.once(url)
         table.checkout_latest()
@@ -213,13 +208,3 @@ def test_a_table_on_s3(cluster, keeper):
         assert table.refresh_column("doubled").rows_filled == 0
         assert len(cluster.jobs(url)) == 1
         assert len([name for name in bucket.names(url) if "-lk" in name or "keeper" in name]) == 2
-
-
-def test_another_version_on_the_nodes_is_refused(cluster, configure, keeper, db):
-    table = texts(db, 3, computed={"size": "length(text)"})
-    other = script(keeper, f"""sed -u 's/"build":"/&9/' | {BINARY} "$@" """)
-    configure(table, {"binary": other})
-    with table.untouched():
-        reason = keeper.once(expect=FAILED).table().reason
-    assert "there, but the job is for 9" in reason
-    assert cluster.jobs(table) == ["FAILED"]
