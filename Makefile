@@ -9,7 +9,7 @@ DIST := dist
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: build bin/s3test package test test-go test-integration test-ray test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools
+.PHONY: build bin/s3test package test test-go test-race test-integration test-ray test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools
 
 build:
 	go build -o bin/lancekeeper ./cmd/lancekeeper
@@ -22,10 +22,13 @@ bin/s3test:
 package:
 	packaging/build.sh $(DIST)
 
-test: test-go test-integration
+test: test-go test-race test-integration
 
 test-go: judges system-tools
 	go test ./...
+
+test-race: judges system-tools
+	scripts/race.sh
 
 # For example: make test-integration PYTEST_ARGS='-k recompute'
 test-integration: build bin/s3test judges system-tools

@@ -1,9 +1,9 @@
 #!/bin/sh
-# Installs, from Debian's packages, the programs that the tests of units and packages call.
+# Installs, from Debian's packages, the programs that the tests call.
 set -eu
 
 missing=
-for pair in systemd-analyze:systemd strace:strace groff:groff-base dpkg-deb:dpkg git:git; do
+for pair in systemd-analyze:systemd strace:strace groff:groff-base dpkg-deb:dpkg git:git 'gcc:gcc libc6-dev'; do
 	command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"
 done
 [ -n "$missing" ] || exit 0
