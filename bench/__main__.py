@@ -17,6 +17,7 @@ from bench.s3 import report_s3
 from bench.scale import report_fragments, report_planning
 from bench.soak import report_soak
 from bench.speed import report_speed
+from bench.starvation import report_starvation
 from bench.zonemaps import report_zone_maps
 
 # Not the system's temporary folder, which is often in memory, where fsync is free.
@@ -32,6 +33,7 @@ BENCHMARKS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     "idle": lambda scratch, args: report_idle(scratch, args.idle_tables, args.runs),
     "burst": lambda scratch, _: report_burst(scratch),
     "maintenance": lambda scratch, args: report_maintenance(scratch, args.fragment_rows, args.runs),
+    "starvation": lambda scratch, args: report_starvation(scratch, args.fragment_rows, args.runs),
     "soak": lambda scratch, args: report_soak(scratch, args.fragment_rows),
     "zonemaps": lambda scratch, args: report_zone_maps(scratch, args.fragment_rows, args.runs),
     "blobs": lambda scratch, args: report_blobs(scratch, args.fragment_rows, args.runs),
