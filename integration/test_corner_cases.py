@@ -3,7 +3,6 @@
 import pyarrow as pa
 import pytest
 
-from harness.binary import LEFT_OVER
 
 
 @pytest.mark.lancedb40
@@ -59,10 +58,10 @@ def test_columns_that_stay_null_in_some_fragments_share_one_commit(keeper, db):
         assert table.values(f"{name}2") == [value and 2 for value in table.values(name)]
 
 
-def test_an_unreadable_input_is_named(keeper, db):
-    table = db.create({"cat": pa.array(["a"]).dictionary_encode()}, {"c": "upper(cat)"})
-    with table.untouched():
-        assert '"cat"' in keeper.once(table, expect=LEFT_OVER).column("c").reason
+def test_a_dictionary_is_an_input(keeper, db):
+    table = db.create({"cat": pa.array(["a", None]).dictionary_encode()}, {"c": "upper(cat)"})
+    keeper.once(table)
+    assert table.values("c") == ["A", None]
 
 
 def test_an_older_table_without_computed_columns_is_no_fault(keeper, db):

@@ -17,7 +17,10 @@ var sumPair = func() pairSummer {
 //go:noescape
 func sumPairWithSHAInstructions(sumA, sumB *[sha256.Size]byte, a, b *paddedMessage, blocks int)
 
-var shaConstants = newSHATables() //nolint:unused // read by sha256_amd64.s
+var shaConstants = newSHATables()
+
+// Only sha256_amd64.s reads them, which the linter cannot see.
+var _ = &shaConstants
 
 type shaTables struct {
 	rounds [64]uint32
