@@ -69,12 +69,14 @@ func (p *pass) publish(ctx context.Context, group []*staged) error {
 type commitTurn struct {
 	pass    *pass
 	release func()
+	commits int // of the pass, before the turn
 }
 
 func (t *commitTurn) begin(ctx context.Context) error {
 	if t.pass.turn = t; t.release != nil {
 		return nil
 	}
+	t.commits = t.pass.report.Commits
 	return t.takeAfter(ctx, time.Until(t.pass.lastPublish.Add(t.pass.Rules.CommitGap)))
 }
 
@@ -97,10 +99,16 @@ func (t *commitTurn) takeAfter(ctx context.Context, pause time.Duration) (err er
 	return err
 }
 
+// end starts a gap only after a commit. Work that is done again would otherwise
+// wait for one, long enough to be voided once more, and so on for good.
 func (t *commitTurn) end() {
-	if t.release != nil {
-		t.release()
-		t.release, t.pass.lastPublish = nil, time.Now()
+	if t.release == nil {
+		return
+	}
+	t.release()
+	t.release = nil
+	if t.pass.report.Commits > t.commits {
+		t.pass.lastPublish = time.Now()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"lancekeeper/internal/store/storetest"
 )
@@ -62,6 +63,18 @@ func TestAWriterGetsInFirst(t *testing.T) {
 			f.wantSettled(c.a, c.b)
 		})
 	}
+}
+
+func TestWorkThatIsDoneAgainWaitsForNoGap(t *testing.T) {
+	f := newFixture(t)
+	f.before(storetest.Put, "_versions", func() { f.lancedb(`t.optimize()`) })
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	r := f.engine.CatchUp(ctx, Request{Table: f.path, Rules: f.rules("defaults: {commit_gap: 1h}")})
+	if r.State != Current || r.RowsWasted == 0 {
+		t.Fatalf("got %+v", r)
+	}
+	f.wantSettled("[2, 4, 6, 8]", "[3, 5, 7, 9]")
 }
 
 func TestAnInputChangesBetweenFillAndSignature(t *testing.T) {

@@ -102,7 +102,6 @@ def test_a_backlog_shrinks_under_steady_compaction(keeper, db):
     table = db.create({"x": np.arange(200_000)}, {"c": "x * 2"})
 
     def append_and_compact():
-        time.sleep(0.2)  # a fragment has to outlive one fill, with its fsyncs
         table.append({"x": range(100)})
         with suppress(RuntimeError):  # once our patience ends
             table.compact()
