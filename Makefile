@@ -1,7 +1,6 @@
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 LANCEDB40 := .cache/lancedb40/bin/python
-LANCEDB38 := .cache/lancedb38/bin/python
 LINTERS := .cache/linters/bin
 DIST := dist
 
@@ -9,7 +8,7 @@ DIST := dist
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 
-.PHONY: build bin/s3test package test test-go test-race test-integration test-ray test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools
+.PHONY: build bin/s3test package test test-go test-race test-integration test-lancedb40 test-lancedb38 test-ray test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
 
 build:
 	go build -o bin/lancekeeper ./cmd/lancekeeper
@@ -22,18 +21,20 @@ bin/s3test:
 package:
 	packaging/build.sh $(DIST)
 
-test: test-go test-race test-integration
+test: test-integration test-go test-race
 
+# `make lint` runs all of go vet.
 test-go: judges system-tools
-	go test ./...
+	go test -vet=off ./...
 
 test-race: judges system-tools
 	scripts/race.sh
 
 # For example: make test-integration PYTEST_ARGS='-k recompute'
-test-integration: build bin/s3test judges system-tools
-	$(LANCEDB40) -m pytest $(PYTEST_ARGS)
-	$(LANCEDB38) -m pytest $(PYTEST_ARGS)
+test-integration: test-lancedb40 test-lancedb38
+
+test-lancedb40 test-lancedb38: test-%: build bin/s3test judges system-tools
+	.cache/$*/bin/python -m pytest $(PYTEST_ARGS)
 
 test-ray: build bin/s3test
 	@python3 scripts/make_venv.py lancedb40 ray >/dev/null
@@ -76,6 +77,9 @@ bench: build bin/s3test
 bench-ray: build
 	@python3 scripts/make_venv.py lancedb40 ray >/dev/null
 	PYTHONPATH=integration scripts/loopback_only.sh $(LANCEDB40) -m bench.cluster $(BENCH_ARGS)
+
+tools: judges system-tools $(GOLANGCI)
+	@python3 scripts/make_venv.py linters ray >/dev/null
 
 judges:
 	@python3 scripts/make_venv.py lancedb40 lancedb38 >/dev/null
