@@ -57,13 +57,22 @@ type input struct {
 	failed, unfilled state.Rows // of a computed source
 }
 
-func (s *fragmentScan) newFill(ctx context.Context, step policy.Step) (*fill, error) {
+// openStored returns a fill without its inputs.
+func (s *fragmentScan) openStored(ctx context.Context, step policy.Step) (*fill, error) {
 	f := &fill{Step: step, scan: s, column: s.pass.columns.ByID(step.Field), failed: roaring.New(), waiting: roaring.New(), unfilled: roaring.New()}
 	var err error
 	if f.stored, err = s.source(ctx, f.column.Field); err != nil {
 		return nil, err
 	}
 	f.nulls = f.stored.cursor.Nulls()
+	return f, nil
+}
+
+func (s *fragmentScan) newFill(ctx context.Context, step policy.Step) (*fill, error) {
+	f, err := s.openStored(ctx, step)
+	if err != nil {
+		return nil, err
+	}
 	for _, read := range f.column.Reads {
 		in := input{name: read.Name, failed: s.task.Unusable[read.ID], unfilled: s.task.Unfilled[read.ID]}
 		if at := slices.IndexFunc(s.fills, func(earlier *fill) bool { return earlier.Field == read.ID }); at >= 0 {

@@ -174,6 +174,24 @@ func TestASettledTableCostsNoDataFile(t *testing.T) {
 	f.catchUp(Current)
 }
 
+func TestALostCacheCostsNoInputFile(t *testing.T) {
+	f := newFixture(t)
+	f.catchUp(Current)
+	f.engine.Forget(f.path)
+	opened := 0
+	f.around = func(op storetest.Op, name string, call func() error) error {
+		if op == storetest.Open && strings.HasPrefix(name, "data") {
+			if opened++; !strings.HasSuffix(name, "-lk.lance") {
+				t.Errorf("opened the input %s", name)
+			}
+		}
+		return call()
+	}
+	if r := f.catchUp(Current); r.Commits != 0 || opened != 2 {
+		t.Errorf("%d commits, and %d files opened for 2 fragments", r.Commits, opened)
+	}
+}
+
 func TestABlockedColumnKeepsItsScheduledTurn(t *testing.T) {
 	f := newFixture(t)
 	request := Request{Table: f.path, Rules: f.rules(`tables: [{path: ` + f.path + `, columns: {a: {schedule: "@every 99h"}}}]`)}

@@ -9,6 +9,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/file"
 	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/state"
 	"lancekeeper/policy"
@@ -64,6 +65,9 @@ func (p *pass) scan(ctx context.Context, task policy.Task) (*staged, error) {
 			s.lanes.file.Abort()
 		}
 	}()
+	if result, err := s.settleFromMetadata(ctx); result != nil || err != nil {
+		return result, err
+	}
 	if err := s.prepare(ctx); err != nil {
 		return nil, err
 	}
@@ -97,6 +101,28 @@ func (p *pass) takePlace(ctx context.Context) error {
 func (p *pass) leavePlace() {
 	p.scans.Release(1)
 	p.places.Release(1)
+}
+
+// settleFromMetadata returns a result if the task only looks for nulls and the
+// pages say that there are none. No input is opened then, and no batch is cut.
+func (s *fragmentScan) settleFromMetadata(ctx context.Context) (*staged, error) {
+	if s.task.Sample != nil || len(s.task.Unusable)+len(s.task.Unfilled) > 0 || s.fragment.GetPhysicalRows() == 0 {
+		return nil, nil
+	}
+	result := &staged{fragment: s.task.Fragment}
+	for _, step := range s.task.Steps {
+		if step.Recomputes || s.pass.columns.ByID(step.Field).Declaration != nil {
+			return nil, nil
+		}
+		f, err := s.openStored(ctx, step)
+		if err != nil || f.nulls != file.NoNulls {
+			return nil, blame(err, s.task.Fragment, step.Field)
+		}
+		f.hasValue = true
+		result.columns = append(result.columns, f.result())
+	}
+	s.pass.progress(0, lance.LiveRows(s.fragment))
+	return result, nil
 }
 
 func (s *fragmentScan) prepare(ctx context.Context) error {
