@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// pageBytes is the decoded size at which a leaf's page goes out.
+	// pageBytes is the decoded size at which a leaf's page goes out, in a narrow file.
 	pageBytes = 2 << 20
 	// An array is taken in steps of about a quarter of a page, so that one
 	// large array does not make one large page.
@@ -41,6 +41,7 @@ type Writer struct {
 	version  Version
 	size     int64
 	columns  []*ColumnWriter
+	leaves   int    // of all columns
 	globals  []byte // the table entries of the buffers after the descriptor
 	metadata map[string][]byte
 	seeds    []SeedWriter
@@ -126,6 +127,7 @@ func (c *ColumnWriter) addLeaves(n *node, outer []*node) {
 }
 
 func (c *ColumnWriter) addLeaf(shape *encoding.Shape, path []*node) {
+	c.file.leaves++
 	c.leaves = append(c.leaves, &leafWriter{shredder: shredder{
 		shape: shape, nodes: path, arrays: make([]arrow.Array, len(path)), batch: batches.Get().(*encoding.Batch),
 	}})
@@ -181,8 +183,10 @@ func (c *ColumnWriter) append(a arrow.Array) (err error) {
 }
 
 func (c *ColumnWriter) flushIfFull(leaf *leafWriter) error {
-	if leaf.batch.Bytes() < pageBytes {
-		leaf.batch.Reserve(pageBytes + stepBytes)
+	// Each leaf holds a page in memory, so those of a wide file get smaller ones.
+	full := min(max(3*pageBytes/c.file.leaves, pageBytes/2), pageBytes)
+	if leaf.batch.Bytes() < full {
+		leaf.batch.Reserve(full + stepBytes)
 		return nil
 	}
 	return c.file.flush(leaf)
