@@ -21,10 +21,10 @@ class Cost:
     cpu_seconds: float = 0
 
 
-def fill_with_lancekeeper(table: Path) -> Cost:
-    """Measures a whole process, from start-up to its last fsync, with no cached state."""
-    with tempfile.TemporaryDirectory(dir=table.parent) as state:
-        return measure(BINARY, "once", table, "--state-dir", state)
+def fill_with_lancekeeper(table: Path, state: Path | None = None) -> Cost:
+    """Measures a whole process, from start-up to its last fsync; by default with no state."""
+    with tempfile.TemporaryDirectory(dir=table.parent) as empty:
+        return measure(BINARY, "once", table, "--state-dir", state or empty)
 
 
 def measure(*command: str | Path, env: Mapping[str, str] | None = None) -> Cost:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from bench.fillers import fill_with_lancekeeper, measure
-from bench.scale import seconds_after_append
+from bench.scale import AFTER_APPEND, time_after_append
 from bench.tables import declared_copy, make_table, open_table, repeated_copy
 from bench.workloads import DOUBLED, FIVE_COLUMNS, FRAGMENTS, WORKLOADS
 
@@ -38,13 +38,13 @@ def report_growth(scratch: Path, fragment_rows: int, runs: int) -> None:
     source = scratch / "source.lance"
     make_table(source, FRAGMENTS, fragment_rows)
     print(f"Five columns as the table grows: one full fill, then the median of {runs} appends")
-    print(f"{'rows':<24}{'full fill':>14}{'peak':>14}{'after append':>14}")
+    print(f"{'rows':<24}{'full fill':>14}{'peak':>14}{AFTER_APPEND}")
     for times in (1, 10):
         larger = repeated_copy(source, scratch / f"times-{times}.lance", times)
         table = declared_copy(larger, scratch / "ours.lance", FIVE_COLUMNS)
-        cost, after = fill_with_lancekeeper(table), 1000 * seconds_after_append(table, runs)
+        cost, after = fill_with_lancekeeper(table), time_after_append(table, runs)
         rows, peak = times * FRAGMENTS * fragment_rows, cost.peak_bytes / MIB
-        print(f"{rows:<24,}{cost.seconds:>12.3f} s{peak:>10.1f} MiB{after:>11.1f} ms")
+        print(f"{rows:<24,}{cost.seconds:>12.3f} s{peak:>10.1f} MiB{after}")
 
     print(f"\nPeak memory of x * 2 in one fragment, median of {runs} runs")
     for rows in (10 * fragment_rows, 100 * fragment_rows):

@@ -10,6 +10,8 @@ from bench.fillers import fill_with_lancedb, fill_with_lancekeeper
 from bench.tables import append_rows, check_equal, declared_copy, make_table
 from bench.workloads import APPENDED_ROWS, DOUBLED, FIVE_COLUMNS, FRAGMENTS
 
+AFTER_APPEND = f"{'after append, no state':>24}{'with its state':>16}"
+
 
 def report_fragments(scratch: Path, fragment_rows: int, runs: int) -> None:
     side = max(2, round(fragment_rows**0.5))
@@ -49,16 +51,13 @@ def time_both(source: Path, computed: Mapping[str, str]) -> tuple[float, float]:
 
 def report_planning(scratch: Path, fragment_rows: int, runs: int) -> None:
     print(f"Five columns after appending {APPENDED_ROWS:,} rows, median of {runs} runs")
-    print(f"{'fragments and versions':<24}{'full fill':>14}{'after append':>14}{'growth':>12}")
-    first = 0.0
+    print(f"{'fragments and versions':<24}{'full fill':>14}{AFTER_APPEND}")
     for count in (max(1, fragment_rows // 1000), max(10, fragment_rows // 100)):
         source = scratch / f"source-{count}.lance"
         make_history(source, count)
         table = declared_copy(source, scratch / "ours.lance", FIVE_COLUMNS)
         full = fill_with_lancekeeper(table).seconds
-        seconds = seconds_after_append(table, runs)
-        first = first or seconds
-        print(f"{count:<24,}{full:>12.3f} s{1000 * seconds:>11.1f} ms{seconds / first:>11.2f}x")
+        print(f"{count:<24,}{full:>12.3f} s{time_after_append(table, runs)}")
 
 
 def make_history(path: Path, count: int) -> None:
@@ -70,11 +69,19 @@ def make_history(path: Path, count: int) -> None:
     make_table(path, count, 100, mode="append")
 
 
-def seconds_after_append(table: Path, runs: int) -> float:
+def time_after_append(table: Path, runs: int) -> str:
+    """Returns the cells under AFTER_APPEND."""
+    state = table.with_name("state")
+    without = seconds_after_append(table, runs, None)
+    fill_with_lancekeeper(table, state)
+    return f"{1000 * without:>21.1f} ms{1000 * seconds_after_append(table, runs, state):>13.1f} ms"
+
+
+def seconds_after_append(table: Path, runs: int, state: Path | None) -> float:
     seconds = []
     for _ in range(runs):
         append_rows(table, APPENDED_ROWS)
-        seconds.append(fill_with_lancekeeper(table).seconds)
+        seconds.append(fill_with_lancekeeper(table, state).seconds)
     if lance.dataset(table).count_rows("total IS NULL"):
         raise RuntimeError(f"{table} is not filled")
     return statistics.median(seconds)
