@@ -31,6 +31,10 @@ def among(ids: list[int]) -> str:
     return f"id IN ({', '.join(map(str, ids))})"
 
 
+def oldest_version(index: Any) -> int:
+    return int(min(segment.dataset_version_at_last_update for segment in index.segments))
+
+
 class Handle:
     """The calls that LanceDB and pylance spell alike. A method is named after its action."""
 
@@ -69,6 +73,16 @@ class Handle:
             self.table.checkout_latest()
             self.table.drop_index(names[which % len(names)])
 
+    def drop_indexes_awaiting_a_remap(self) -> None:
+        """After a compaction that deferred its remapping, an ordinary one can lose the rows of
+        a B-tree or a full-text index. That needs no lancekeeper."""
+        indexes = self.dataset().describe_indices()
+        deferred = [oldest_version(i) for i in indexes if i.index_type == "FragmentReuse"]
+        for index in indexes if deferred else ():
+            if index.index_type in ("BTree", "Inverted") and oldest_version(index) <= deferred[0]:
+                self.table.checkout_latest()
+                self.table.drop_index(index.name)
+
 
 class LanceDB(Handle):
     def __init__(self, database: str, options: dict[str, str], plain: dict[str, str]) -> None:
@@ -85,6 +99,7 @@ class LanceDB(Handle):
         self.table.update(among(ids), values_sql={name: sql(v) for name, v in values.items()})
 
     def optimize(self, cleanup: bool) -> None:
+        self.drop_indexes_awaiting_a_remap()
         self.table.optimize(cleanup_older_than=timedelta(0) if cleanup else None)
 
     def build_index(self, column: str, kind: str, name: str) -> None:
@@ -133,6 +148,8 @@ class Pylance(Handle):
 
     def compact(self, target: int, defer_remap: bool) -> None:
         defer_remap = defer_remap and not self.table.has_stable_row_ids
+        if not defer_remap:
+            self.drop_indexes_awaiting_a_remap()
         self.table.optimize.compact_files(
             target_rows_per_fragment=target, defer_index_remap=defer_remap
         )
