@@ -59,6 +59,7 @@ type app struct {
 }
 
 func main() {
+	delayFirstCollection()
 	os.Exit(run(os.Args[1:], os.Stdout, os.Stderr))
 }
 

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
-	"runtime/debug"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -55,13 +53,6 @@ func (t *targets) loadConfig() (config *policy.Config, err error) {
 	}
 	tuneCollector(cmp.Or(config.Memory, engine.DefaultMemory))
 	return config, nil
-}
-
-// tuneCollector keeps the heap within the budget, unless the environment has its own say.
-func tuneCollector(budget int64) {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(budget)
-	}
 }
 
 func (a *app) newEngine(config *policy.Config) *engine.Engine {
