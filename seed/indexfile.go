@@ -164,6 +164,7 @@ func WriteSegment(ctx context.Context, t *lance.Table, head *lance.Snapshot, z l
 			if err != nil {
 				return err
 			}
+			writer.SkipDictionaries()
 			writers = append(writers, writer)
 		}
 		for _, id := range ids {

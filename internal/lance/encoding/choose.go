@@ -35,7 +35,7 @@ type Encoder struct {
 type History struct {
 	trained atomic.Pointer[trainedTable]
 	pages   atomic.Int64
-	// NoDictionaries is set before the first page.
+	// NoDictionaries, FSST's included, is set before the first page.
 	NoDictionaries bool
 }
 
@@ -154,10 +154,12 @@ func (e *Encoder) encodePage(s *Shape, b *Batch, rows int64) (EncodedPage, error
 	return e.encodeFullZip(b, stored, levels), nil
 }
 
+func (e *Encoder) skipsDictionaries() bool { return e.History != nil && e.History.NoDictionaries }
+
 // chooseFSST returns a table if one pays, and about how many bytes the values
 // take without a dictionary.
 func (e *Encoder) chooseFSST(s *Shape, v *Values) (_ *fsstEncoder, size int) {
-	if size = len(v.Data) + len(v.Ends)*s.OffsetBytes; s.Kind != Variable || len(v.Data) < minFSSTPageBytes {
+	if size = len(v.Data) + len(v.Ends)*s.OffsetBytes; s.Kind != Variable || len(v.Data) < minFSSTPageBytes || e.skipsDictionaries() {
 		return nil, size
 	}
 	// A table that never paid cannot get worse, so it is also replaced by age.
@@ -189,7 +191,7 @@ func (e *Encoder) chooseFSST(s *Shape, v *Values) (_ *fsstEncoder, size int) {
 func (e *Encoder) chooseDictionary(s *Shape, v *Values, size int, hasFSST bool) (storedValues, bool) {
 	const indexBytes, leastValues, fewItems = 4, 64, 2048
 	switch {
-	case v.Len < leastValues, e.History != nil && e.History.NoDictionaries:
+	case v.Len < leastValues, e.skipsDictionaries():
 		return storedValues{}, false
 	case hasFSST:
 		size = min(size*5/8, max(size/4, dictionaryBytes(s, v.Len, fewItems, len(v.Data)/v.Len)))

@@ -60,7 +60,7 @@ type ColumnWriter struct {
 	takesCells bool
 }
 
-// SkipDictionaries is for a column of hashes, whose few repeats are not worth the search.
+// SkipDictionaries is for a column whose repeats are not worth the search: hashes, or a few statistics.
 func (c *ColumnWriter) SkipDictionaries() {
 	for _, leaf := range c.leaves {
 		leaf.history.NoDictionaries = true
