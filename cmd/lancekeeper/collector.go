@@ -2,8 +2,8 @@ package main
 
 import (
 	"os"
-	"runtime"
 	"runtime/debug"
+	"time"
 )
 
 // tuneCollector keeps the heap within the budget, unless the environment has its own say.
@@ -13,11 +13,11 @@ func tuneCollector(budget int64) {
 	}
 }
 
-// delayFirstCollection lets the heap reach 24 MB, not 4, before the collector
-// first runs. Its early cycles take a sixth of a short pass.
+// delayFirstCollection lets a young process's heap reach 24 MB, not 4, before the
+// collector runs. Its early cycles take a sixth of a short pass.
 func delayFirstCollection() {
 	if os.Getenv("GOGC") == "" {
 		usual := debug.SetGCPercent(600)
-		runtime.AddCleanup(new(*int), func(percent int) { debug.SetGCPercent(percent) }, usual)
+		time.AfterFunc(40*time.Millisecond, func() { debug.SetGCPercent(usual) })
 	}
 }
