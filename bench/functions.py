@@ -55,7 +55,7 @@ pathlib.Path(seconds).write_text(str(time.perf_counter() - start))
 
 def report_functions(scratch: Path, fragment_rows: int, runs: int) -> None:
     print(f"Function columns, median of {runs} runs. Ours is always a whole process and its worker")
-    report_model(scratch, max(fragment_rows // 5000, 2), runs)
+    report_model(scratch, max(fragment_rows // 1000, 2), runs)
     report_trivial(scratch, fragment_rows, runs)
 
 
