@@ -52,6 +52,8 @@ type daemon struct {
 	metrics *metrics
 	health  *health
 	systemd systemd
+	// mostRunning is the most passes at once since memory was last given back.
+	mostRunning int
 
 	inbox        chan func()
 	stopWatching context.CancelFunc

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -80,6 +81,7 @@ func earlier(a, b time.Time) time.Time {
 // startDue starts the passes that are due, and returns when the next will be.
 // They all run at once: the engine makes them take turns.
 func (d *daemon) startDue(ctx context.Context, now time.Time) (next time.Time) {
+	running := 0
 	for _, t := range d.tables {
 		switch due := t.due(); {
 		case t.cancel != nil || due.IsZero():
@@ -88,8 +90,22 @@ func (d *daemon) startDue(ctx context.Context, now time.Time) (next time.Time) {
 		default:
 			d.start(ctx, t, now)
 		}
+		if t.cancel != nil {
+			running++
+		}
 	}
+	d.shrinkAfterRush(running)
 	return next
+}
+
+// shrinkAfterRush gives back the memory of many passes at once, as at the
+// start. An idle process collects too seldom to do that by itself.
+func (d *daemon) shrinkAfterRush(running int) {
+	const rush = 100
+	if d.mostRunning = max(d.mostRunning, running); running == 0 && d.mostRunning >= rush {
+		d.mostRunning = 0
+		d.goroutines.Go(debug.FreeOSMemory)
+	}
 }
 
 func (d *daemon) start(ctx context.Context, t *table, now time.Time) {
