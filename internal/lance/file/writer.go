@@ -184,7 +184,11 @@ func (c *ColumnWriter) append(a arrow.Array) (err error) {
 
 func (c *ColumnWriter) flushIfFull(leaf *leafWriter) error {
 	// Each leaf holds a page in memory, so those of a wide file get smaller ones.
-	full := min(max(3*pageBytes/c.file.leaves, pageBytes/2), pageBytes)
+	// Strings do not: each page repeats their dictionary.
+	full := pageBytes
+	if leaf.shape != nil && leaf.shape.Kind == encoding.Fixed {
+		full = min(max(2*pageBytes/c.file.leaves, pageBytes/2), pageBytes)
+	}
 	if leaf.batch.Bytes() < full {
 		leaf.batch.Reserve(full + stepBytes)
 		return nil
