@@ -4,7 +4,6 @@ import pyarrow as pa
 import pytest
 
 
-
 @pytest.mark.lancedb40
 def test_a_late_refresh_of_older_inputs_is_corrected(keeper, db):
     table = db.create({"x": [1], "y": [1]}, {"c": "nullif(x, 0)"})

@@ -123,7 +123,9 @@ def test_column_is_copied_exactly(keeper, tmp_path, case, file_format):
     db = Database(tmp_path / "db", Layout(file_format, False, True))
     table = db.create({"v": dense}, {"copy": "v"})
     table.append({"v": some_null})
-    table.append({"v": pa.nulls(3, arrow_type)})
+    # LanceDB 0.38 cannot append nulls whose dictionary is empty.
+    nulls = dense.take(pa.nulls(3, pa.int32())) if "dictionary" in case else pa.nulls(3, arrow_type)
+    table.append({"v": nulls})
     table.delete(f"id > {ROWS} AND id % 97 = 0")
 
     keeper.once(table)
