@@ -7,15 +7,17 @@ DIST := dist
 # The same for building, linting and testing, so that each package is compiled once.
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
+# Spends memory to speed up the Go tools. It must not reach the binary, whose memory is measured.
+FAST := GOGC=400
 
 .PHONY: build bin/s3test package test test-go test-race test-integration test-lancedb40 test-lancedb38 test-ray test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
 
 build:
-	go build -o bin/lancekeeper ./cmd/lancekeeper
+	$(FAST) go build -o bin/lancekeeper ./cmd/lancekeeper
 
 # gofakes3, for the tests and benchmarks in Python.
 bin/s3test:
-	go build -o $@ ./internal/store/s3test/serve
+	$(FAST) go build -o $@ ./internal/store/s3test/serve
 
 # For example: make package GOARCH=arm64
 package:
@@ -25,7 +27,7 @@ test: test-integration test-go test-race
 
 # `make lint` runs all of go vet.
 test-go: judges system-tools
-	go test -vet=off ./...
+	$(FAST) go test -vet=off ./...
 
 test-race: judges system-tools
 	scripts/race.sh
@@ -60,8 +62,8 @@ torture: build bin/s3test judges
 lint: lint-go lint-python
 
 lint-go: $(GOLANGCI)
-	$(GOLANGCI) run --allow-parallel-runners ./...
-	go vet ./...
+	$(FAST) $(GOLANGCI) run --allow-parallel-runners ./...
+	$(FAST) go vet ./...
 
 lint-python:
 	@python3 scripts/make_venv.py linters lancedb40 >/dev/null
