@@ -10,7 +10,7 @@ export GOFLAGS += -trimpath
 # Spends memory to speed up the Go tools. It must not reach the binary, whose memory is measured.
 FAST := GOGC=400
 
-.PHONY: build bin/s3test package test test-go test-race test-integration test-lancedb40 test-lancedb38 test-ray test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
+.PHONY: build bin/s3test package test test-go test-race test-integration test-lancedb40 test-lancedb38 test-bench test-ray test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
 
 build:
 	$(FAST) go build -o bin/lancekeeper ./cmd/lancekeeper
@@ -23,7 +23,7 @@ bin/s3test:
 package:
 	packaging/build.sh $(DIST)
 
-test: test-integration test-go test-race
+test: test-integration test-bench test-go test-race
 
 # `make lint` runs all of go vet.
 test-go: judges system-tools
@@ -37,6 +37,9 @@ test-integration: test-lancedb40 test-lancedb38
 
 test-lancedb40 test-lancedb38: test-%: build bin/s3test judges system-tools
 	.cache/$*/bin/python -m pytest $(PYTEST_ARGS)
+
+test-bench: build bin/s3test judges
+	$(LANCEDB40) -m pytest integration/test_bench.py $(PYTEST_ARGS)
 
 test-ray: build bin/s3test
 	@python3 scripts/make_venv.py lancedb40 ray >/dev/null

@@ -11,8 +11,9 @@ from harness.functions import Functions  # noqa: E402
 from harness.judges import JUDGES, THIS_JUDGE  # noqa: E402
 from harness.tables import LAYOUTS, Database  # noqa: E402
 
-# Only `make test-ray` names that folder, inside a network namespace.
-collect_ignore = ["on_ray"]
+# These have make targets of their own: Ray needs a network namespace, and the
+# benchmarks take long enough to be a separate job in CI.
+collect_ignore = ["on_ray", "test_bench.py"]
 
 
 def pytest_collection_modifyitems(config, items):

@@ -3,13 +3,9 @@
 import subprocess
 import sys
 
-import pytest
-
 from bench.memory import peak_bytes
 from bench.workloads import WORKLOADS
 from harness.binary import ROOT
-
-pytestmark = pytest.mark.lancedb40
 
 
 def test_benchmark_reports_every_workload(tmp_path):
