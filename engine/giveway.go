@@ -30,6 +30,10 @@ type courtesy struct {
 	unnamed      map[uint64]bool
 	lastFragment uint64
 	lastLook     time.Time
+	// The last step of an optimize, among the versions up to `searched`. It outlives
+	// a commit of ours, since the next one may be in its way where that one was not.
+	step     lance.CommitInfo
+	searched uint64
 }
 
 type recentFill struct {

@@ -34,10 +34,6 @@ type signs struct {
 	before         *lance.Snapshot
 	writersAwaited int
 
-	// The last step of an optimize, among the versions up to `searched`.
-	step     lance.CommitInfo
-	searched uint64
-
 	building []string
 	// ours are the segments that earlier attempts at this commit have written.
 	ours []string
@@ -183,8 +179,7 @@ func (s *signs) optimize(ctx context.Context, head *lance.Snapshot, files []*sta
 	const mostVersions = 64
 	for v := head.Version(); v > s.searched && head.Version()-v < mostVersions; v-- {
 		commit, err := s.table.CommitInfo(ctx, head, v)
-		// Before a commit of ours, we have looked.
-		if err != nil || commit.Ours || !within(patience, commit.Time) {
+		if err != nil || !within(patience, commit.Time) {
 			break
 		}
 		if commit.Operation != 0 {

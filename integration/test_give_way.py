@@ -63,14 +63,19 @@ def test_a_compaction_under_way_is_not_failed(keeper, db, tmp_path):
             optimizer.kill()
 
 
-def test_a_compaction_that_has_reserved_fragments_is_waited_for(keeper, db):
-    keeper.configure(PATIENT)
-    # Lance takes long to remap the indexes of a large table, and shows nothing meanwhile.
+def large_indexed_table(db):
+    """Lance takes long to remap the indexes of such a table, and shows nothing meanwhile."""
     table = db.create({"x": np.zeros(4_200_000, np.int8)}, {})
     add_zone_map(table, "x", rows_per_zone=100_000)
     table.append({"x": np.ones(2, np.int8)})
     table.append({"x": np.ones(2, np.int8)})
     table.declare({"c": "nullif(x, 0)"})
+    return table
+
+
+def test_a_compaction_that_has_reserved_fragments_is_waited_for(keeper, db):
+    keeper.configure(PATIENT)
+    table = large_indexed_table(db)
     stale = table.open()
     table.delete("id = 4200000")
     with pytest.raises(RuntimeError, match="conflict"):
@@ -82,6 +87,19 @@ def test_a_compaction_that_has_reserved_fragments_is_waited_for(keeper, db):
         assert table.version == reserved
         table.compact()
         daemon.wait_until(lambda: table.dataset().count_rows("c = 1") == 3)
+
+
+@pytest.mark.lancedb40
+def test_a_fill_does_not_hide_a_compaction_from_the_index_commit_after_it(keeper, db):
+    keeper.configure(PATIENT)
+    table = large_indexed_table(db)
+    optimizing = table.dataset()
+    optimizing.optimize.compact_files()
+
+    with keeper.run(db, *DEBUG) as daemon:
+        daemon.wait_until(lambda: "between its commits" in daemon.log or "=indexed" in daemon.log)
+        assert table.dataset().count_rows("c = 1") == 4
+        optimizing.optimize.optimize_indices()
 
 
 @pytest.mark.lancedb40

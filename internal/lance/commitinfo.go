@@ -31,7 +31,6 @@ const (
 type CommitInfo struct {
 	Time          time.Time
 	Operation     Operation // 0 for any but those above
-	Ours          bool
 	MaxFragmentID uint64
 }
 
@@ -58,9 +57,7 @@ func (t *Table) CommitInfo(ctx context.Context, s *Snapshot, version uint64) (in
 	if err := proto.Unmarshal(rest, m); err != nil {
 		return info, fault.Corruptf("version %d: %w", version, err)
 	}
-	info = CommitInfo{
-		Time: (&Snapshot{manifest: m}).Time(), Ours: m.GetWriter().GetLibrary() == WriterLibrary, MaxFragmentID: uint64(m.GetMaxFragmentId()),
-	}
+	info = CommitInfo{Time: (&Snapshot{manifest: m}).Time(), MaxFragmentID: uint64(m.GetMaxFragmentId())}
 	if offset := cmp.Or(m.TransactionOffset, m.MovedTransactionOffset); offset != nil {
 		for number := range encodedFields(data[:end], *offset) {
 			if slices.Contains([]Operation{ReserveFragments, Rewrite, CreateIndex}, Operation(number)) {
