@@ -10,7 +10,7 @@ export GOFLAGS += -trimpath
 # Spends memory to speed up the Go tools. It must not reach the binary, whose memory is measured.
 FAST := GOGC=400
 
-.PHONY: build bin/s3test package test test-go test-race test-integration test-lancedb40 test-lancedb38 test-bench test-ray test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
+.PHONY: build bin/s3test package test test-go test-race test-integration test-lancedb40 test-lancedb38 test-first-half test-second-half test-bench test-ray test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
 
 build:
 	$(FAST) go build -o bin/lancekeeper ./cmd/lancekeeper
@@ -37,6 +37,12 @@ test-integration: test-lancedb40 test-lancedb38
 
 test-lancedb40 test-lancedb38: test-%: build bin/s3test judges system-tools
 	.cache/$*/bin/python -m pytest $(PYTEST_ARGS)
+
+# test-lancedb40 in two parts, which CI runs side by side.
+test-first-half: LEFT_OUT := [!a-o]
+test-second-half: LEFT_OUT := [a-o]
+test-first-half test-second-half: build bin/s3test judges system-tools
+	$(LANCEDB40) -m pytest --ignore-glob='integration/test_$(LEFT_OUT)*.py' $(PYTEST_ARGS)
 
 test-bench: build bin/s3test judges
 	$(LANCEDB40) -m pytest integration/test_bench.py $(PYTEST_ARGS)
