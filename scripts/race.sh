@@ -5,10 +5,11 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-# Optimising takes longer than these tests do. Without inlining, a library's
-# locks and atomics also stay calls into sync, where the detector sees them.
+# Optimising takes longer than these tests do. Libraries are not instrumented, but
+# without inlining and intrinsics their locks and atomics stay calls into sync,
+# where the detector sees them.
 quick='-N -l -dwarf=false'
-library="$quick -race=false"
+library="$quick -race=false -d=ssa/intrinsics/off"
 
 # Arrow's Parquet reader brings gRPC, Thrift and the compute kernels with it.
 overlay=$(mktemp)
