@@ -43,7 +43,8 @@ type watchedRemovals struct {
 
 func (w watchedRemovals) Remove(ctx context.Context, name string) error {
 	err := w.Store.Remove(ctx, name)
-	if err != nil {
+	// What stays in a mailbox goes with it, and Discard says if that fails.
+	if err != nil && !mailboxPath.MatchString(name) {
 		w.table.untidy.Store(true)
 	}
 	return err

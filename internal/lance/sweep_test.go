@@ -1,6 +1,7 @@
 package lance
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"os"
@@ -177,5 +178,25 @@ func TestATidyPassLeavesNoJournal(t *testing.T) {
 	}
 	if untidy := end(false); untidy || len(filesUnder(root+"/_lancekeeper")) > 0 {
 		t.Errorf("left %v", filesUnder(root))
+	}
+}
+
+func TestAnInterruptedJobLeavesNoJournalOnceDiscarded(t *testing.T) {
+	table, root := newTestTable(t)
+	before := filesUnder(root)
+	end, mailbox := table.Journal(), table.NewMailbox()
+	if err := mailbox.Post(t.Context(), 0, nil); err != nil {
+		t.Fatal(err)
+	}
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	if table.Store.Remove(stopped, mailbox.resultPath(0)) == nil {
+		t.Fatal("the result was removed after the stop")
+	}
+	if err := mailbox.Discard(t.Context(), nil); err != nil {
+		t.Fatal(err)
+	}
+	if untidy, left := end(false), filesUnder(root); untidy || !slices.Equal(left, before) {
+		t.Errorf("untidy is %v; left %v, want %v", untidy, left, before)
 	}
 }
