@@ -51,7 +51,7 @@ func ColumnFromStream(stream []byte, t arrow.DataType) (values arrow.Array, err 
 	if err := checkIPCStream(stream); err != nil {
 		return nil, fmt.Errorf("no Arrow stream: %w", err)
 	}
-	r, err := ipc.NewReader(bytes.NewReader(stream), ipc.WithEnsureNativeEndian(true),
+	r, err := ipc.NewReader(bytes.NewReader(stream), ipc.WithEnsureNativeEndian(true), ipc.WithBodySizeLimit(int64(len(stream))),
 		ipc.WithAllocator(bounded{memory.NewGoAllocator(), max(len(stream), mostInflated)}))
 	if err != nil {
 		return nil, fmt.Errorf("no Arrow stream: %w", err)
