@@ -115,7 +115,7 @@ func (b *binder) combine(s *syntax.Node, args []*node) *node {
 	case syntax.Between:
 		return b.between(args[0], args[1], args[2])
 	case syntax.Match:
-		return b.patternMatch(s.Text, b.decoded(args[0]), b.decoded(args[1]))
+		return b.patternMatch(s.Text, b.decoded(args[0]), args[1])
 	case syntax.Cast:
 		return b.writtenCast(s, args[0])
 	case syntax.Field:

@@ -144,7 +144,12 @@ func (b *binder) between(subject, low, high *node) *node {
 	}
 	t := b.meet(comparisonType, with(low), with(high))
 	subject, low, high = b.cast(subject, t), b.cast(low, t), b.cast(high, t)
-	return b.connective(opAnd, b.compare(">=", subject, low), b.compare("<=", subject, high))
+	above, below := b.compare(">=", subject, low), b.compare("<=", subject, high)
+	if above.isNull() && below.isNull() && !low.isNull() && !high.isNull() {
+		// yearRange made the bounds null, too late for LanceDB to drop the subject and its failures.
+		return b.regardless(above, subject)
+	}
+	return b.connective(opAnd, above, below)
 }
 
 // in takes the subject and then the items, all of one type.

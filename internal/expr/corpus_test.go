@@ -38,7 +38,8 @@ func readFile(t testing.TB, path string) []byte {
 
 func readBatch(t testing.TB, path string) arrow.RecordBatch {
 	t.Helper()
-	reader, err := ipc.NewFileReader(bytes.NewReader(readFile(t, path)))
+	data := readFile(t, path)
+	reader, err := ipc.NewFileReader(bytes.NewReader(data), ipc.WithBodySizeLimit(int64(len(data))))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -28,6 +28,7 @@ func (b *binder) patternMatch(op string, subject, pattern *node) *node {
 	if op == "SIMILAR" {
 		return b.similar(subject, pattern)
 	}
+	pattern = b.decoded(pattern)
 	args := []*node{subject, pattern}
 	for i, arg := range args {
 		if other := args[1-i].typ; isBinary(arg.typ) && is(other, arrow.STRING, arrow.LARGE_STRING) {
@@ -61,6 +62,9 @@ func (b *binder) like(subject, pattern *node, ignoreCase bool) *node {
 // expression that it neither coerces nor rewrites.
 func (b *binder) similar(subject, pattern *node) *node {
 	b.needInner("SIMILAR TO")
+	if !is(pattern.typ, arrow.STRING, arrow.NULL) {
+		b.invalid("the pattern of SIMILAR TO must be a string, not %s", pattern.typ)
+	}
 	if !isText(subject.typ) || !isText(pattern.typ) || pattern.isNull() || !same(subject.typ, pattern.typ) && (varies(pattern) || !varies(subject)) {
 		b.unsupported("%s SIMILAR TO %s with these operands, which LanceDB cannot compute", subject.typ, pattern.typ)
 	}

@@ -46,6 +46,9 @@ var listFunctions = []function{
 	{listNames("repeat"), 2, 2, (*binder).repeatItem},
 
 	{listNames("element extract"), 2, 2, listFunction("LI", orNull(func(b *binder, a []*node) *node {
+		if is(itemType(a[0].typ), arrow.NULL) { // LanceDB does not look at the index
+			return b.nullAfter(arrow.Null, a...)
+		}
 		return b.apply("array_element", itemType(a[0].typ), kernel.Element, a[0], b.indexUnderNull(a[1], a[0]))
 	}))},
 	{listNames("any_value"), 1, 1, listFunction("L", func(b *binder, a []*node) *node {

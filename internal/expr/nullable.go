@@ -51,6 +51,14 @@ func nullabilityOf(op string, args []*node) nullability {
 	return max(greatest, nullabilityUnknown) // most functions can be null, but a few follow their arguments
 }
 
+// nullableAs marks a call that the planner takes to be null only where its value is.
+func nullableAs(value, call *node) *node {
+	if call.constant == nil {
+		call.nullability = value.nullability
+	}
+	return call
+}
+
 // nullable answers for a rewrite that changes a result, and so must not guess.
 func (b *binder) nullable(n *node) bool {
 	if n.nullability == nullabilityUnknown {

@@ -44,7 +44,7 @@ func TestRandomExpressionsAgainstLanceDB(t *testing.T) {
 	if *givenTexts != "" {
 		texts = readLines(t, *givenTexts)
 	} else {
-		texts = randomTexts(t)
+		texts = append(randomTexts(t), readLines(t, "testdata/rare.txt")...)
 	}
 	counts, seed := map[string]int{}, *randomSeed<<20
 	for some := range slices.Chunk(texts, expressionsPerTable) {

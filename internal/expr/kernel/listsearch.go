@@ -74,7 +74,12 @@ func ItemPositions(c *Call) arrow.Array {
 }
 
 // RemoveItems takes a list, a value and how many times at most to remove it.
-func RemoveItems(c *Call) arrow.Array { return substitute(c.strict(), nil) }
+func RemoveItems(c *Call) arrow.Array {
+	if c.Args[1].DataType().ID() == arrow.NULL { // to LanceDB an untyped null is a value like any other
+		return substitute(c.nullWith(c.Args[0], c.Args[2]), nil)
+	}
+	return substitute(c.strict(), nil)
+}
 
 // ReplaceItems takes a list, a value, its replacement and how many times at most to replace it.
 func ReplaceItems(c *Call) arrow.Array {
