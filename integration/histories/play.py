@@ -94,6 +94,7 @@ class _Player:
         return self.writers.call(self.place, self.model.state.plain, step)
 
     def operate(self, step: Step) -> None:
+        self.tally["operations"] += 1
         request = step
         if step.action == "restore":
             choice = self.versions[-step.args["back"]]
@@ -114,7 +115,6 @@ class _Player:
         self.model.apply(step)
         if step.action == "restore" or step.writer == BACKFILL:
             self.audit.writes.add(reply["after"])
-        self.tally["operations"] += 1
         self.tally[f"{step.action} by {step.writer}"] += 1
         if self.versions:
             first = self.versions[-1].start
