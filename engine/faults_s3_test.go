@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -44,6 +45,10 @@ var requestFaults = map[string]requestFault{
 	// To the bucket, this is a kill.
 	"a lost reply and an outage": {s3test.LoseReply, refusing(500, "InternalError")},
 }
+
+// The reply to a HEAD has no body to name the fault in. A lost reply (EOF) is
+// not asked for again once a request beside it has found the store down.
+var namesRequestFault = regexp.MustCompile(`: (403|500) |\bEOF\b`)
 
 // bucketJob runs a faultJob on a copy of its table in a bucket. It signs for the
 // local path, at which LanceDB judges what has become of the copy.
@@ -131,8 +136,7 @@ func (j bucketJob) strike(kind string, at int) {
 	j.server.SetHook(nil)
 	mu.Lock()
 	defer mu.Unlock()
-	// The reply to a HEAD has no body to name the fault in.
-	if err != nil && (kind == lostReply || StateOf(err) != Error || !strings.Contains(err.Error(), ": 403 ") && !strings.Contains(err.Error(), ": 500 ")) {
+	if err != nil && (kind == lostReply || StateOf(err) != Error || !namesRequestFault.MatchString(err.Error())) {
 		j.fatalf("the job fails with %v", err)
 	}
 	left := j.inspect(j.capture(), err == nil)

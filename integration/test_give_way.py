@@ -11,21 +11,23 @@ import numpy as np
 import pytest
 
 from harness.binary import PATIENCE_SECONDS
+from harness.judges import EXIT_AT_ONCE
 from harness.zonemaps import add_zone_map
 
 PATIENT = "defaults: {give_way: 10m, settle: 0s, commit_gap: 0s}"
 DEBUG = ("--log-level", "debug")
 
 # Compacts again and again while the flag is there. It shows when it is inside optimize.
-OPTIMIZER = """
+OPTIMIZER = f"""
 import lancedb, pathlib, sys
 flag, inside = pathlib.Path(sys.argv[2]), pathlib.Path(sys.argv[3])
 table = lancedb.connect(sys.argv[1]).open_table("t")
 while flag.exists():
-    table.add([{"id": -1, "x": 1}])
+    table.add([dict(id=-1, x=1)])
     inside.touch()
     table.optimize()
     inside.unlink()
+{EXIT_AT_ONCE}
 """
 
 

@@ -52,6 +52,7 @@ def test_commands(keeper, hostile):
 def test_metrics_and_text_logs(keeper, hostile):
     with keeper.run(hostile, "--listen", "0", "--log-level", "debug") as daemon:
         daemon.wait_until(lambda: daemon.metric("column_blocked") == 1)
+        daemon.wait_for_log("column is blocked")
         status, metrics = daemon.get("/metrics")
         daemon.stop(signal.SIGTERM)
     assert status == 200

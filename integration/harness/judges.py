@@ -12,6 +12,9 @@ THIS_JUDGE = JUDGES[version("lancedb")]
 # What `on_input_change: auto` means for a column that this judge declared.
 NATIVE_CONTRACT = {"lancedb38": "keep", "lancedb40": "recompute"}[THIS_JUDGE]
 
+# Ends a script. A thread of LanceDB can abort an interpreter that is shutting down.
+EXIT_AT_ONCE = "\nimport os, sys; sys.stdout.flush(); os._exit(0)"
+
 
 def run_under(judge: str, source: str, *args: Argument) -> str:
     """Runs Python source under a judge and returns its standard output."""
@@ -19,5 +22,5 @@ def run_under(judge: str, source: str, *args: Argument) -> str:
         [sys.executable, ROOT / "scripts" / "make_venv.py", judge], text=True
     ).strip()
     return subprocess.check_output(
-        [python, "-c", source, *args], text=True, timeout=PATIENCE_SECONDS
+        [python, "-c", source + EXIT_AT_ONCE, *args], text=True, timeout=PATIENCE_SECONDS
     )
