@@ -65,7 +65,7 @@ func (b *binder) similar(subject, pattern *node) *node {
 	if !is(pattern.typ, arrow.STRING, arrow.NULL) {
 		b.invalid("the pattern of SIMILAR TO must be a string, not %s", pattern.typ)
 	}
-	if !isText(subject.typ) || !isText(pattern.typ) || pattern.isNull() || !same(subject.typ, pattern.typ) && (varies(pattern) || !varies(subject)) {
+	if !isText(subject.typ) || pattern.isNull() || !same(subject.typ, pattern.typ) && (varies(pattern) || !varies(subject)) {
 		b.unsupported("%s SIMILAR TO %s with these operands, which LanceDB cannot compute", subject.typ, pattern.typ)
 	}
 	return b.isMatch(subject, pattern, null(typeText))

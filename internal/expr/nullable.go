@@ -51,12 +51,15 @@ func nullabilityOf(op string, args []*node) nullability {
 	return max(greatest, nullabilityUnknown) // most functions can be null, but a few follow their arguments
 }
 
-// nullableAs marks a call that the planner takes to be null only where its value is.
-func nullableAs(value, call *node) *node {
-	if call.constant == nil {
-		call.nullability = value.nullability
+// nullableAsLast marks a function that the planner takes to be null only where its last argument is.
+func nullableAsLast(bind bindFunc) bindFunc {
+	return func(b *binder, args []*node) *node {
+		call := bind(b, args)
+		if call.constant == nil {
+			call.nullability = args[len(args)-1].nullability
+		}
+		return call
 	}
-	return call
 }
 
 // nullable answers for a rewrite that changes a result, and so must not guess.

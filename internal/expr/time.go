@@ -16,8 +16,8 @@ import (
 func init() { register(timeFunctions) }
 
 var timeFunctions = []function{
-	{"date_part datepart", 2, 2, (*binder).datePart},
-	{"date_trunc datetrunc", 2, 2, (*binder).dateTrunc},
+	{"date_part datepart", 2, 2, nullableAsLast((*binder).datePart)},
+	{"date_trunc datetrunc", 2, 2, nullableAsLast((*binder).dateTrunc)},
 	{"date_bin", 2, 3, (*binder).dateBin},
 	{"to_char date_format", 2, 2, (*binder).toChar},
 	{"to_local_time", 1, 1, (*binder).toLocalTime},
@@ -79,14 +79,14 @@ func (b *binder) datePart(args []*node) *node {
 		t = typeInt64
 	}
 	if is(args[0].typ, arrow.LARGE_STRING) {
-		return nullableAs(value, b.failing(t, []*node{value}, "date_part() cannot take the name of a part as a large string"))
+		return b.failing(t, []*node{value}, "date_part() cannot take the name of a part as a large string")
 	}
 	if b.knownZone(value.typ); !is(value.typ, arrow.NULL) {
 		if f := kernel.DatePart(part, value.typ); f != nil {
-			return nullableAs(value, b.apply(opDatePart+" "+part, t, f, value))
+			return b.apply(opDatePart+" "+part, t, f, value)
 		}
 	}
-	return nullableAs(value, b.failing(t, []*node{value}, "%s has no part %q", value.typ, written))
+	return b.failing(t, []*node{value}, "%s has no part %q", value.typ, written)
 }
 
 func (b *binder) dateTrunc(args []*node) *node {
@@ -101,9 +101,9 @@ func (b *binder) dateTrunc(args []*node) *node {
 	}
 	f := kernel.Truncate(unit, b.knownZone(value.typ), value.constant != nil)
 	if f == nil {
-		return nullableAs(value, b.failing(value.typ, args, "date_trunc() needs a constant unit that %s has, not %q", value.typ, unit))
+		return b.failing(value.typ, args, "date_trunc() needs a constant unit that %s has, not %q", value.typ, unit)
 	}
-	return nullableAs(value, b.apply("date_trunc "+unit, value.typ, f, value))
+	return b.apply("date_trunc "+unit, value.typ, f, value)
 }
 
 // readsAsTimestamp reports whether date_bin and to_char convert an argument to a timestamp.
