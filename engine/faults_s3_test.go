@@ -26,6 +26,8 @@ import (
 // A requestFault strikes at one request, and may go on for all that follow.
 type requestFault struct {
 	first, later s3test.Hook
+	// named matches the error that a job may fail with. The reply to a HEAD has only a status.
+	named string
 }
 
 func refusing(status int, code string) s3test.Hook {
@@ -41,14 +43,10 @@ const (
 
 var requestFaults = map[string]requestFault{
 	lostReply: {first: s3test.LoseReply},
-	refusal:   {first: refusing(403, "AccessDenied")},
-	// To the bucket, this is a kill.
-	"a lost reply and an outage": {s3test.LoseReply, refusing(500, "InternalError")},
+	refusal:   {first: refusing(403, "AccessDenied"), named: ": 403 "},
+	// To the bucket, this is a kill. The lost reply is not asked for again once another request has found the outage.
+	"a lost reply and an outage": {s3test.LoseReply, refusing(500, "InternalError"), `: 500 |\bEOF\b`},
 }
-
-// The reply to a HEAD has no body to name the fault in. A lost reply (EOF) is
-// not asked for again once a request beside it has found the store down.
-var namesRequestFault = regexp.MustCompile(`: (403|500) |\bEOF\b`)
 
 // bucketJob runs a faultJob on a copy of its table in a bucket. It signs for the
 // local path, at which LanceDB judges what has become of the copy.
@@ -136,7 +134,7 @@ func (j bucketJob) strike(kind string, at int) {
 	j.server.SetHook(nil)
 	mu.Lock()
 	defer mu.Unlock()
-	if err != nil && (kind == lostReply || StateOf(err) != Error || !namesRequestFault.MatchString(err.Error())) {
+	if err != nil && (kind == lostReply || StateOf(err) != Error || !regexp.MustCompile(requestFaults[kind].named).MatchString(err.Error())) {
 		j.fatalf("the job fails with %v", err)
 	}
 	left := j.inspect(j.capture(), err == nil)
