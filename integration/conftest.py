@@ -8,7 +8,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.binary import BINARY, Lancekeeper  # noqa: E402
 from harness.functions import Functions  # noqa: E402
-from harness.judges import JUDGES, THIS_JUDGE  # noqa: E402
+from harness.judges import MAIN_JUDGE, OLDER_JUDGES, THIS_JUDGE  # noqa: E402
 from harness.tables import LAYOUTS, Database  # noqa: E402
 
 # These have make targets of their own: Ray needs a network namespace, and the
@@ -16,9 +16,15 @@ from harness.tables import LAYOUTS, Database  # noqa: E402
 collect_ignore = ["on_ray", "test_bench.py"]
 
 
+def is_for_this_judge(item):
+    if item.get_closest_marker("every_judge"):
+        return True
+    marked = [judge for judge in OLDER_JUDGES.values() if item.get_closest_marker(judge)]
+    return THIS_JUDGE in (marked or [MAIN_JUDGE])
+
+
 def pytest_collection_modifyitems(config, items):
-    other_judges = set(JUDGES.values()) - {THIS_JUDGE}
-    theirs = [item for item in items if any(map(item.get_closest_marker, other_judges))]
+    theirs = [item for item in items if not is_for_this_judge(item)]
     config.hook.pytest_deselected(items=theirs)
     items[:] = [item for item in items if item not in theirs]
 

@@ -202,7 +202,6 @@ def test_an_append_that_was_prepared_before_still_lands(keeper, table):
     assert table.values("n") == [1, *[None] * 8]
 
 
-@pytest.mark.lancedb40
 def test_progress_bar_on_a_terminal(keeper, table):
     source = write_source(keeper, {"id": [1], "n": [1]})
     stdout, shown = keeper.call_on_terminal("backfill", table, "--from", source, "--on", "id")
@@ -211,7 +210,6 @@ def test_progress_bar_on_a_terminal(keeper, table):
     assert "\x1b" not in stdout
 
 
-@pytest.mark.lancedb40
 def test_a_source_beyond_the_memory_budget(keeper, db):
     rows = 200_000
     table = db.create_with_pylance({"x": range(rows)}, max_rows_per_file=70_000)

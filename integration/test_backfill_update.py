@@ -89,7 +89,6 @@ def test_computed_columns_follow_and_cannot_be_written(keeper, db):
     assert "computed column" in refusal(keeper, table, source, *UPDATE)
 
 
-@pytest.mark.lancedb40
 def test_function_columns_follow_and_cannot_be_written(keeper, db, functions):
     table = db.create({"text": ["a", "b"]}, {})
     functions.configure(table)
@@ -121,7 +120,6 @@ def blob_rows(values, **more):
     return pa.table({**more, "b": lance.blob_array(values)})
 
 
-@pytest.mark.lancedb40
 def test_other_blobs_stay_as_they_were(keeper, db, tmp_path):
     outside = tmp_path / "outside"
     outside.write_bytes(b"0123456789")
@@ -139,7 +137,6 @@ def test_other_blobs_stay_as_they_were(keeper, db, tmp_path):
     assert table.dataset().to_table()["b"].to_pylist()[6:8] == external
 
 
-@pytest.mark.lancedb40
 def test_nested_blobs_stay_as_they_were(keeper, db):
     def albums(values, ends):
         return pa.ListArray.from_arrays(
@@ -154,7 +151,6 @@ def test_nested_blobs_stay_as_they_were(keeper, db):
     assert read_blobs(table, "l") == [[PACKED, b"b"], [], [b"", None, LARGE, PACKED]]
 
 
-@pytest.mark.lancedb40
 def test_new_external_blobs_need_a_registered_base(keeper, db, tmp_path):
     base = tmp_path / "base"
     base.mkdir()
@@ -175,7 +171,6 @@ def test_new_external_blobs_need_a_registered_base(keeper, db, tmp_path):
     assert table.dataset().to_table()["b"][0]["blob_id"].as_py() == 1
 
 
-@pytest.mark.lancedb40
 def test_a_blob_column_is_added_from_a_table(keeper, db):
     table = db.create_with_pylance({"x": [0, 1, 2, 3]}, data_storage_version="2.2")
     source = write_source(keeper, blob_rows([LARGE, b"", PACKED], id=[3, 0, 1]), "lance")

@@ -4,7 +4,6 @@ import pytest
 
 from harness.binary import USAGE
 
-pytestmark = pytest.mark.lancedb40
 
 
 @pytest.mark.parametrize(

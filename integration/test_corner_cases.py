@@ -4,7 +4,6 @@ import pyarrow as pa
 import pytest
 
 
-@pytest.mark.lancedb40
 def test_a_late_refresh_of_older_inputs_is_corrected(keeper, db):
     table = db.create({"x": [1], "y": [1]}, {"c": "nullif(x, 0)"})
     keeper.once(table)
@@ -22,7 +21,6 @@ def test_a_late_refresh_of_older_inputs_is_corrected(keeper, db):
     assert table.values("c") == [1, None]
 
 
-@pytest.mark.lancedb40
 def test_a_working_folder_behind_a_link_signs_as_lancedb_does(keeper, db, tmp_path):
     table = db.create({"x": [1]}, {"c": "x * 2"})
     keeper.home = tmp_path / "link"
@@ -78,7 +76,6 @@ def test_an_index_whose_remapping_was_deferred_stays_right(keeper, db):
     assert table.dataset().count_rows("c IS NULL") == 0
 
 
-@pytest.mark.lancedb40
 def test_signatures_that_a_stale_rename_erases_are_earned_again(keeper, db):
     table = db.create({"x": [1, 2], "y": [1, 2], "z": [1, 2]}, {"c": "x * 2"})
     table.index("id")

@@ -16,7 +16,6 @@ ROWS = {
 }
 
 
-@pytest.mark.lancedb40
 @pytest.mark.parametrize(
     "sql",
     [

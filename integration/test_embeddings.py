@@ -29,7 +29,6 @@ def example(tmp_path, keeper):
     return folder
 
 
-@pytest.mark.lancedb40
 def test_appended_texts_are_found_by_meaning(example, keeper):
     def notes(*args):
         # LanceDB is the judge's, which spares installing it twice.

@@ -11,7 +11,6 @@ from harness.binary import LEFT_OVER
 from harness.report import parse_report
 from harness.tables import Table
 
-once_only = pytest.mark.lancedb40
 
 
 def test_each_row_is_paid_for_once(db, keeper, functions):
@@ -39,7 +38,6 @@ def test_each_row_is_paid_for_once(db, keeper, functions):
     table.dataset().validate()
 
 
-@once_only
 def test_rewrites_in_place_and_erased_values_are_followed(db, keeper, functions):
     table = db.create({"text": ["a", "b", "c"], "n": [0] * 3}, {})
     functions.configure(table)
@@ -51,7 +49,6 @@ def test_rewrites_in_place_and_erased_values_are_followed(db, keeper, functions)
     assert (functions.calls(), table.values("loud")) == (["c", "x"], ["A", "X", "C"])
 
 
-@once_only
 def test_a_new_version_recomputes_while_old_values_stay_readable(db, keeper, functions):
     table = db.create({"text": ["a", "b"]}, {"length": "length(text)"})
     functions.configure(table)
@@ -74,7 +71,6 @@ def test_a_new_version_recomputes_while_old_values_stay_readable(db, keeper, fun
     assert functions.report("verify").column("loud").rows_checked == 2
 
 
-@once_only
 def test_keep_needs_no_sibling_and_leaves_values_alone(db, keeper, functions):
     table = db.create({"text": ["a", ""]}, {})
     functions.configure(table, loud=functions.column(on_input_change="keep"))
@@ -93,7 +89,6 @@ def test_keep_needs_no_sibling_and_leaves_values_alone(db, keeper, functions):
     assert table.values("loud") == ["Z", None, "C"]
 
 
-@once_only
 def test_a_column_that_is_not_ours_must_be_adopted(db, keeper, functions):
     table = db.create({"text": ["a", "b", "c"], "loud": ["mine", None, "too"]}, {"sql": "text"})
     keeper.call("once", table)
@@ -118,7 +113,6 @@ def test_a_column_that_is_not_ours_must_be_adopted(db, keeper, functions):
     assert (functions.calls(), table.values("loud")) == (["d"], ["mine", "B", "D"])
 
 
-@once_only
 def test_renames_and_copies_cost_nothing_and_a_drop_starts_afresh(db, keeper, functions):
     table = db.create({"gone": [0, 0], "text": ["a", ""]}, {})
     functions.configure(table)
@@ -166,7 +160,6 @@ def test_sql_and_functions_read_each_other(db, keeper, functions):
     assert table.values("n") == [3, None, 5, 4]
 
 
-@once_only
 def test_without_its_config_nothing_runs_and_nothing_reads_its_nulls(db, keeper, functions):
     table = db.create({"text": ["a"]}, {"length": "length(text)"})
     functions.configure(table)
@@ -184,7 +177,6 @@ def test_without_its_config_nothing_runs_and_nothing_reads_its_nulls(db, keeper,
     assert functions.calls() == []
 
 
-@once_only
 def test_a_pilot_run_counts_later(db, keeper, functions):
     table = db.create({"text": ["a", "b", "c", "d"]}, {})
     functions.configure(table, loud=functions.column(where="id % 2 = 0"))
@@ -198,7 +190,6 @@ def test_a_pilot_run_counts_later(db, keeper, functions):
     assert table.refresh("framed") == 0
 
 
-@once_only
 def test_commands_that_only_read_call_no_function_unasked(db, keeper, functions):
     table = db.create({"text": ["a", "b", "c"]}, {})
     functions.configure(table)
@@ -221,7 +212,6 @@ def test_commands_that_only_read_call_no_function_unasked(db, keeper, functions)
     assert len(functions.calls()) == 1
 
 
-@once_only
 def test_blobs_are_inputs(db, keeper, functions):
     payloads = [b"small", None, b"x" * 300_000]
     schema = pa.schema([lance.blob_field("image")])
@@ -234,7 +224,6 @@ def test_blobs_are_inputs(db, keeper, functions):
     assert keeper.once().column("n").rows_computed == 0
 
 
-@once_only
 def test_a_folders_function_applies_to_the_tables_that_have_its_inputs(db, keeper, functions):
     tables = [db.create({"text": [name]}, {}, name) for name in "ab"]
     other = db.create({"x": [1]}, {}, "other")
@@ -245,7 +234,6 @@ def test_a_folders_function_applies_to_the_tables_that_have_its_inputs(db, keepe
     assert len(functions.workers()) == 1
 
 
-@once_only
 def test_nested_and_blob_results_in_old_and_new_formats(db, keeper, functions):
     functions.define("""
 def split(texts, ids):

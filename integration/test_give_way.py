@@ -91,7 +91,6 @@ def test_a_compaction_that_has_reserved_fragments_is_waited_for(keeper, db):
         daemon.wait_until(lambda: table.dataset().count_rows("c = 1") == 3)
 
 
-@pytest.mark.lancedb40
 def test_a_fill_does_not_hide_a_compaction_from_the_index_commit_after_it(keeper, db):
     keeper.configure(PATIENT)
     table = large_indexed_table(db)
@@ -104,7 +103,6 @@ def test_a_fill_does_not_hide_a_compaction_from_the_index_commit_after_it(keeper
         optimizing.optimize.optimize_indices()
 
 
-@pytest.mark.lancedb40
 @pytest.mark.parametrize("computed", [{"c": "x * 2"}, {}], ids=["fill", "zone map"])
 def test_an_index_build_is_waited_for_and_a_hold_is_not_kept_waiting(keeper, db, computed):
     keeper.configure(PATIENT.replace("}", ", zone_maps: [x]}"))
@@ -119,7 +117,6 @@ def test_an_index_build_is_waited_for_and_a_hold_is_not_kept_waiting(keeper, db,
         daemon.wait_until(lambda: table.dataset().describe_indices())
 
 
-@pytest.mark.lancedb40
 def test_the_wait_is_bounded_and_not_repeated_for_the_same_file(keeper, db):
     keeper.configure("defaults: {give_way: 1s, settle: 0s, commit_gap: 0s}")
     table = db.create({"x": [1]}, {"c": "x * 2"})
@@ -137,7 +134,6 @@ def test_the_wait_is_bounded_and_not_repeated_for_the_same_file(keeper, db):
         assert daemon.log.count("giving way") == 1
 
 
-@pytest.mark.lancedb40
 @pytest.mark.parametrize(("give_way", "age"), [("0", 0), ("10s", 60), ("10s", -3600)])
 def test_no_wait_when_switched_off_or_for_a_leftover(keeper, db, give_way, age):
     keeper.configure(f"defaults: {{give_way: {give_way}}}")
@@ -148,7 +144,6 @@ def test_no_wait_when_switched_off_or_for_a_leftover(keeper, db, give_way, age):
     assert table.values("c") == [2]
 
 
-@pytest.mark.lancedb40
 def test_a_stop_ends_the_wait_and_leaves_no_file(keeper, db):
     keeper.configure(PATIENT)
     table = db.create({"x": [1]}, {"c": "x * 2"})

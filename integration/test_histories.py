@@ -12,7 +12,6 @@ from histories.history import WRITERS, History
 from histories.trials import Trials, shorten
 
 # Each history runs both LanceDBs.
-pytestmark = pytest.mark.lancedb40
 
 SEEDS = range(10)
 OPERATIONS = 40

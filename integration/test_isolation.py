@@ -16,7 +16,6 @@ from harness.tables import Database
 DOUBLED = {"c": "x * 2"}
 NOBODY = 65534
 
-one_judge = pytest.mark.lancedb40
 
 
 @pytest.fixture
@@ -33,7 +32,6 @@ def unlisted_files(table):
     return {file.name for file in (table.path / "data").iterdir()} - listed
 
 
-@one_judge
 def test_backlog_does_not_hold_up_another_table(keeper, db, backlog):
     keeper.configure("workers: 1")
     with keeper.run(db, "--listen", "0") as daemon:
@@ -44,7 +42,6 @@ def test_backlog_does_not_hold_up_another_table(keeper, db, backlog):
         assert daemon.metric("oldest_pending_commit_age_seconds", table=backlog.path) > 0
 
 
-@one_judge
 def test_sigterm_in_mid_fill_leaves_nothing_half_written(keeper, db, backlog):
     with keeper.run(db) as daemon:
         daemon.wait_until(lambda: len(unlisted_files(backlog)) > 1)
@@ -60,7 +57,6 @@ def test_sigterm_in_mid_fill_leaves_nothing_half_written(keeper, db, backlog):
     assert "level=ERROR" not in daemon.log
 
 
-@one_judge
 def test_broken_table_is_logged_once_and_recovers(keeper, db):
     keeper.configure("workers: 1\ndefaults: {catch_up: '@every 1s'}")
     broken, healthy = (db.create({"x": [1]}, DOUBLED, name) for name in ("broken", "healthy"))
@@ -80,7 +76,6 @@ def test_broken_table_is_logged_once_and_recovers(keeper, db):
         assert daemon.metric("table_blocked") == 0
 
 
-@one_judge
 def test_failing_pass_is_retried_unprompted_and_logged_once(keeper, db):
     keeper.configure("poll: 1h\ndefaults: {catch_up: 'off'}")
     table = db.create({"x": [1]}, DOUBLED)
@@ -97,7 +92,6 @@ def test_failing_pass_is_retried_unprompted_and_logged_once(keeper, db):
     assert unlisted_files(table) == set()
 
 
-@one_judge
 def test_failed_rows_are_logged_once(keeper, db):
     keeper.configure("defaults: {settle: 0s, commit_gap: 0s}")
     table = db.create({"x": [0]}, {"c": "10 / x"})

@@ -37,7 +37,6 @@ def test_column_declared_by_0_38_behaves_as_its_refresh_does(keeper, db):
     assert SIGNATURE not in table.metadata("c")
 
 
-@pytest.mark.lancedb40
 def test_kept_values_are_not_signed(keeper, db):
     table = db.create({"x": [1, 2]}, {"c": "x * 2"})
     keeper.once(table)

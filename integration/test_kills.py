@@ -9,7 +9,6 @@ import pytest
 
 from harness.zonemaps import add_zone_map
 
-pytestmark = pytest.mark.lancedb40
 
 KILLS = 15
 ROWS = 30_000

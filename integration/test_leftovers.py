@@ -5,7 +5,6 @@ import signal
 
 import pytest
 
-pytestmark = pytest.mark.lancedb40
 
 
 def ours(table):

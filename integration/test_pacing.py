@@ -7,7 +7,6 @@ import pytest
 
 from harness.binary import OK
 
-pytestmark = pytest.mark.lancedb40
 
 DOUBLED = {"c": "x * 2"}
 

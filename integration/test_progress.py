@@ -34,7 +34,6 @@ def unfilled(table, where="true"):
     return table.dataset().count_rows(f"c IS NULL AND ({where})")
 
 
-@pytest.mark.lancedb40
 def test_a_million_rows_are_filled_under_a_stream_of_updates(keeper, db):
     rows = 1_000_000
     # Slow enough for several updates to land during the fill.
@@ -96,7 +95,6 @@ def test_a_slow_write_succeeds_beside_a_busy_daemon(keeper, db, name):
         daemon.wait_until(lambda: unfilled(table, f"id < {newest}") == 0)
 
 
-@pytest.mark.lancedb40
 def test_a_backlog_shrinks_under_steady_compaction(keeper, db):
     keeper.configure("defaults: {give_way: 1s, max_delay: 200ms}")
     table = db.create({"x": np.arange(200_000)}, {"c": "x * 2"})

@@ -30,7 +30,6 @@ def assert_refresh_finds_nothing(table: Table, *columns):
         assert table.refresh(*columns) == 0
 
 
-@pytest.mark.lancedb40
 @pytest.mark.parametrize("change", CHANGES)
 def test_change_reaches_the_column_and_its_dependant(keeper, any_db, change):
     table = any_db.create(ROWS, CHAIN)
@@ -81,7 +80,6 @@ print(lancedb.connect(sys.argv[1]).open_table("t").refresh_column("c").rows_fill
         assert run_under("lancedb40", refresh, db) == "0\n"
 
 
-@pytest.mark.lancedb40
 class TestSignatures:
     def test_equal_values_are_signed_but_not_written(self, keeper, db):
         table = db.create(ROWS, CHAIN)

@@ -43,7 +43,6 @@ def assert_right_and_quiet(table, *daemons):
     table.dataset().validate()
 
 
-@pytest.mark.lancedb40
 @pytest.mark.parametrize("same_path", [True, False], ids=["same path", "different paths"])
 def test_two_daemons(keeper, rival, db, alias, same_path):
     table = db.create({"x": [1, 2]}, COMPUTED)
@@ -73,7 +72,6 @@ def test_once_beside_run_with_one_state_folder(keeper, db):
         assert_right_and_quiet(table, daemon)
 
 
-@pytest.mark.lancedb40
 @pytest.mark.parametrize("url", ["{alias}", "file://{alias}", None])
 def test_url_signs_for_the_path_that_writers_use(keeper, db, alias, url):
     table = db.create({"x": [1, 2]}, COMPUTED)

@@ -12,7 +12,6 @@ import pytest
 
 from harness.binary import FAILED, OK, PATIENCE_SECONDS
 
-pytestmark = pytest.mark.lancedb40
 
 DOUBLED = {"c": "x * 2"}
 

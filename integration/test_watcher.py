@@ -15,7 +15,6 @@ DOUBLED = {"c": "x * 2"}
 EVENTS_ONLY = "poll: 1h\ndefaults: {catch_up: 'off', settle: 0s, commit_gap: 0s}\n"
 POLLING = "watch: poll\npoll: 20ms\ndefaults: {catch_up: 'off', settle: 0s, commit_gap: 0s}\n"
 
-one_judge = pytest.mark.lancedb40
 either_way = pytest.mark.parametrize("config", [EVENTS_ONLY, POLLING], ids=["events", "poll"])
 
 
@@ -56,7 +55,6 @@ def test_table_dropped_and_made_again(keeper, db, config):
         assert_followed(daemon, table)
 
 
-@one_judge
 @either_way
 def test_table_renamed_and_replaced_by_a_rename(keeper, db, tmp_path, config):
     keeper.configure(config)
@@ -72,7 +70,6 @@ def test_table_renamed_and_replaced_by_a_rename(keeper, db, tmp_path, config):
         assert_followed(daemon, Table(outsider.path.rename(renamed.path), next_id=1))
 
 
-@one_judge
 @pytest.mark.parametrize("path", ["a/b/db", "a/b/db/t.lance", "a/*/db", "*/b/d?/*.lance"])
 def test_root_that_does_not_exist_yet_and_goes_again(keeper, tmp_path, path):
     keeper.configure(EVENTS_ONLY)
@@ -86,7 +83,6 @@ def test_root_that_does_not_exist_yet_and_goes_again(keeper, tmp_path, path):
             daemon.wait_until(lambda: daemon.watched() == set())
 
 
-@one_judge
 def test_globs_and_excludes(keeper, tmp_path):
     keeper.configure(f"""{EVENTS_ONLY}
 tables:
@@ -108,7 +104,6 @@ tables:
     assert [table.values("c") for table in ignored] == [[None]] * 3
 
 
-@one_judge
 def test_branches_and_mem_wal_generations_are_not_tables(keeper, db):
     branched = db.create({"x": [1]}, DOUBLED, "branched")
     branched.dataset().create_branch("trial.lance")
@@ -133,7 +128,6 @@ def test_branches_and_mem_wal_generations_are_not_tables(keeper, db):
     assert branch.to_table()["c"].to_pylist() == [None]
 
 
-@one_judge
 def test_only_a_manifest_starts_a_pass(keeper, db):
     keeper.configure(EVENTS_ONLY)
     table, marker = (db.create({"x": [1]}, {}, name) for name in ("t", "marker"))
@@ -149,7 +143,6 @@ def test_only_a_manifest_starts_a_pass(keeper, db):
         assert daemon.metric("passes_total") == 3
 
 
-@one_judge
 def test_polling_says_why_once(keeper, db):
     keeper.configure(POLLING)
     table = db.create({"x": [1]}, DOUBLED)

@@ -172,7 +172,6 @@ def test_no_zone_map_is_created_that_would_fail_optimize(keeper, db):
     assert "non-nullable member" in index.reason
 
 
-@pytest.mark.lancedb40
 def test_planted_seeds_are_those_of_pylance(keeper, db):
     rng, copies = random.Random(3), {f"c_{name}": name for name in TYPES}
     table = db.create(random_columns(rng), copies)

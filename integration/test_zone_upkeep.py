@@ -24,7 +24,6 @@ from harness.zonemaps import (
     zones,
 )
 
-pytestmark = pytest.mark.lancedb40
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +15,26 @@ import lancedb
 import pyarrow as pa
 from lancedb.index import BTree
 
+from harness.binary import BINARY, PATIENCE_SECONDS
+from harness.judges import HAS_COMPUTED_COLUMNS, run_under
+
 Columns = Mapping[str, Any]
+
+REFRESH = """
+import sys, lancedb
+database, name, *columns = sys.argv[1:]
+tables = lancedb.connect(database)
+print(sum(tables.open_table(name).refresh_column(column).rows_filled for column in columns))
+"""
+
+
+def declare(table: Path, name: str, expression: str) -> None:
+    """Declares a computed column as the users of this judge do."""
+    if HAS_COMPUTED_COLUMNS:
+        lancedb.connect(table.parent).open_table(table.stem).add_columns(computed={name: expression})
+    else:
+        command: list[str | Path] = [BINARY, "declare", "--", table, name, expression]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=PATIENCE_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -62,7 +82,7 @@ class Table:
 
     def declare(self, computed: Mapping[str, str]) -> None:
         for name, expression in computed.items():
-            self.open().add_columns(computed={name: expression})
+            declare(self.path, name, expression)
 
     def append(self, columns: Columns) -> None:
         """Adds one fragment, whose ids follow those of the last."""
@@ -97,8 +117,10 @@ class Table:
         self.open().optimize()
 
     def refresh(self, *columns: str) -> int:
-        """Runs LanceDB's own refresh and returns the rows it filled."""
-        return sum(self.open().refresh_column(column).rows_filled for column in columns)
+        """Runs LanceDB's own refresh, 0.40's if this one has none. Returns the rows it filled."""
+        if HAS_COMPUTED_COLUMNS:
+            return sum(self.open().refresh_column(column).rows_filled for column in columns)
+        return int(run_under("lancedb40", REFRESH, self.path.parent, self.path.stem, *columns))
 
     def copy(self) -> "Table":
         """Returns a copy in a database of its own."""

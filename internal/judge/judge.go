@@ -18,13 +18,16 @@ import (
 // Its pins are the file of the same name in scripts/requirements.
 type Version string
 
-// The judges.
+// The judges. LanceDB42 is the main one. LanceDB40 is the last release that
+// declares and refreshes computed columns, so it judges SQL values and signatures.
 const (
+	LanceDB42 Version = "lancedb42"
 	LanceDB40 Version = "lancedb40"
 	LanceDB38 Version = "lancedb38"
 )
 
 var interpreters = map[Version]func() (string, error){
+	LanceDB42: sync.OnceValues(func() (string, error) { return install(LanceDB42) }),
 	LanceDB40: sync.OnceValues(func() (string, error) { return install(LanceDB40) }),
 	LanceDB38: sync.OnceValues(func() (string, error) { return install(LanceDB38) }),
 }

@@ -13,6 +13,7 @@ from importlib.metadata import version
 print(*(version(name) for name in sys.argv[1:]))
 `
 	for version, want := range map[judge.Version]string{
+		judge.LanceDB42: "0.42.1 15.0.0\n",
 		judge.LanceDB40: "0.40.0 14.0.3\n",
 		judge.LanceDB38: "0.38.0 14.0.3\n",
 	} {

@@ -55,7 +55,7 @@ func runScript(python, source string, args []string) (stdout string, err error) 
 }
 
 func start(python string) (_ *process, err error) {
-	p := &process{cmd: exec.Command(python, "-X", "utf8", "-c", server)}
+	p := &process{cmd: exec.Command(python, "-X", "utf8", "-c", server, "3")}
 	// A file, unlike a buffer, needs no goroutine that would look like a leak.
 	if p.stderr, err = os.CreateTemp("", "judge-"); err != nil {
 		return nil, err

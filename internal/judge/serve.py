@@ -1,6 +1,7 @@
 """Runs one script after another, so that LanceDB's slow import is paid for once.
 
-A request is a line of JSON on standard input, and its reply a line on descriptor 3.
+A request is a line of JSON on standard input, and its reply a line on the descriptor
+that the only argument names.
 """
 
 import gc
@@ -29,6 +30,6 @@ def run(source: str, args: list[str]) -> dict[str, str]:
     return {"stdout": output.getvalue().decode(), "failure": failure}
 
 
-with os.fdopen(3, "w") as replies:
+with os.fdopen(int(sys.argv[1]), "w") as replies:
     for request in sys.stdin:
         print(json.dumps(run(**json.loads(request))), file=replies, flush=True)
