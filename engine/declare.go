@@ -19,6 +19,11 @@ func (e *Engine) Declare(ctx context.Context, table, name, expression string) (d
 	if err != nil {
 		return "", 0, err
 	}
+	release, err := s.Exclude(ctx, func() { e.log.Info("waiting to commit: the table is held", "table", table) })
+	if err != nil {
+		return "", 0, err
+	}
+	defer release()
 	t := lance.NewTable(s)
 	defer t.Journal()(false)
 	outcome, err := t.Update(ctx, func(head *lance.Snapshot) (lance.Change, error) {

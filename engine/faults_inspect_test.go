@@ -2,6 +2,7 @@ package engine
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -30,7 +31,7 @@ var randomPart = regexp.MustCompile(`[0-9a-f-]{32,}|[A-Z2-7]{26}`)
 // searches manifests for names, so as to share nothing with the code under test.
 func (j *faultJob) inspect(image storetest.Image, finished bool) (facts tableFacts) {
 	for name, data := range j.first {
-		if now, ok := image[name]; !ok || now != data {
+		if now, ok := image[name]; name != hintFile && (!ok || now != data) {
 			j.fatalf("%s, which is not ours, was changed", name)
 		}
 	}
@@ -45,6 +46,7 @@ func (j *faultJob) inspect(image storetest.Image, finished bool) (facts tableFac
 			others = append(others, name)
 		}
 	}
+	j.checkHint(image, manifests)
 	shape := []string{fmt.Sprint(finished, manifests)}
 	for _, name := range others {
 		key := randomPart.FindString(name)
@@ -86,6 +88,21 @@ func (j *faultJob) inspect(image storetest.Image, finished bool) (facts tableFac
 		j.keepForLanceDB(image, finished)
 	}
 	return facts
+}
+
+const hintFile = "_versions/latest_version_hint.json"
+
+// checkHint wants no hint, or one that does not parse, or one for the newest version.
+func (j *faultJob) checkHint(image storetest.Image, newManifests []string) {
+	var hint struct{ Version uint64 }
+	if json.Unmarshal([]byte(image[hintFile]), &hint) != nil {
+		return
+	}
+	for _, name := range newManifests {
+		if version, _ := lance.ManifestVersion(path.Base(name)); hint.Version < version {
+			j.fatalf("the hint names version %d, but there is a version %d", hint.Version, version)
+		}
+	}
 }
 
 var smallFiles = regexp.MustCompile(`sidecar:([0-9a-f]{64})|([0-9a-f-]{36}\.txn)`)

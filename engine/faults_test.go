@@ -33,7 +33,7 @@ type storeHook func(op storetest.Op, name string, call func() error) error
 type storeFault func(first bool, op storetest.Op, call func() error) error
 
 func needsSpace(op storetest.Op) bool {
-	return slices.Contains([]storetest.Op{storetest.Create, storetest.Write, storetest.Finish, storetest.Put, syncCall}, op)
+	return slices.Contains([]storetest.Op{storetest.Create, storetest.Write, storetest.Finish, storetest.Put, storetest.Hint, syncCall}, op)
 }
 
 func failIf(fails bool, errno syscall.Errno, call func() error) error {

@@ -185,6 +185,7 @@ func (p *pass) round(ctx context.Context) error {
 			return err
 		}
 	}
+	p.repairHint(ctx)
 	p.report.Unfinished, p.putOff = false, false
 	if err := p.fillColumns(ctx); err != nil {
 		return err
@@ -238,7 +239,11 @@ func (p *pass) replan(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := p.table.CheckWritable(ctx, head); err != nil {
+		check := p.table.CheckWritable
+		if p.readOnly && !p.explains {
+			check = p.table.CheckReadable
+		}
+		if err := check(ctx, head); err != nil {
 			return err
 		}
 		committed := head

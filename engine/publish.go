@@ -131,7 +131,7 @@ func (p *pass) commitFiles(ctx context.Context, files []*staged) ([]*staged, err
 		if len(change) == 0 {
 			return nil, nil, nil
 		}
-		return change, valid, nil
+		return columns.RecordingInputs(change, valid[0].file.GetFields()), valid, nil
 	})
 	if err != nil && !errors.Is(err, lance.ErrUnknownOutcome) {
 		valid = nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -111,7 +112,8 @@ func TestALostReplyIsACommit(t *testing.T) {
 func TestALoserLeavesNothingBehind(t *testing.T) {
 	f := newFixture(t)
 	listing := func() []string {
-		return slices.Concat(f.files("data"), f.files("_transactions"), f.files("_versions"), f.files("_computed"))
+		names := slices.Concat(f.files("data"), f.files("_transactions"), f.files("_versions"), f.files("_computed"))
+		return slices.DeleteFunc(names, func(name string) bool { return name == path.Base(hintFile) }) // a real winner writes it again
 	}
 	before := listing()
 	synctest.Test(t, func(t *testing.T) { // so that the pauses take no time

@@ -212,10 +212,18 @@ func (p *pass) reportSoFar(err error) Report {
 	for _, c := range r.Columns {
 		r.State = worse(r.State, c.State)
 	}
+	// Status reads a table that we may not write to, and so could never catch up.
+	if err == nil && p.snapshot != nil && !p.verifies && r.hasPendingWork() {
+		err = p.snapshot.CheckWriterFlags()
+	}
 	if err != nil {
 		r.State, r.Reason, r.Err = StateOf(err), err.Error(), err
 	}
 	return r
+}
+
+func (r Report) hasPendingWork() bool {
+	return r.State == Pending || slices.ContainsFunc(r.Columns, func(c ColumnReport) bool { return c.RowsPending > 0 })
 }
 
 func (p *pass) columnReport(plan policy.ColumnPlan) ColumnReport {

@@ -20,6 +20,15 @@ func (p *pass) endWriting(ctx context.Context, err error) {
 	}
 }
 
+func (p *pass) repairHint(ctx context.Context) {
+	switch repaired, err := p.table.RepairHint(ctx, p.snapshot); {
+	case repaired:
+		p.log.Debug("replaced a stale version hint")
+	case err != nil && ctx.Err() == nil:
+		p.log.Warn("cannot repair the version hint", "error", err)
+	}
+}
+
 func (p *pass) sweep(ctx context.Context) {
 	var removed int
 	err := p.guarded(func() (err error) {

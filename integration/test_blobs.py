@@ -10,7 +10,6 @@ import pytest
 from harness.binary import LEFT_OVER
 from harness.tables import Table
 
-
 SIZES = [0, 1, 65_536, 65_537, 100_000, (4 << 20) + 1]
 PAYLOADS = [None, *(random.Random(size).randbytes(size) for size in SIZES)]
 INLINE, PACKED, DEDICATED = range(3)

@@ -5,7 +5,6 @@ import pytest
 from harness.binary import USAGE
 
 
-
 @pytest.mark.parametrize(
     ("yaml", "line", "advice"),
     [

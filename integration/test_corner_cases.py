@@ -1,7 +1,6 @@
 """Histories and tables at the edge of what a fill meets."""
 
 import pyarrow as pa
-import pytest
 
 
 def test_a_late_refresh_of_older_inputs_is_corrected(keeper, db):

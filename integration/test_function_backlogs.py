@@ -10,7 +10,6 @@ import pytest
 from harness.binary import PATIENCE_SECONDS
 from harness.functions import is_running
 
-
 TEXTS = sorted(f"t{i}" for i in range(40))
 LOUD = [text.upper() for text in TEXTS]
 

@@ -10,7 +10,6 @@ import pytest
 from harness.binary import LEFT_OVER, PATIENCE_SECONDS, ROOT
 from harness.functions import is_running
 
-
 DOCS = ROOT / "docs" / "functions.md"
 
 

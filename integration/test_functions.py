@@ -5,12 +5,10 @@ import json
 import lance
 import lancedb
 import pyarrow as pa
-import pytest
 
 from harness.binary import LEFT_OVER
 from harness.report import parse_report
 from harness.tables import Table
-
 
 
 def test_each_row_is_paid_for_once(db, keeper, functions):

@@ -17,7 +17,6 @@ DOUBLED = {"c": "x * 2"}
 NOBODY = 65534
 
 
-
 @pytest.fixture
 def backlog(db):
     """A small table that takes minutes to fill: each row is 20 kB on its way."""

@@ -5,10 +5,8 @@ import signal
 import time
 
 import numpy as np
-import pytest
 
 from harness.zonemaps import add_zone_map
-
 
 KILLS = 15
 ROWS = 30_000

@@ -6,7 +6,6 @@ import signal
 import pytest
 
 
-
 def ours(table):
     return {file.name for file in table.path.glob("data/*-lk.lance")}
 

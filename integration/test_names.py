@@ -8,7 +8,6 @@ import pytest
 
 from harness.binary import LEFT_OVER, USAGE
 
-
 # Escape sequences in 7 and 8 bits, a bell, DEL, a change of direction, a hidden tag, a forged line.
 HOSTILE = "\x1b]0;a\x07\x1b[2J\x9b2J\x7f\u202e\U000e0041\t\r\nforged"
 COLUMN, BLOCKED = f"c{HOSTILE}", f"b{HOSTILE}"

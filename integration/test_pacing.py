@@ -3,10 +3,8 @@
 import signal
 
 import pyarrow as pa
-import pytest
 
 from harness.binary import OK
-
 
 DOUBLED = {"c": "x * 2"}
 

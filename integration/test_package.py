@@ -14,7 +14,6 @@ import pytest
 from harness.binary import BINARY, LEFT_OVER, PATIENCE_SECONDS, ROOT, USAGE, Daemon
 from harness.tables import Table
 
-
 DAEMON, CATCH_UP = "lancekeeper.service", "lancekeeper-catch-up.service"
 
 

@@ -163,6 +163,15 @@ def test_damaged_data_file(db, assert_refused, how):
     assert_refused(table, file.path)
 
 
+@pytest.mark.parametrize("how", tamper.DAMAGE)
+def test_damaged_deletion_file(db, assert_refused, how):
+    table = db.create({"x": range(10)}, {"c": "x * 2"})
+    table.delete("id = 3")
+    (file,) = (table.path / "_deletions").iterdir()
+    tamper.damage(file, how)
+    assert_refused(table, file.name, "damaged")
+
+
 def test_damaged_file_blocks_only_the_columns_that_read_it(keeper, db):
     table = db.create({"x": [1, 2]}, {})
     table.open().add_columns({"y": "x + 10"})

@@ -17,7 +17,6 @@ from histories.generate import generate
 from histories.place import BucketPlace
 from histories.trials import Trials
 
-
 HISTORY_SEEDS = (0, 1)
 HISTORY_OPERATIONS = 25
 

@@ -12,7 +12,6 @@ import pytest
 
 from harness.binary import FAILED, OK, PATIENCE_SECONDS
 
-
 DOUBLED = {"c": "x * 2"}
 
 

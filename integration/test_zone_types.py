@@ -6,7 +6,6 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
-import pytest
 
 from harness.binary import LEFT_OVER
 from harness.judges import THIS_JUDGE

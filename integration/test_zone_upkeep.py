@@ -25,7 +25,6 @@ from harness.zonemaps import (
 )
 
 
-
 @pytest.fixture
 def behind(db):
     """Ten rows under a zone map on `s`, and two seeded fragments of ten that it lacks."""

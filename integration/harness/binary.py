@@ -110,6 +110,7 @@ class Lancekeeper:
         assert done.returncode == expect, f"expected {expect}, got {said}"
         # A Go panic exits with 2, like wrong usage.
         assert "\ngoroutine " not in stderr, said
+        assert "runtime error:" not in stdout + stderr, said
         return subprocess.CompletedProcess(done.args, done.returncode, stdout, stderr)
 
     def once(self, *args: Argument, expect: int = OK) -> Report:

@@ -31,7 +31,9 @@ print(sum(tables.open_table(name).refresh_column(column).rows_filled for column 
 def declare(table: Path, name: str, expression: str) -> None:
     """Declares a computed column as the users of this judge do."""
     if HAS_COMPUTED_COLUMNS:
-        lancedb.connect(table.parent).open_table(table.stem).add_columns(computed={name: expression})
+        lancedb.connect(table.parent).open_table(table.stem).add_columns(
+            computed={name: expression}
+        )
     else:
         command: list[str | Path] = [BINARY, "declare", "--", table, name, expression]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=PATIENCE_SECONDS)

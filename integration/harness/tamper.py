@@ -1,5 +1,6 @@
 """Makes the tables that LanceDB's own calls will not."""
 
+import io
 import json
 import struct
 from collections.abc import Callable
@@ -56,6 +57,25 @@ def set_manifest_integer(table: Table, field_number: int, value: int) -> None:
     (start,) = struct.unpack_from("<Q", footer)
     message = body[start + 4 :] + integer_field(field_number, value)
     path.write_bytes(body[:start] + struct.pack("<I", len(message)) + message + footer)
+
+
+def manifest_integer(table: Table, field_number: int) -> int:
+    """Reads a field of the newest manifest, which has only integers and messages."""
+    data = newest_manifest(table).read_bytes()
+    (start,) = struct.unpack_from("<Q", data[-MANIFEST_FOOTER_BYTES:])
+    message, found = io.BytesIO(data[start + 4 : -MANIFEST_FOOTER_BYTES]), 0
+    while key := _read_varint(message):
+        value = _read_varint(message)
+        if key == field_number << 3:
+            found = value
+        elif key & 7:
+            message.read(value)
+    return found
+
+
+def _read_varint(stream: io.BytesIO) -> int:
+    (byte,) = stream.read(1) or b"\0"
+    return byte if byte < 0x80 else byte & 0x7F | _read_varint(stream) << 7
 
 
 def integer_field(field_number: int, value: int) -> bytes:

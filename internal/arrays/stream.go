@@ -2,7 +2,9 @@ package arrays
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -26,6 +28,16 @@ func (b bounded) Allocate(size int) []byte {
 	return b.Allocator.Allocate(size)
 }
 
+// DecodingPanic describes what a decoder of untrusted bytes has panicked with.
+// The runtime's own words, such as "slice bounds out of range", would tell a
+// user nothing about the data.
+func DecodingPanic(value any) error {
+	if _, ok := value.(runtime.Error); ok {
+		return errors.New("it is cut short, or a length or offset in it is wrong")
+	}
+	return fmt.Errorf("%v", value)
+}
+
 // ToStream returns an Arrow IPC stream of the batches.
 func ToStream(schema *arrow.Schema, batches ...arrow.RecordBatch) ([]byte, error) {
 	var stream bytes.Buffer
@@ -45,7 +57,7 @@ func ToStream(schema *arrow.Schema, batches ...arrow.RecordBatch) ([]byte, error
 func ColumnFromStream(stream []byte, t arrow.DataType) (values arrow.Array, err error) {
 	defer func() {
 		if r := recover(); r != nil {
-			values, err = nil, fmt.Errorf("a damaged Arrow stream: %v", r)
+			values, err = nil, fmt.Errorf("a damaged Arrow stream: %w", DecodingPanic(r))
 		}
 	}()
 	if err := checkIPCStream(stream); err != nil {

@@ -63,7 +63,8 @@ type Column struct {
 
 	snapshot   *lance.Snapshot
 	inputs     []inputField
-	definition []byte // all that decides the values, apart from the data
+	inputPaths []string // those that its expression names
+	definition []byte   // all that decides the values, apart from the data
 }
 
 // Name is the column's name in its version.
@@ -128,7 +129,7 @@ func (c *Column) bind(scope *arrow.Schema) error {
 	if !arrays.SameType(bound.Type(), declared.Type) {
 		return fault.Unsupportedf("its expression %q gives %s, but it is declared as %s", c.Expression, bound.Type(), declared.Type)
 	}
-	c.Function = bound
+	c.Function, c.inputPaths = bound, bound.Inputs()
 	return c.bindFields(bound.Inputs())
 }
 
@@ -191,6 +192,9 @@ func inDependencyOrder(declared Columns) Columns {
 		visit(c)
 	}
 	for _, c := range ordered {
+		if c.Blocked == nil {
+			c.Blocked = c.checkSameInputs()
+		}
 		for _, upstream := range c.Upstream {
 			if c.Blocked == nil && upstream.Blocked != nil {
 				c.Blocked = InputBlocked(upstream)

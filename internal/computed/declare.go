@@ -50,7 +50,7 @@ func Declare(head *lance.Snapshot, name, expression string) (lance.AddColumns, e
 		return none, err
 	}
 	if len(bound.Inputs()) == 1 && (expr.IsProjection(expression) || strings.EqualFold(expression, bound.Inputs()[0])) {
-		if source := head.FieldByID(signed[0].lineage[len(signed[0].lineage)-1]); source.IsBlob() && !source.IsOldBlob() {
+		if source := head.FieldByID(signed[0].id()); source.IsBlob() && !source.IsOldBlob() {
 			field = copyOfBlob(source, field)
 		}
 	}
@@ -82,7 +82,7 @@ func WithoutDeclaration(metadata map[string]string) map[string]string {
 	metadata = maps.Clone(metadata)
 	maps.DeleteFunc(metadata, func(key, _ string) bool {
 		return strings.HasPrefix(key, keyComputed) || strings.HasPrefix(key, "computed_refresh.") ||
-			key == keyFunction || key == keyFingerprints
+			key == keyFunction || key == keyFingerprints || key == keyInputFields
 	})
 	return metadata
 }

@@ -55,6 +55,21 @@ func (c SetFieldMetadata) showsIn(later *Snapshot) bool {
 	})
 }
 
+// WithMetadata is a change that also sets field metadata of ours, to save a
+// commit. Its transaction does not say so, and so it conflicts with no more
+// writers. That suits only keys whose loss does no harm.
+type WithMetadata struct {
+	Change
+	Metadata SetFieldMetadata
+}
+
+func (c WithMetadata) apply(head *Snapshot, d *draft) error {
+	if err := c.Metadata.apply(head, d); err != nil {
+		return err
+	}
+	return c.Change.apply(head, d)
+}
+
 // AddColumns adds columns whose ids start at the head's NextFieldID. They are
 // null in a fragment that gets none of the Files, by fragment id.
 type AddColumns struct {

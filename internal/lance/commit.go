@@ -114,10 +114,7 @@ func (t *Table) commit(ctx context.Context, head *Snapshot, change Change) (*Sna
 			return nil, err
 		}
 	}
-	if err = t.put(ctx, next); err == nil {
-		err = t.confirmOnChain(ctx, next, change)
-	}
-	if err != nil {
+	if err := t.publish(ctx, next, change); err != nil {
 		if errors.Is(err, ErrUnknownOutcome) {
 			t.untidy.Store(true)
 		} else if hasFile {
@@ -126,7 +123,7 @@ func (t *Table) commit(ctx context.Context, head *Snapshot, change Change) (*Sna
 		return nil, err
 	}
 	t.newest.Store(next)
-	t.writable.CompareAndSwap(head, next)
+	t.readable.CompareAndSwap(head, next)
 	return next, nil
 }
 
@@ -148,6 +145,7 @@ func successor(head *Snapshot, change Change) (*Snapshot, []byte, error) {
 	if err := change.apply(head, d); err != nil {
 		return nil, nil, err
 	}
+	d.setFlags()
 	transaction, err := proto.Marshal(d.transaction)
 	if err != nil {
 		return nil, nil, err
@@ -165,6 +163,25 @@ const (
 	WriterLibrary = "lancekeeper"
 	WriterVersion = "0.1.0"
 )
+
+// publish makes next the table's newest version.
+func (t *Table) publish(ctx context.Context, next *Snapshot, change Change) error {
+	if err := t.removeHint(ctx); err != nil {
+		return err
+	}
+	if err := t.put(ctx, next); err != nil {
+		return err
+	}
+	l, err := t.list(ctx, next.Version()-1)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
+	}
+	if err := t.confirmOnChain(ctx, next, l.versions, change); err != nil {
+		return err
+	}
+	t.writeHint(ctx, l.naming, l.head())
+	return nil
+}
 
 // put claims the version's name. A failed put may have landed all the same.
 func (t *Table) put(ctx context.Context, next *Snapshot) error {
@@ -191,12 +208,7 @@ func (t *Table) put(ctx context.Context, next *Snapshot) error {
 
 // confirmOnChain catches a put that succeeded only because cleanup had freed
 // the name of an old version, far below the head, and takes it back.
-func (t *Table) confirmOnChain(ctx context.Context, ours *Snapshot, change Change) error {
-	l, err := t.list(ctx, ours.Version()-1)
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
-	}
-	versions := l.versions
+func (t *Table) confirmOnChain(ctx context.Context, ours *Snapshot, versions []uint64, change Change) error {
 	above, _ := slices.BinarySearch(versions, ours.Version()+1)
 	if above == len(versions) {
 		if t.Store.Remote() == nil {

@@ -49,7 +49,7 @@ func DecodeArrowFile(data []byte) (schema *arrow.Schema, batches []arrow.RecordB
 // recoverAsError covers libraries that answer damaged input with a panic.
 func recoverAsError(err *error) {
 	if r := recover(); r != nil {
-		*err = fmt.Errorf("%v", r)
+		*err = arrays.DecodingPanic(r)
 	}
 }
 

@@ -34,7 +34,7 @@ func decodeSnapshot(data []byte, scheme naming, version uint64) (*Snapshot, erro
 
 func newSnapshot(manifest *pb.Manifest, indices []*pb.Index, scheme naming, encoded []byte) (*Snapshot, error) {
 	// Flags come first: an unknown feature may change what the rest means.
-	if err := checkFlags(manifest); err != nil {
+	if err := checkFlags(manifest.GetReaderFlags()); err != nil {
 		return nil, err
 	}
 	if err := checkLimits(manifest, indices); err != nil {

@@ -2,56 +2,13 @@ package lance
 
 import (
 	"context"
-	"fmt"
-	"math/bits"
-	"strings"
 
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/file"
-	"lancekeeper/internal/lance/pb"
 )
 
-const (
-	flagDeletionFiles      = 1 << 0
-	flagStableRowIDs       = 1 << 1
-	flagRetired            = 1 << 2
-	flagConfig             = 1 << 3
-	flagBasePaths          = 1 << 4
-	flagNoTransactionFiles = 1 << 5
-	flagCoveringIndexes    = 1 << 7
-
-	allowedFlags = flagDeletionFiles | flagStableRowIDs | flagRetired | flagConfig |
-		flagBasePaths | flagNoTransactionFiles | flagCoveringIndexes
-)
-
-var refusedFlagNames = map[uint64]string{
-	1 << 6:  "data overlays",
-	1 << 8:  "mixed file versions",
-	1 << 9:  "fragment reuse with stable row ids",
-	1 << 10: "tagged fragment reuse",
-	1 << 11: "spilled row lineage",
-	1 << 12: "fragment tree",
-	1 << 13: "independent covering fields",
-}
-
-func checkFlags(m *pb.Manifest) error {
-	var refused []string
-	for rest := (m.GetReaderFlags() | m.GetWriterFlags()) &^ allowedFlags; rest != 0; rest &= rest - 1 {
-		flag := uint64(1) << bits.TrailingZeros64(rest)
-		name, known := refusedFlagNames[flag]
-		if !known {
-			name = "unknown"
-		}
-		refused = append(refused, fmt.Sprintf("%d (%s)", flag, name))
-	}
-	if refused != nil {
-		return fault.Unsupportedf("feature flag %s", strings.Join(refused, ", "))
-	}
-	return nil
-}
-
-// FileVersion is the format that new data files must have: LanceDB does not
-// open a table whose files differ from it.
+// FileVersion is the format that new data files get. Unless the table is flagged
+// as having mixed versions, LanceDB does not open it if a file has another.
 func (s *Snapshot) FileVersion() (file.Version, error) {
 	format := s.manifest.GetDataFormat()
 	version := format.GetVersion()
@@ -78,7 +35,19 @@ const (
 
 // CheckWritable refuses a table that we could not change safely.
 func (t *Table) CheckWritable(ctx context.Context, s *Snapshot) error {
-	if t.writable.Load() == s {
+	if err := t.CheckReadable(ctx, s); err != nil {
+		return err
+	}
+	return s.CheckWriterFlags()
+}
+
+// CheckWriterFlags refuses a table with a feature that only its writers must know.
+func (s *Snapshot) CheckWriterFlags() error { return checkFlags(s.manifest.GetWriterFlags()) }
+
+// CheckReadable refuses a table whose fragments may not be all of its rows, or
+// are not in a format that we read.
+func (t *Table) CheckReadable(ctx context.Context, s *Snapshot) error {
+	if t.readable.Load() == s {
 		return nil
 	}
 	if _, err := s.FileVersion(); err != nil {
@@ -98,6 +67,6 @@ func (t *Table) CheckWritable(ctx context.Context, s *Snapshot) error {
 	if len(shards) > 0 {
 		return fault.Unsupportedf("%s is left from an LSM write spec and may hold rows that are in no fragment", memWALDir)
 	}
-	t.writable.Store(s)
+	t.readable.Store(s)
 	return nil
 }

@@ -31,8 +31,8 @@ type Table struct {
 
 	// newest spares a pass from parsing the same manifest for each commit.
 	newest atomic.Pointer[Snapshot]
-	// writable is the last version that CheckWritable has passed, or ours after it.
-	writable atomic.Pointer[Snapshot]
+	// readable is the last version that CheckReadable has passed, or ours after it.
+	readable atomic.Pointer[Snapshot]
 	// confirmed is our last commit on S3, if the listing after it showed no newer.
 	confirmed atomic.Pointer[sighting]
 	// untidy is set once a file of ours may be left without a version.

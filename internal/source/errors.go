@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+
+	"lancekeeper/internal/arrays"
 )
 
 // ErrInput marks every error that is the source's fault, unlike an I/O error.
@@ -29,7 +31,7 @@ func quote(text string) string {
 func guard(decode func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
-			err = inputErrorf("the data is damaged: %v", p)
+			err = inputErrorf("the data is damaged: %w", arrays.DecodingPanic(p))
 		}
 	}()
 	return decode()

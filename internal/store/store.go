@@ -30,6 +30,9 @@ type Store interface {
 	// any other error the file may or may not be there, and after ErrMayLand it
 	// may still appear.
 	PutIfAbsent(ctx context.Context, name string, data []byte) error
+	// PutHint is a cheaper PutIfAbsent for a file that other writers replace, and
+	// that does no harm if it is missing or cut short. No journal notes it.
+	PutHint(ctx context.Context, name string, data []byte) error
 	// Remove succeeds if the file is already gone.
 	Remove(ctx context.Context, name string) error
 	// Exclude waits until no other process of ours is committing or holding

@@ -15,6 +15,7 @@ const (
 	List   Op = "list"
 	Create Op = "create"
 	Put    Op = "put"
+	Hint   Op = "hint"
 	Remove Op = "remove"
 	Read   Op = "read"
 	Write  Op = "write" // twice a call, with half of the bytes each, so that it can tear
@@ -101,6 +102,11 @@ func (w hookedWriter) Finish() error {
 // PutIfAbsent implements store.Store.
 func (h Hooked) PutIfAbsent(ctx context.Context, name string, data []byte) error {
 	return h.Around(Put, name, func() error { return h.Store.PutIfAbsent(ctx, name, data) })
+}
+
+// PutHint implements store.Store.
+func (h Hooked) PutHint(ctx context.Context, name string, data []byte) error {
+	return h.Around(Hint, name, func() error { return h.Store.PutHint(ctx, name, data) })
 }
 
 // Remove implements store.Store.
