@@ -16,6 +16,7 @@ ROWS = {
 }
 
 
+@pytest.mark.lancedb40
 @pytest.mark.parametrize(
     "sql",
     [
@@ -76,6 +77,7 @@ def test_new_column_does_not_inherit_a_dropped_one(keeper, db):
     assert table.values("c") == [None]
 
 
+@pytest.mark.lancedb40
 @pytest.mark.parametrize(
     ("name", "sql", "word"),
     [

@@ -42,6 +42,18 @@ def test_no_commit_lands_until_the_hold_ends(keeper, db, end):
             daemon.wait_until(lambda: table.values("c") == [2, 4])
 
 
+def test_declare_waits_for_the_hold(keeper, db):
+    table = db.create({"x": [1]}, {})
+    with holding(table) as hold:
+        hold.stdout.readline()
+        with keeper.start("declare", table, "c", "x * 2") as declare:
+            declare.wait_for_log("the table is held")
+            assert table.version == 1
+            hold.stdin.close()
+            assert declare.process.wait(PATIENCE_SECONDS) == 0
+    assert table.values("c") == [None]
+
+
 def test_it_waits_for_a_commit_in_flight(db):
     table = db.create({"x": [1]}, {})
     committer = os.open(table, os.O_RDONLY)

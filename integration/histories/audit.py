@@ -16,6 +16,8 @@ from histories.place import Place
 # The writer's name in a manifest, as a protobuf string.
 OUR_MARK = b"\x0a\x0blancekeeper"
 
+HINT = "_versions/latest_version_hint.json"
+
 # An upsert in place can leave a file that serves no column. It reads well, but fails validation.
 IDLE_FILE = "did not have any fields in common with the dataset schema"
 
@@ -26,7 +28,7 @@ class Audit:
         self._manifests: dict[int, bytes] = {}
         self._rows: dict[int, dict[int, Row]] = {}
         self._flawed = False
-        # These bear our name but are no daemon's: backfills, and restores, which copy a manifest.
+        # These bear our name but are no daemon's: commands, and restores, which copy a manifest.
         self.writes: set[int] = set()
 
     def head(self) -> int:
@@ -71,7 +73,12 @@ class Audit:
         saw_all = len(self._manifests) == self.head()
         for each in self._place.files().get_file_info(pyarrow.fs.FileSelector("", recursive=True)):
             path = PurePosixPath(each.path)
-            if not each.is_file or path.suffix == ".manifest" or not self._place.is_ours(each.path):
+            if (
+                not each.is_file
+                or path.suffix == ".manifest"
+                or each.path == HINT
+                or not self._place.is_ours(each.path)
+            ):
                 continue
             key = uuid.UUID(path.parts[1]).bytes if path.parts[0] == "_indices" else None
             if (key or path.stem.encode()) not in named and (saw_all or path.suffix != ".sig"):

@@ -2,14 +2,15 @@
 
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from histories.history import (
     BACKFILL,
+    DECLARE,
     LANCEDB38,
     LANCEDB40,
-    PYLANCE,
-    WRITERS,
+    ROW_WRITES,
     History,
     Row,
     Setting,
@@ -32,6 +33,7 @@ WEIGHTS = {
     "optimize": 4,
     "optimize_indices": 3,
     "cleanup": 3,
+    "write_across_cleanup": 4,
     "create_index": 6,
     "drop_index": 1.5,
     "declare": 3,
@@ -59,6 +61,7 @@ def generate(seed: int, operations: int) -> History:
         settle_ms=rng.choice([0, 0, 5, 30]),
         give_way_ms=rng.choice([0, 0, 300]),
         daemons=rng.choice([1, 1, 1, 2]),
+        older_writers=seed % 10 in (2, 7),
     )
     generator = _Generator(rng, setting)
     steps: list[Step] = []
@@ -78,6 +81,7 @@ class _Generator:
         self.setting = setting
         self.model = Model(setting.contract)
         self.next_id = 0
+        *self.lancedbs, self.pylance = setting.writers
         # Each history favours some operations, or they would all be alike.
         self.weights = [weight * rng.choice([0.3, 1, 1, 3]) for weight in WEIGHTS.values()]
         self.kills = rng.random() < 0.3
@@ -126,17 +130,28 @@ class _Generator:
                 yield self.step("upsert", BACKFILL, rows=rows, types=types, insert=False)
             case "compact":
                 target, defer = rng.choice([10, 30, 1000]), rng.random() < 0.15
-                yield self.step(kind, PYLANCE, target=target, defer_remap=defer)
+                yield self.step(kind, self.pylance, target=target, defer_remap=defer)
             case "optimize":
-                yield self.step(kind, LANCEDB38, LANCEDB40, cleanup=rng.random() < 0.3)
+                yield self.step(kind, *self.lancedbs, cleanup=rng.random() < 0.3)
             case "optimize_indices":
-                yield self.step(kind, PYLANCE)
+                yield self.step(kind, self.pylance)
             case "cleanup":
-                yield self.step(kind, PYLANCE, cleanup=True, unverified=rng.random() < 0.3)
+                yield self.step(kind, self.pylance, cleanup=True, unverified=rng.random() < 0.3)
+            case "write_across_cleanup":
+                writer = rng.choice(self.setting.writers)
+                yield self.step("append", writer, rows=self.rows(self.new_ids(), state.plain))
+                yield Step("check")  # so that our commits follow the writer's
+                yield self.step("cleanup", self.pylance, cleanup=True, unverified=False)
+                for step in self.operation(
+                    rng.choice(["append", "delete", "update", "upsert_full"])
+                ):
+                    yield replace(step, writer=writer, same_handle=True)
             case "create_index":
                 index = rng.choice(["btree", "bitmap", "zonemap", "zonemap", "inverted"])
                 column = rng.choice([*state.types, *state.computed, *state.computed])
-                writers = [PYLANCE] if index in ("zonemap", "inverted") else WRITERS
+                writers = (
+                    [self.pylance] if index in ("zonemap", "inverted") else self.setting.writers
+                )
                 yield self.step(kind, *writers, column=column, kind=index)
             case "drop_index":
                 yield self.step(kind, which=rng.randrange(100))
@@ -153,18 +168,20 @@ class _Generator:
                 yield self.step(kind, column=column)
             case "restore":
                 yield self.step(kind, back=rng.randint(1, 8), ours=rng.randrange(4))
-            case "refresh" if self.setting.contract == "recompute":
+            case "refresh" if self.setting.contract == "recompute" and self.setting.older_writers:
                 yield self.step(kind, LANCEDB40, column=rng.choice([*state.computed] or NAMES))
 
     def step(self, action: str, /, *writers: str, **args: Any) -> Step:
         wait_ms = self.rng.choice([0, 0, 0, 5, 15, 40])
-        return Step(action, self.rng.choice(writers or WRITERS), args, wait_ms)
+        same_handle = action in ROW_WRITES and self.rng.random() < 0.4
+        writer = self.rng.choice(writers or self.setting.writers)
+        return Step(action, writer, args, wait_ms, same_handle)
 
     def declaration(self, name: str) -> Step:
         types = self.model.state.types
         read = self.rng.choice(["x", "s", *(each for each in types if each != "id")])
         formula = self.rng.choice([sql for sql, f in FORMULAS.items() if f.reads == types[read]])
-        writers = (LANCEDB38, LANCEDB40, LANCEDB40)
+        writers = (LANCEDB38, LANCEDB40, LANCEDB40) if self.setting.older_writers else (DECLARE,)
         return self.step("declare", *writers, column=name, formula=formula, input=read)
 
     def free_names(self) -> list[str]:

@@ -4,8 +4,13 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-LANCEDB38, LANCEDB40, PYLANCE = WRITERS = ("lancedb38", "lancedb40", "pylance")
-BACKFILL = "lancekeeper backfill"
+# A history has the writers of one generation, since the older cannot write all that the newer do.
+LANCEDB42, PYLANCE15 = CURRENT_WRITERS = ("lancedb42", "pylance15")
+LANCEDB38, LANCEDB40, PYLANCE14 = OLDER_WRITERS = ("lancedb38", "lancedb40", "pylance14")
+BACKFILL, DECLARE = "lancekeeper backfill", "lancekeeper declare"
+
+# These redo themselves after a conflict. The rest may fail on one, but not under a hold.
+ROW_WRITES = {"append", "delete", "update", "upsert"}
 
 Row = dict[str, Any]
 
@@ -20,6 +25,12 @@ class Setting:
     settle_ms: int
     give_way_ms: int
     daemons: int
+    older_writers: bool = False
+
+    @property
+    def writers(self) -> tuple[str, ...]:
+        """The LanceDBs, then pylance."""
+        return OLDER_WRITERS if self.older_writers else CURRENT_WRITERS
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,8 @@ class Step:
     args: dict[str, Any] = field(default_factory=dict)
     # A writer waits with its handle open, so that the daemon's commits make that stale.
     wait_ms: float = 0
+    # The writer uses the handle of its last write again, as a long-lived application does.
+    same_handle: bool = False
 
 
 @dataclass(frozen=True)

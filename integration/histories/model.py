@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from histories.history import BACKFILL, LANCEDB40, Row, Step
+from histories.history import BACKFILL, LANCEDB38, Row, Step
 
 INT, TEXT = "int", "text"
 FIRST_COLUMNS = {"id": INT, "x": INT, "s": TEXT, "tag": INT}
@@ -157,7 +157,7 @@ class Model:
                 for row_id in chosen:
                     state.rows[row_id] = state.rows[row_id] | args["values"]
             case "declare":
-                follows = {"recompute": True, "keep": False, "auto": step.writer == LANCEDB40}
+                follows = {"recompute": True, "keep": False, "auto": step.writer != LANCEDB38}
                 column = Computed(args["formula"], args["input"], follows[self._contract])
                 state.computed[args["column"]] = column
             case "add_column":

@@ -15,14 +15,29 @@ import lancedb
 from harness.binary import PATIENCE_SECONDS
 from harness.tables import Layout
 from histories.audit import Audit
-from histories.history import BACKFILL, WRITERS, History, Row, Step, Violation
+from histories.history import (
+    BACKFILL,
+    DECLARE,
+    LANCEDB38,
+    ROW_WRITES,
+    History,
+    Row,
+    Step,
+    Violation,
+)
 from histories.model import FIRST_COLUMNS, Model
 from histories.place import Place
 from histories.processes import Daemons, Writers
 from histories.writer import arrow, sql
 
-# These redo themselves after a conflict. The rest may fail on one, but not under a hold.
-NEVER_FAIL = {"append", "delete", "update", "upsert"}
+# An append from an older handle means the same after these.
+KEEP_THE_SCHEMA = ROW_WRITES | {
+    "compact",
+    "optimize",
+    "optimize_indices",
+    "create_index",
+    "cleanup",
+}
 
 # How long the daemons must have been idle on a version before a fault in it counts.
 LAST_WORD_SECONDS = 3
@@ -56,6 +71,9 @@ class _Player:
         self.is_control = history.setting.daemons == 0
         # For each operation, the versions that hold its outcome: its own, then some of ours.
         self.versions: list[range] = []
+        # The writers whose last handle has the table's schema, and the one whose has its rows.
+        self.may_append: set[str] = set()
+        self.has_the_rows = ""
 
     def play(self) -> None:
         frozen_for = 0
@@ -89,13 +107,35 @@ class _Player:
         self.audit.check_no_orphans()
 
     def call(self, step: Step) -> dict[str, Any]:
-        if step.writer == BACKFILL and not self.is_control:
-            return self.daemons.backfill(arrow(step.args["rows"], step.args["types"]))
+        if step.writer == DECLARE:
+            return self.daemons.declare(**step.args)
+        if step.writer == BACKFILL:
+            if not self.is_control:
+                return self.daemons.backfill(arrow(step.args["rows"], step.args["types"]))
+            step = replace(step, writer=self.history.setting.writers[-2])
+            self.may_append.discard(step.writer)
         return self.writers.call(self.place, self.model.state.plain, step)
+
+    def can_use_same_handle(self, step: Step) -> bool:
+        """A handle changes the rows of its own version, which the model does not keep."""
+        if step.action == "append":
+            return step.writer in self.may_append
+        # After a cleanup, 0.38 would put back the files that anyone had replaced.
+        return step.writer == self.has_the_rows != LANCEDB38
+
+    def note_handles(self, step: Step) -> None:
+        if step.action not in KEEP_THE_SCHEMA:
+            self.may_append.clear()
+        if step.action != "cleanup":
+            self.has_the_rows = ""
+        if step.action in ROW_WRITES and step.writer != BACKFILL:
+            self.may_append.add(step.writer)
+            self.has_the_rows = step.writer
 
     def operate(self, step: Step) -> None:
         self.tally["operations"] += 1
-        request = step
+        request = replace(step, same_handle=step.same_handle and self.can_use_same_handle(step))
+        self.tally["writes by a long-lived handle"] += request.same_handle
         if step.action == "restore":
             choice = self.versions[-step.args["back"]]
             request = replace(step, args={"version": choice[step.args["ours"] % len(choice)]})
@@ -103,17 +143,22 @@ class _Player:
             self.audit.check_new_versions()
         # Such a cleanup takes the files of any commit in flight, Lance's own too.
         reply = {} if step.args.get("unverified") else self.call(request)
+        if request.same_handle and "not found" in reply.get("error", "").lower():
+            self.tally["long-lived handles whose files a cleanup took"] += 1
+            reply = self.call(request := replace(request, same_handle=False))
         if step.action == "refresh" and "error" in reply:
+            self.has_the_rows = ""
             return  # it also gives up on a failed row or an unfilled input
         conflicted = "error" in reply and _is_conflict(reply["error"])
-        if not reply or (conflicted and step.action not in NEVER_FAIL):
+        if not reply or (conflicted and step.action not in ROW_WRITES):
             self.tally["maintenance calls repeated under a hold"] += conflicted
             with self.daemons.held():
                 reply = self.call(request)
         if "error" in reply:
             raise Violation(f"{step.action} succeeds", f"{step}: {reply['error']}")
         self.model.apply(step)
-        if step.action == "restore" or step.writer == BACKFILL:
+        self.note_handles(step)
+        if step.action == "restore" or step.writer in (BACKFILL, DECLARE):
             self.audit.writes.add(reply["after"])
         self.tally[f"{step.action} by {step.writer}"] += 1
         if self.versions:
@@ -155,7 +200,9 @@ class _Player:
 
     def check_rows(self) -> list[Row]:
         state = self.model.state
-        rows: list[Row] = sorted(self.ask(self.rng.choice(WRITERS), "read"), key=lambda r: r["id"])
+        rows: list[Row] = sorted(
+            self.ask(self.rng.choice(self.history.setting.writers), "read"), key=lambda r: r["id"]
+        )
         plain = [{k: v for k, v in row.items() if k not in state.computed} for row in rows]
         expected = [state.rows[row_id] for row_id in sorted(state.rows)]
         if plain != expected or any(row.keys() != state.types.keys() for row in rows):
@@ -172,7 +219,7 @@ class _Player:
         dataset = lance.dataset(self.place.table, storage_options=self.place.storage_options)
         indexes = [(i.index_type, *i.field_names) for i in dataset.describe_indices() if i.fields]
         answers = dict(pair for _, column in indexes for pair in self.filters(column, rows))
-        for reader in WRITERS if answers else ():
+        for reader in self.history.setting.writers if answers else ():
             found = self.ask(reader, "find", filters=list(answers))
             self.tally["indexed answers"] += len(found)
             for (where, scanned), got in zip(answers.items(), found, strict=True):
@@ -185,7 +232,7 @@ class _Player:
 
     def check_text_search(self, column: str, rows: list[Row]) -> None:
         """Every value is one word. Those that rows no longer have must find nothing."""
-        state, reader = self.model.state, self.rng.choice(WRITERS)
+        state, reader = self.model.state, self.rng.choice(self.history.setting.writers)
         words = {row[column] for row in rows}.union(
             *(p.get(column, ()) for p in state.past.values())
         )

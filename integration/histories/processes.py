@@ -1,11 +1,11 @@
 """The writers and the daemons of a history."""
 
 import json
+import re
 import select
 import shutil
 import signal
 import subprocess
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,8 +16,11 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from harness.binary import BINARY, LEFT_OVER, OK, PATIENCE_SECONDS, ROOT, Daemon
-from histories.history import LANCEDB38, LANCEDB40, Setting, Step, Violation
+from harness.judges import interpreter
+from histories.history import LANCEDB40, LANCEDB42, PYLANCE14, PYLANCE15, Setting, Step, Violation
 from histories.place import DAEMON_UMASK, Place
+
+JUDGE_WITH = {PYLANCE14: LANCEDB40, PYLANCE15: LANCEDB42}
 
 # The one thing in these histories that lancekeeper refuses to do.
 REFUSED_ZONE_MAP = "a new zone map on a table with a fragment-reuse index"
@@ -27,13 +30,12 @@ class Writers:
     """One process for each LanceDB. They outlive histories, as importing takes seconds."""
 
     def __init__(self) -> None:
-        self._processes = {judge: self._start(judge) for judge in (LANCEDB38, LANCEDB40)}
+        self._processes: dict[str, subprocess.Popen[str]] = {}
 
     @staticmethod
     def _start(judge: str) -> subprocess.Popen[str]:
-        make_venv = [sys.executable, str(ROOT / "scripts" / "make_venv.py"), judge]
         return subprocess.Popen(
-            [subprocess.check_output(make_venv, text=True).strip(), "-m", "histories.writer"],
+            [interpreter(judge), "-m", "histories.writer"],
             cwd=ROOT / "integration",
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -42,7 +44,9 @@ class Writers:
 
     def call(self, place: Place, plain: dict[str, str], step: Step) -> dict[str, Any]:
         """Returns an `error`, or a `result` with the handle's versions `before` and `after`."""
-        judge = LANCEDB38 if step.writer == LANCEDB38 else LANCEDB40
+        judge = JUDGE_WITH.get(step.writer, step.writer)
+        if judge not in self._processes:
+            self._processes[judge] = self._start(judge)
         process = self._processes[judge]
         assert process.stdin
         assert process.stdout
@@ -53,7 +57,7 @@ class Writers:
             return dict(json.loads(line))
         process.kill()
         process.communicate()
-        self._processes[judge] = self._start(judge)
+        del self._processes[judge]
         return {"error": "the writer hung or died"}
 
     def close(self) -> None:
@@ -163,9 +167,20 @@ class Daemons:
             return {"error": done.stderr}
         return {"before": 0, "after": json.loads(done.stdout)["version"]}
 
+    def declare(self, column: str, formula: str, input: str) -> dict[str, Any]:
+        """Answers as a writer does."""
+        self.thaw()
+        done = self._run([str(BINARY), "declare", self._place.table, column, formula.format(input)])
+        if found := re.search(r"in version (\d+)", done.stdout):
+            return {"before": 0, "after": int(found[1])}
+        return {"error": done.stderr}
+
     def _call(self, name: str, *flags: str) -> subprocess.CompletedProcess[str]:
+        return self._run([*self._command(name), "--json", *flags])
+
+    def _run(self, command: list[str]) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
-            [*self._command(name), "--json", *flags],
+            command,
             env=self._place.environment,
             capture_output=True,
             text=True,

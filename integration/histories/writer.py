@@ -14,7 +14,7 @@ import pyarrow as pa
 from lance.indices import IndexConfig
 from lancedb.index import Bitmap, BTree
 
-from histories.history import PYLANCE, Row
+from histories.history import ROW_WRITES, Row
 from histories.model import FIRST_COLUMNS, INT
 
 
@@ -130,12 +130,12 @@ class LanceDB(Handle):
 
 
 class Pylance(Handle):
-    """With stable row ids it leaves B-trees to LanceDB, whose next update or compaction would
-    drop rows from one that pylance 14 has written. That needs no lancekeeper."""
-
     def __init__(self, database: str, options: dict[str, str], plain: dict[str, str]) -> None:
         super().__init__(database, options, plain)
         self.table, self.database = self.dataset(), database
+        # The next update or compaction by LanceDB 0.38 or 0.40 would drop rows from a B-tree
+        # that pylance 14 has written there. That needs no lancekeeper.
+        self.avoids_btrees = self.table.has_stable_row_ids and lance.__version__.startswith("14.")
 
     def append(self, rows: list[Row]) -> None:
         self.table.insert(arrow(rows, self.plain))
@@ -156,7 +156,7 @@ class Pylance(Handle):
 
     def optimize_indices(self) -> None:
         indexes = [index for index in self.table.describe_indices() if index.fields]
-        if not self.table.has_stable_row_ids:
+        if not self.avoids_btrees:
             self.table.optimize.optimize_indices()
         elif names := [index.name for index in indexes if index.index_type != "BTree"]:
             self.table.optimize.optimize_indices(index_names=names)
@@ -165,7 +165,7 @@ class Pylance(Handle):
         self.table.cleanup_old_versions(timedelta(0), delete_unverified=unverified)
 
     def build_index(self, column: str, kind: str, name: str) -> None:
-        if kind == "btree" and self.table.has_stable_row_ids:
+        if kind == "btree" and self.avoids_btrees:
             LanceDB(self.database, self.options, self.plain).build_index(column, kind, name)
             self.table.checkout_latest()
             return
@@ -191,9 +191,16 @@ class Pylance(Handle):
         return sorted(found["id"].to_pylist())
 
 
-def serve(request: dict[str, Any]) -> dict[str, Any]:
-    library = Pylance if request["writer"] == PYLANCE else LanceDB
-    handle = library(request["database"], request["options"], request["plain"])
+def serve(request: dict[str, Any], kept: dict[str, Handle]) -> dict[str, Any]:
+    """`kept` has the handle of each writer's last write to rows."""
+    writer = request["writer"]
+    library = Pylance if writer.startswith("pylance") else LanceDB
+    if request["same_handle"]:
+        handle = kept[writer]
+    else:
+        handle = library(request["database"], request["options"], request["plain"])
+    if request["action"] in ROW_WRITES:
+        kept[writer] = handle
     before = handle.table.version
     time.sleep(request["wait_ms"] / 1000)
     result = getattr(handle, request["action"])(**request["args"])
@@ -202,9 +209,10 @@ def serve(request: dict[str, Any]) -> dict[str, Any]:
 
 def main() -> None:
     warnings.simplefilter("ignore")
+    kept: dict[str, Handle] = {}
     for line in sys.stdin:
         try:
-            reply = serve(json.loads(line))
+            reply = serve(json.loads(line), kept)
         except BaseException as error:  # a panic in Rust is no Exception
             reply = {"error": f"{type(error).__name__}: {error}"}
         print(json.dumps(reply), flush=True)

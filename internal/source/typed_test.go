@@ -23,7 +23,7 @@ var sourcesScript string
 
 func TestFilesOfPyarrowAndPylance(t *testing.T) {
 	dir := t.TempDir() + "/"
-	judge.Run(t, judge.LanceDB40, sourcesScript, dir)
+	judge.Run(t, judge.LanceDB42, sourcesScript, dir)
 	for name, check := range map[string]func(*testing.T, string){
 		"every type":  checkEveryType,
 		"blobs":       checkBlobs,

@@ -79,13 +79,13 @@ for wanted, result, want in [
 `
 
 func TestResultsAreConvertedWithoutChangingTheirKind(t *testing.T) {
-	if wrong := judge.Run(t, judge.LanceDB40, conversions, runnerSource); wrong != "" {
+	if wrong := judge.Run(t, judge.LanceDB42, conversions, runnerSource); wrong != "" {
 		t.Error(wrong)
 	}
 }
 
 func TestAModulesAsyncFunctionMayPrintAndRead(t *testing.T) {
-	python := strings.TrimSpace(judge.Run(t, judge.LanceDB40, "import sys; print(sys.executable)"))
+	python := strings.TrimSpace(judge.Run(t, judge.LanceDB42, "import sys; print(sys.executable)"))
 	dir := t.TempDir()
 	source := `
 import os, sys

@@ -38,8 +38,9 @@ type Shape struct {
 	// Members are the sizes of a packed struct's members, 0 for a variable one.
 	// Its Kind is Variable.
 	Members []int
-	// OldBlob marks a blob of version 1, which reads as BlobMembers too.
-	OldBlob bool
+	// Blob marks a blob, which reads as BlobMembers. Each page tells its version:
+	// a field of version 2 has pages of version 1 in a table of mixed file formats.
+	Blob bool
 	// Dims are the lengths of a vector of items, outermost first; none for a scalar.
 	Dims []int
 	// Layers are the leaf itself, then each enclosing struct or list.

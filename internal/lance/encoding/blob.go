@@ -21,7 +21,7 @@ type oldBlobPage struct {
 var pairShape = &Shape{Kind: Variable, OffsetBytes: 8, Members: []int{8, 8}, Layers: []Layer{{}}}
 
 func openOldBlobs(info pageInfo, d *pb.BlobLayout) (layout, error) {
-	if !info.shape.OldBlob || info.shape.rowLevel() > 0 {
+	if !info.shape.Blob || info.shape.rowLevel() > 0 {
 		return nil, fault.Unsupportedf("the blob layout in this field")
 	}
 	pairs, err := OpenPage(d.GetDescriptions(), pairShape, info.rows, info.buffers)

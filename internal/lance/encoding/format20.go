@@ -44,7 +44,7 @@ func OpenArrayPage(e *pb.ArrayEncoding, s *Shape, rows int64, buffers []Buffer, 
 	if rows <= 0 || rows > maxEntries {
 		return nil, fault.Corruptf("a page of %d rows", rows)
 	}
-	if s.OldBlob {
+	if s.Blob {
 		pairs, err := OpenArrayPage(e, pairShape, rows, buffers, 0)
 		blobs := &oldBlobPage{Page: pairs, defOf: func(position uint64) (uint16, bool) { return NullAt(0), position == 1 }}
 		return &Page{layout: blobs, defs: defTable{Valid, NullAt(0)}, topNull: NullAt(0)}, err

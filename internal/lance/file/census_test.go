@@ -31,14 +31,14 @@ var (
 	judges     = []struct {
 		name    string
 		version judge.Version
-	}{{"lancedb38", judge.LanceDB38}, {"lancedb40", judge.LanceDB40}, {"pylance", judge.LanceDB40}}
+	}{{"lancedb38", judge.LanceDB38}, {"lancedb42", judge.LanceDB42}, {"pylance", judge.LanceDB42}}
 )
 
 // TestCensus sends many types and shapes from real Lance to us, and from us to
 // real Lance.
 func TestCensus(t *testing.T) {
 	dir := t.TempDir()
-	judge.Run(t, judge.LanceDB40, censusScript, "source", dir)
+	judge.Run(t, judge.LanceDB42, censusScript, "source", dir)
 	sets := map[string]arrow.RecordBatch{}
 	for _, set := range censusSets {
 		sets[set] = readArrow(filepath.Join(dir, set+".arrow"))
@@ -55,7 +55,7 @@ func TestCensus(t *testing.T) {
 					table := fmt.Sprintf("%s-%s-%s.lance", set, version, j.name)
 					data := must(os.ReadFile(must(filepath.Glob(filepath.Join(dir, table, "data", "*")))[0]))
 					t.Run(table, func(t *testing.T) { checkFile(t, data, version, storable(want, version)) })
-					if set == "large" && j.name == "lancedb40" {
+					if set == "large" && j.name == "lancedb42" {
 						compareSizes(t, must(os.ReadFile(filepath.Join(dir, fmt.Sprintf("%s-%s.ours", set, version)))), data)
 					}
 				}
@@ -75,7 +75,7 @@ func TestCensus(t *testing.T) {
 		}
 	})
 	t.Run("opt-in encodings", func(t *testing.T) {
-		judge.Run(t, judge.LanceDB40, censusScript, "tune", dir)
+		judge.Run(t, judge.LanceDB42, censusScript, "tune", dir)
 		for _, version := range versions {
 			paths := must(filepath.Glob(filepath.Join(dir, fmt.Sprintf("*-%s.tuned", version))))
 			if len(paths) == 0 {
@@ -99,7 +99,7 @@ func TestCensus(t *testing.T) {
 			}
 			check(os.Link(filepath.Join(dir, source+".arrow"), filepath.Join(damaged, set+".arrow")))
 		}
-		judge.Run(t, judge.LanceDB40, censusScript, "write", damaged, "pylance")
+		judge.Run(t, judge.LanceDB42, censusScript, "write", damaged, "pylance")
 		for _, path := range must(filepath.Glob(filepath.Join(damaged, "[sm]*.lance", "data", "*"))) {
 			if refused := damage(t, must(os.ReadFile(path))); refused < 1000 {
 				t.Errorf("only %d changes of %s were noticed", refused, path)

@@ -60,7 +60,7 @@ func fuzzFiles(f *testing.F, words ...string) {
 func addSamples(f *testing.F, words []string) {
 	if samples == nil {
 		dir := f.TempDir()
-		judge.Run(f, judge.LanceDB40, censusScript, "samples", dir)
+		judge.Run(f, judge.LanceDB42, censusScript, "samples", dir)
 		for _, path := range must(filepath.Glob(filepath.Join(dir, "*.sample"))) {
 			data := must(os.ReadFile(path))
 			if err := readInBatches(data); err != nil {

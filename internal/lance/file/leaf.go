@@ -84,9 +84,7 @@ func planNode(field *schema.Field, dataType arrow.DataType, outer []encoding.Lay
 	n := &node{field: field, dataType: dataType}
 	layers := slices.Concat([]encoding.Layer{{List: field.IsList(), Nullable: field.Nullable}}, outer)
 	if field.IsBlob() {
-		n.shape = &encoding.Shape{
-			Kind: encoding.Variable, OffsetBytes: 8, Layers: layers, Members: encoding.BlobMembers, OldBlob: field.IsOldBlob(),
-		}
+		n.shape = &encoding.Shape{Kind: encoding.Variable, OffsetBytes: 8, Layers: layers, Members: encoding.BlobMembers, Blob: true}
 		return n, nil
 	}
 	if !field.IsList() && !field.IsStruct() {
