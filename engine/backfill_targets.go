@@ -148,7 +148,7 @@ func (b *backfill) findTarget(ctx context.Context, head *lance.Snapshot, wanted 
 	case existing != nil && !b.Update:
 		return nil, cannot("the table has a column %q already; change it with --update, or leave it out with --columns", existing.Name)
 	case existing != nil:
-		return existing, head.CheckReplaceable(lance.FieldIDs(existing))
+		return existing, nil
 	case b.Update:
 		return nil, cannot("the table has no column %q to update; add it without --update, or leave it out with --columns", wanted.name)
 	}

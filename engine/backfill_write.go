@@ -136,11 +136,7 @@ func (b *backfill) startRewrites(ctx context.Context, reader *lance.FragmentRead
 			return nil, err
 		}
 		writer.TakeCells()
-		zoneMaps, err := b.snapshot.ZoneMapsOn([]int32{field.ID})
-		if err != nil {
-			return nil, err
-		}
-		if len(zoneMaps) > 0 && zoneMaps[0].UsesSeeds {
+		if zoneMaps := b.snapshot.ZoneMapsOn([]int32{field.ID}); len(zoneMaps) > 0 && zoneMaps[0].UsesSeeds {
 			w.AddSeed(seed.NewWriter(zoneMaps[0]))
 		}
 		columns = append(columns, rewrite{&storedColumn{cursor: cursor, asCells: true}, writer})

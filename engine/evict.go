@@ -19,11 +19,7 @@ var errNullsListed = errors.New("a zone map keeps listing null rows of the fragm
 
 // zoneMapsListingNulls returns the zone maps that stand in the way of these files.
 func (p *pass) zoneMapsListingNulls(ctx context.Context, head *lance.Snapshot, files []*staged) (listing []lance.ZoneMap, err error) {
-	zoneMaps, err := head.ZoneMapsOn(head.WholeColumns(files[0].file.GetFields()))
-	if err != nil {
-		return nil, err
-	}
-	for _, z := range zoneMaps {
+	for _, z := range head.ZoneMapsOn(head.WholeColumns(files[0].file.GetFields())) {
 		if lists, err := seed.ListsNullsIn(ctx, p.table, head, z, fragmentsOf(files)); err != nil {
 			return nil, err
 		} else if lists {

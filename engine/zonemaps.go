@@ -32,11 +32,18 @@ type stagedZoneMap struct {
 func (p *pass) keepZoneMaps(ctx context.Context) error {
 	var staged []stagedZoneMap
 	anyDue := false
+	newVersion := sync.OnceValues(func() (int32, error) { return p.table.NewZoneMapVersion(ctx, p.snapshot) })
 	for _, plan := range p.plan.Indexes {
 		if !plan.Due {
 			continue
 		}
 		anyDue = true
+		if plan.Segments == nil {
+			var err error
+			if plan.Version, err = newVersion(); err != nil {
+				return fmt.Errorf("zone map %q: %w", plan.Name, err)
+			}
+		}
 		summaries, changed, err := p.summarize(ctx, plan)
 		switch {
 		case err != nil:

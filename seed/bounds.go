@@ -31,6 +31,11 @@ type ordering struct {
 	optional bool
 }
 
+func (o *ordering) holdsNaN(b bound) bool { return o.isNaN != nil && b != nil && o.isNaN(b) }
+
+// isNegative reports whether a float's sign bit is set.
+func isNegative(b bound) bool { return int64(topAligned(b)) < 0 }
+
 // orderingOf returns nil for a type of which Lance counts only the nulls:
 // fixed-size binary, lists, vectors and structs.
 func orderingOf(t arrow.DataType) *ordering {

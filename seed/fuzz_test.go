@@ -71,7 +71,7 @@ func FuzzSeed(f *testing.F) {
 		values := types[int(kind)%len(types)]
 		fuzzing.InProportion(t, len(data), func() {
 			if summary, err := decodeSeed(data, values, max(1, uint64(rowsPerZone)), uint64(rows)); err == nil {
-				if columnsOf(indexColumns, values, 0, summary.zones); !summary.outside(uint64(rows)).IsEmpty() {
+				if columnsOf(indexColumns[0], values, 0, summary.zones); !summary.outside(uint64(rows)).IsEmpty() {
 					t.Error("it accepted a seed that leaves rows out")
 				}
 			}
@@ -85,19 +85,22 @@ func FuzzIndexFile(f *testing.F) {
 		f.Add(index.data, uint8(i))
 	}
 	f.Fuzz(func(t *testing.T, data []byte, kind uint8) {
-		values := types[int(kind)%len(types)]
+		values, names := types[int(kind)%len(types)], indexColumns[0]
+		if bytes.Contains(data, []byte(negativeNaNCount)) {
+			names = indexColumns[1]
+		}
 		fuzzing.InProportion(t, len(data), func() {
 			r, err := file.Open(bytes.NewReader(data), int64(len(data)))
 			var summaries Summaries
 			if err == nil {
-				summaries, err = decodeSegment(r, values)
+				summaries, err = decodeSegment(r, names, values)
 			}
 			if err != nil && !fault.IsRefusal(err) {
 				t.Fatal(err)
 			}
 			for id, summary := range summaries {
 				if summary.validate(values, 1<<16, roaring.Flip(roaring.New(), 0, 1<<16)) == nil {
-					columnsOf(indexColumns, values, id, summary.zones)
+					columnsOf(names, values, id, summary.zones)
 				}
 			}
 		})

@@ -18,8 +18,8 @@ import (
 	"lancekeeper/internal/lance/schema"
 )
 
-// ErrNoSeed marks a seed that is missing, made for another zone size, or
-// damaged. A scan gives the same summary.
+// ErrNoSeed marks a seed that is missing, made for another zone size, damaged,
+// or without the signs of NaNs that the zone map needs. A scan gives the summary.
 var ErrNoSeed = errors.New("no usable seed")
 
 // Harvest returns a fragment's summary from the seed in the file that now serves
@@ -50,6 +50,9 @@ func Harvest(ctx context.Context, r *lance.FragmentReader, z lance.ZoneMap) (Sum
 	if err == nil {
 		summary, err = decodeSeed(data, z.Type, z.RowsPerZone, uint64(holder.Rows()))
 	}
+	if err == nil && !summary.fits(z.Version) {
+		err = errors.New("it does not tell the signs of its NaNs")
+	}
 	if err != nil && !errors.Is(err, fault.ErrUnsupported) {
 		return Summary{}, fmt.Errorf("%w: %s", ErrNoSeed, err.Error()) // no refusal, so not wrapped
 	}
@@ -61,7 +64,10 @@ func decodeSeed(data []byte, values arrow.DataType, rowsPerZone, rows uint64) (S
 	if err != nil {
 		return Summary{}, err
 	}
-	if version, ok := schema.Metadata().GetValue(keyVersion); ok {
+	names := seedColumns[0]
+	if version, ok := schema.Metadata().GetValue(keyVersion); version == "1" {
+		names = seedColumns[1]
+	} else if ok {
 		return Summary{}, fault.Unsupportedf("a seed of version %q", version)
 	}
 	if len(batches) != 1 {
@@ -76,7 +82,7 @@ func decodeSeed(data []byte, values arrow.DataType, rowsPerZone, rows uint64) (S
 		return Summary{}, fmt.Errorf("it has %d zones, not %d", batches[0].NumRows(), want)
 	}
 	var summary Summary
-	if summary.zones, _, err = zonesOf(seedColumns, values, columns); err != nil {
+	if summary.zones, _, err = zonesOf(names, values, columns); err != nil {
 		return Summary{}, err
 	}
 	for i := range summary.zones {

@@ -40,19 +40,19 @@ type Summaries map[uint64]Summary
 // readSegment returns all that a segment's file holds, covered or not.
 func readSegment(ctx context.Context, t *lance.Table, segment *pb.Index, values arrow.DataType) (summaries Summaries, err error) {
 	err = t.ReadIndexFile(ctx, segment, indexFile, func(r *file.Reader) error {
-		summaries, err = decodeSegment(r, values)
+		summaries, err = decodeSegment(r, indexColumns[segment.GetIndexVersion()], values)
 		return err
 	})
 	return summaries, err
 }
 
-func decodeSegment(r *file.Reader, values arrow.DataType) (Summaries, error) {
+func decodeSegment(r *file.Reader, names []string, values arrow.DataType) (Summaries, error) {
 	summaries := Summaries{}
 	// A few bytes can claim any number of equal zones, which no writer makes.
 	const zoneBytes, fixedRoom, roomPerByte = 100, 1 << 20, 1 << 10
 	room := fixedRoom + roomPerByte*r.Size()
-	err := eachBatch(r, room/zoneBytes, func(columns map[string]arrow.Array) error {
-		zones, fragments, err := zonesOf(indexColumns, values, columns)
+	err := eachBatch(r, names, room/zoneBytes, func(columns map[string]arrow.Array) error {
+		zones, fragments, err := zonesOf(names, values, columns)
 		if err != nil {
 			return fault.Corruptf("%w", err)
 		}
@@ -78,13 +78,13 @@ func decodeSegment(r *file.Reader, values arrow.DataType) (Summaries, error) {
 }
 
 // eachBatch visits the rows of an index file, and an empty file once.
-func eachBatch(r *file.Reader, mostRows int64, visit func(columns map[string]arrow.Array) error) (err error) {
+func eachBatch(r *file.Reader, names []string, mostRows int64, visit func(columns map[string]arrow.Array) error) (err error) {
 	if r.Rows() > mostRows {
 		return fault.Corruptf("%d zones in %d bytes", r.Rows(), r.Size())
 	}
 	cursors, rowBytes := map[string]*file.Cursor{}, int64(1)
 	for _, field := range r.Fields() {
-		if slices.Contains(indexColumns, field.Name) && cursors[field.Name] == nil {
+		if slices.Contains(names, field.Name) && cursors[field.Name] == nil {
 			if cursors[field.Name], err = file.NewCursor(field, r.Rows(), r.Locate); err != nil {
 				return err
 			}
@@ -155,7 +155,7 @@ func WriteSegment(ctx context.Context, t *lance.Table, head *lance.Snapshot, z l
 	err = t.WriteIndexFile(ctx, head, segment, indexFile, func(w *file.Writer) error {
 		var writers []*file.ColumnWriter
 		var nextID int32
-		for _, f := range fieldsOf(indexColumns, z.Type) {
+		for _, f := range fieldsOf(indexColumns[z.Version], z.Type) {
 			field, err := schema.FromArrow(f, &nextID)
 			if err != nil {
 				return err
@@ -168,7 +168,10 @@ func WriteSegment(ctx context.Context, t *lance.Table, head *lance.Snapshot, z l
 			writers = append(writers, writer)
 		}
 		for _, id := range ids {
-			for i, column := range columnsOf(indexColumns, z.Type, id, summaries[id].zones) {
+			if !summaries[id].fits(z.Version) {
+				return fmt.Errorf("the signs of the NaNs in fragment %d are unknown", id)
+			}
+			for i, column := range columnsOf(indexColumns[z.Version], z.Type, id, summaries[id].zones) {
 				if err := writers[i].Append(column); err != nil {
 					return err
 				}

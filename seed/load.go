@@ -55,8 +55,9 @@ func loadSegment(ctx context.Context, t *lance.Table, s *lance.Snapshot, z lance
 
 // Salvage returns the summaries of a zone map that a new segment can take over.
 // It leaves out a fragment that was indexed twice, whose older null rows still
-// count; one that the index claims without zones for all its live rows; and
-// all of a file that we cannot read.
+// count; one that the index claims without zones for all its live rows; one
+// that lacks the signs of NaNs that the zone map needs; and all of a file that
+// we cannot read.
 func Salvage(ctx context.Context, t *lance.Table, s *lance.Snapshot, z lance.ZoneMap) (Summaries, error) {
 	sound := Summaries{}
 	for _, segment := range z.Segments {
@@ -65,6 +66,9 @@ func Salvage(ctx context.Context, t *lance.Table, s *lance.Snapshot, z lance.Zon
 			return nil, err
 		}
 		for id, summary := range summaries {
+			if !summary.fits(z.Version) {
+				continue
+			}
 			f := s.Fragment(id)
 			// Most are sound without a look at the deletions.
 			if summary.validate(z.Type, f.GetPhysicalRows(), roaring.New()) != nil {

@@ -22,7 +22,8 @@ const (
 	keyPrefix = "lance.seed."
 	// In the seed's own metadata: portable Roaring in hex, empty for no nulls.
 	keyNullRows = "seed_null_bitmap"
-	// Only seeds of a later layout have it.
+	// Seeds of version 0 lack it. We plant those for a zone map of any version,
+	// as Lance does: version 1 needs a feature flag that shuts older Lances out.
 	keyVersion = "version"
 )
 
@@ -57,13 +58,13 @@ func (p *planter) Finish() ([]byte, error) {
 		}
 	}
 	metadata := arrow.MetadataFrom(map[string]string{keyNullRows: hex.EncodeToString(nullRows)})
-	schema := arrow.NewSchema(fieldsOf(seedColumns, p.zoneMap.Type), &metadata)
+	schema := arrow.NewSchema(fieldsOf(seedColumns[0], p.zoneMap.Type), &metadata)
 	var out bytes.Buffer
 	w, err := ipc.NewFileWriter(&out, ipc.WithSchema(schema))
 	if err != nil {
 		return nil, err
 	}
-	columns := columnsOf(seedColumns, p.zoneMap.Type, 0, summary.zones)
+	columns := columnsOf(seedColumns[0], p.zoneMap.Type, 0, summary.zones)
 	if err := w.Write(array.NewRecordBatch(schema, columns, int64(len(summary.zones)))); err != nil {
 		return nil, err
 	}

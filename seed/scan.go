@@ -141,8 +141,11 @@ func (z zone) admits(v bound, order *ordering) bool {
 	switch {
 	case v == nil:
 		return z.nulls > 0
-	case order != nil && order.isNaN != nil && order.isNaN(v):
-		return z.nans > 0
+	case order != nil && order.holdsNaN(v):
+		if isNegative(v) {
+			return z.lacksSigns || z.negativeNaNs > 0
+		}
+		return z.nans > z.negativeNaNs
 	case z.min == nil || z.max == nil:
 		return z.hasOrderedValues()
 	}

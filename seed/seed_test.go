@@ -46,6 +46,10 @@ func plant(t *testing.T, w file.SeedWriter, batches ...arrow.Array) []byte {
 	return seed
 }
 
+func zoneOf(start, length uint64, nulls, nans uint32, least, greatest bound) zone {
+	return zone{start: start, length: length, nulls: nulls, nans: nans, min: least, max: greatest}
+}
+
 const tenRows = `["b", "", null, "c", null, null, null, null, "é", "z"]`
 
 func TestWriterNamesItsColumnAndBuffer(t *testing.T) {
@@ -77,7 +81,7 @@ func TestSeedDoesNotDependOnTheBatches(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		want := []zone{{0, 4, 1, 0, bound(""), bound("c")}, {4, 4, 4, 0, nil, nil}, {8, 2, 0, 0, bound("z"), bound("é")}}
+		want := []zone{zoneOf(0, 4, 1, 0, bound(""), bound("c")), zoneOf(4, 4, 4, 0, nil, nil), zoneOf(8, 2, 0, 0, bound("z"), bound("é"))}
 		if !summary.equal(Summary{want, summary.nulls}) || summary.nulls.String() != "{2,4,5,6,7}" {
 			t.Errorf("cut at %d: %v", cut, summary)
 		}
@@ -98,14 +102,48 @@ func TestNaNOfEitherSignIsCountedAndTopsTheZone(t *testing.T) {
 	}
 }
 
+func float(v float64) bound { return arrow.GetBytes([]float64{v}) }
+
+func TestZoneAdmitsOnlyTheNaNsThatItCounts(t *testing.T) {
+	order := orderingOf(arrow.PrimitiveTypes.Float64)
+	for _, c := range []struct {
+		zone               zone
+		negative, positive bool
+	}{
+		{zone{}, false, false},
+		{zone{nans: 2}, false, true},
+		{zone{nans: 2, negativeNaNs: 1}, true, true},
+		{zone{nans: 2, negativeNaNs: 2}, true, false},
+		{zone{nans: 2, negativeNaNs: 2}.withoutSigns(order), true, true},
+	} {
+		negative, positive := c.zone.admits(float(math.Copysign(math.NaN(), -1)), order), c.zone.admits(float(math.NaN()), order)
+		if negative != c.negative || positive != c.positive {
+			t.Errorf("%+v admits a negative NaN: %t, a positive one: %t", c.zone, negative, positive)
+		}
+	}
+}
+
+func TestZonesWithImpossibleNaNsAreRejected(t *testing.T) {
+	one, nan := float(1), float(math.NaN())
+	for _, z := range []zone{
+		{length: 4, nans: 1, negativeNaNs: 2, min: one, max: one},
+		{length: 4, nans: 1, min: one, max: nan},
+		{length: 4, nans: 1, min: nan, max: nan, lacksSigns: true},
+	} {
+		if err := z.checkBounds(orderingOf(arrow.PrimitiveTypes.Float64), 0); err == nil {
+			t.Errorf("%+v passes", z)
+		}
+	}
+}
+
 func encode(t *testing.T, metadata map[string]string, zones ...zone) []byte {
 	t.Helper()
 	pairs := arrow.MetadataFrom(metadata)
-	fields := arrow.NewSchema(fieldsOf(seedColumns, text), &pairs)
+	fields := arrow.NewSchema(fieldsOf(seedColumns[0], text), &pairs)
 	var out bytes.Buffer
 	w, err := ipc.NewFileWriter(&out, ipc.WithSchema(fields))
 	if err == nil {
-		err = errors.Join(w.Write(array.NewRecordBatch(fields, columnsOf(seedColumns, text, 0, zones), int64(len(zones)))), w.Close())
+		err = errors.Join(w.Write(array.NewRecordBatch(fields, columnsOf(seedColumns[0], text, 0, zones), int64(len(zones)))), w.Close())
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -116,13 +154,13 @@ func encode(t *testing.T, metadata map[string]string, zones ...zone) []byte {
 func TestSeedsThatDoNotFitAreRejected(t *testing.T) {
 	noNulls, a, b := map[string]string{keyNullRows: ""}, bound("a"), bound("b")
 	for want, seed := range map[string][]byte{
-		"has 2 zones":     encode(t, noNulls, zone{0, 4, 0, 0, a, b}, zone{0, 4, 0, 0, a, b}),
-		"has 3 rows":      encode(t, noNulls, zone{0, 3, 0, 0, a, b}),
-		"wrong way round": encode(t, noNulls, zone{0, 4, 0, 0, b, a}),
-		"no bounds":       encode(t, noNulls, zone{0, 4, 0, 0, nil, b}),
-		"counts NaNs":     encode(t, noNulls, zone{0, 4, 0, 1, a, b}),
-		"not as many":     encode(t, noNulls, zone{0, 4, 1, 0, a, b}),
-		"are unknown":     encode(t, nil, zone{0, 4, 1, 0, a, b}),
+		"has 2 zones":     encode(t, noNulls, zoneOf(0, 4, 0, 0, a, b), zoneOf(0, 4, 0, 0, a, b)),
+		"has 3 rows":      encode(t, noNulls, zoneOf(0, 3, 0, 0, a, b)),
+		"wrong way round": encode(t, noNulls, zoneOf(0, 4, 0, 0, b, a)),
+		"no bounds":       encode(t, noNulls, zoneOf(0, 4, 0, 0, nil, b)),
+		"counts NaNs":     encode(t, noNulls, zoneOf(0, 4, 0, 1, a, b)),
+		"not as many":     encode(t, noNulls, zoneOf(0, 4, 1, 0, a, b)),
+		"are unknown":     encode(t, nil, zoneOf(0, 4, 1, 0, a, b)),
 		"not utf8":        plant(t, writerOf(arrow.PrimitiveTypes.Uint32), numbers(arrow.PrimitiveTypes.Uint32, []uint32{1, 2, 3, 4})),
 	} {
 		if _, err := decodeSeed(seed, text, 4, 4); err == nil || !strings.Contains(err.Error(), want) {
@@ -132,8 +170,8 @@ func TestSeedsThatDoNotFitAreRejected(t *testing.T) {
 }
 
 func TestNewerSeedIsRefusedByName(t *testing.T) {
-	seed := encode(t, map[string]string{keyVersion: "1", keyNullRows: ""}, zone{0, 4, 0, 0, bound("a"), bound("b")})
-	if _, err := decodeSeed(seed, text, 4, 4); !errors.Is(err, fault.ErrUnsupported) || !strings.Contains(err.Error(), `version "1"`) {
+	seed := encode(t, map[string]string{keyVersion: "2", keyNullRows: ""}, zoneOf(0, 4, 0, 0, bound("a"), bound("b")))
+	if _, err := decodeSeed(seed, text, 4, 4); !errors.Is(err, fault.ErrUnsupported) || !strings.Contains(err.Error(), `version "2"`) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -17,8 +17,21 @@ import (
 type zone struct {
 	start, length uint64
 	nulls, nans   uint32
-	// Nulls and NaNs take no part in min; any NaN makes max NaN.
+	// Nulls and NaNs take no part in the bounds, unless lacksSigns is set.
 	min, max bound
+	// negativeNaNs are those of nans whose sign bit is set.
+	negativeNaNs uint32
+	// lacksSigns marks a zone with NaNs as version 0 stores it: negativeNaNs is
+	// unknown, and a NaN has taken the place of max.
+	lacksSigns bool
+}
+
+// withoutSigns returns the zone as version 0 stores it. There is no way back.
+func (z zone) withoutSigns(order *ordering) zone {
+	if z.nans > 0 {
+		z.max, z.negativeNaNs, z.lacksSigns = order.nan, 0, true
+	}
+	return z
 }
 
 func (z zone) end() uint64 { return z.start + z.length }
@@ -29,6 +42,11 @@ func (z zone) hasOrderedValues() bool { return z.length > uint64(z.nulls)+uint64
 type Summary struct {
 	zones []zone
 	nulls *roaring.Bitmap // offsets of the null rows; nil if unknown
+}
+
+// fits reports whether a zone map of this version can hold the summary.
+func (s Summary) fits(version int32) bool {
+	return version == 0 || !slices.ContainsFunc(s.zones, func(z zone) bool { return z.lacksSigns })
 }
 
 // equal takes summaries whose null rows are known.
@@ -85,8 +103,11 @@ func (s *summarizer) add(z *zone, values arrow.Array, from, to int) {
 			continue
 		}
 		switch v := value(row); {
-		case s.order.isNaN != nil && s.order.isNaN(v):
+		case s.order.holdsNaN(v):
 			z.nans++
+			if isNegative(v) {
+				z.negativeNaNs++
+			}
 		case least == nil:
 			least, greatest = v, v
 		case s.order.compare(v, least) < 0:
@@ -102,11 +123,6 @@ func (s *summarizer) add(z *zone, values arrow.Array, from, to int) {
 // finish returns the summary and starts over.
 func (s *summarizer) finish() Summary {
 	summary := s.summary
-	for i, z := range summary.zones {
-		if z.nans > 0 {
-			summary.zones[i].max = s.order.nan
-		}
-	}
 	summary.nulls.RunOptimize()
 	s.summary = Summary{nulls: roaring.New()}
 	return summary
@@ -151,6 +167,10 @@ func (z zone) checkBounds(order *ordering, deleted uint64) error {
 	switch {
 	case z.nans > 0 && (order == nil || order.isNaN == nil):
 		return errors.New("counts NaNs in a type that has none")
+	case z.negativeNaNs > z.nans:
+		return errors.New("counts more negative NaNs than NaNs")
+	case order != nil && (order.holdsNaN(z.min) || order.holdsNaN(z.max) && !z.lacksSigns):
+		return errors.New("has a NaN for a bound")
 	case order == nil || !z.hasOrderedValues() || order.optional && z.min == nil && z.max == nil:
 		return nil
 	case z.min == nil && z.length == uint64(z.nulls)+uint64(z.nans)+deleted:

@@ -148,10 +148,7 @@ func (c *Column) bindFields(inputs []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := file.CanWrite(c.Field, version); err != nil {
-		return err
-	}
-	return s.CheckReplaceable(lance.FieldIDs(c.Outputs()...))
+	return file.CanWrite(c.Field, version)
 }
 
 // scopeOf returns a version's columns as an expression sees them.

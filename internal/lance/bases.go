@@ -22,6 +22,18 @@ func (s *Snapshot) base(id uint32) *pb.BasePath {
 	return nil
 }
 
+func (s *Snapshot) openBase(id uint32) (*pb.BasePath, store.Store, error) {
+	base := s.base(id)
+	if base == nil {
+		return nil, nil, fault.Corruptf("base path %d is not registered", id)
+	}
+	opened, err := store.At(base.GetPath())
+	if err != nil {
+		return nil, nil, fault.Unsupportedf("base path %d: %w", id, err)
+	}
+	return base, opened, nil
+}
+
 // DataURL returns the folder of a data file as LanceDB's signatures spell it.
 func (s *Snapshot) DataURL(tableURL string, f *pb.DataFile) string {
 	base := s.base(f.GetBaseId())
@@ -53,13 +65,9 @@ func (t *Table) under(baseID *uint32, folder, name string) (store.Store, string,
 		return t.Store, path.Join(folder, name), nil
 	}
 	// An id keeps its meaning from version to version.
-	base := t.newest.Load().base(*baseID)
-	if base == nil {
-		return nil, "", fault.Corruptf("base path %d is not registered", *baseID)
-	}
-	s, err := store.At(base.GetPath())
+	base, s, err := t.newest.Load().openBase(*baseID)
 	if err != nil {
-		return nil, "", fault.Unsupportedf("base path %d: %w", *baseID, err)
+		return nil, "", err
 	}
 	if !base.GetIsDatasetRoot() {
 		folder = ""

@@ -32,6 +32,7 @@ type CommitInfo struct {
 	Time          time.Time
 	Operation     Operation // 0 for any but those above
 	MaxFragmentID uint64
+	Writer        *pb.Manifest_Writer
 }
 
 // CommitInfo describes s or an earlier version, without decoding its fragments.
@@ -57,7 +58,7 @@ func (t *Table) CommitInfo(ctx context.Context, s *Snapshot, version uint64) (in
 	if err := proto.Unmarshal(rest, m); err != nil {
 		return info, fault.Corruptf("version %d: %w", version, err)
 	}
-	info = CommitInfo{Time: (&Snapshot{manifest: m}).Time(), MaxFragmentID: uint64(m.GetMaxFragmentId())}
+	info = CommitInfo{Time: (&Snapshot{manifest: m}).Time(), MaxFragmentID: uint64(m.GetMaxFragmentId()), Writer: m.GetWriter()}
 	if offset := cmp.Or(m.TransactionOffset, m.MovedTransactionOffset); offset != nil {
 		for number := range encodedFields(data[:end], *offset) {
 			if slices.Contains([]Operation{ReserveFragments, Rewrite, CreateIndex}, Operation(number)) {

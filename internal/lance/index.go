@@ -119,27 +119,24 @@ func (s *Snapshot) IsIndexed(column *schema.Field, fragment uint64) bool {
 	})
 }
 
-// CheckReplaceable refuses fields with an index that ReplaceData could not
-// take a fragment out of.
-func (s *Snapshot) CheckReplaceable(fieldIDs []int32) error {
-	if _, err := s.ZoneMapsOn(fieldIDs); err != nil {
-		return err
-	}
-	_, err := s.indicesWithout(fieldIDs, roaring.New())
-	return err
-}
-
 // indicesWithout takes fragments out of every index on these fields. Queries
-// then scan those fragments; otherwise they would miss the new values.
+// then scan those fragments; otherwise they would miss the new values. An
+// index from which they cannot be taken alone is left covering nothing, so that
+// Lance's optimize builds it anew.
 func (s *Snapshot) indicesWithout(fieldIDs []int32, fragments *roaring.Bitmap) ([]*pb.Index, error) {
+	emptied := map[string]bool{}
+	for _, index := range s.Indexes() {
+		emptied[index.Name] = index.DependsOn(fieldIDs) && s.keepsStaleNulls(index, fragments)
+	}
 	indices := slices.Clone(s.indices)
 	for i, index := range indices {
 		if !dependsOn(index, fieldIDs) {
 			continue
 		}
 		covered, err := Covered(index)
-		if err != nil {
-			return nil, err
+		// Lance would work a missing list out from the index's old contents.
+		if err != nil || emptied[index.GetName()] {
+			covered = roaring.New()
 		}
 		covered.AndNot(fragments)
 		// After a compaction that deferred its remapping, Lance reads a dead

@@ -48,10 +48,10 @@ func (r ReplaceData) apply(head *Snapshot, d *draft) error {
 		return err
 	}
 
-	zoneMaps, err := head.ZoneMapsOn(replaced)
-	if err != nil {
-		return err
-	}
+	// Also one that we cannot maintain, as Lance may seek a seed for it.
+	hasZoneMap := slices.ContainsFunc(head.indices, func(index *pb.Index) bool {
+		return kindOf(index) == ZoneMapKind && dependsOn(index, replaced)
+	})
 
 	live := FieldIDs(head.Fields()...)
 	d.manifest.Fragments = slices.Clone(head.Fragments())
@@ -61,7 +61,7 @@ func (r ReplaceData) apply(head *Snapshot, d *draft) error {
 			continue
 		}
 		files := filesWith(fragment.GetFiles(), f, replaced, live)
-		if len(zoneMaps) > 0 {
+		if hasZoneMap {
 			files = withoutStaleSeedsFirst(files, f, live)
 		}
 		if d.manifest.Fragments[i], err = head.withFiles(fragment, files); err != nil {

@@ -21,12 +21,18 @@ func SegmentID(segment *pb.Index) string {
 	return id.String()
 }
 
-func segmentDir(segment *pb.Index) string { return "_indices/" + SegmentID(segment) }
+const indicesDir = "_indices"
+
+func segmentDir(segment *pb.Index) string { return indicesDir + "/" + SegmentID(segment) }
 
 // ReadIndexFile opens a Lance file of a segment for as long as read runs.
 func (t *Table) ReadIndexFile(ctx context.Context, segment *pb.Index, name string, read func(*file.Reader) error) error {
-	path := segmentDir(segment) + "/" + name
-	opened, err := t.Store.Open(ctx, path)
+	// A shallow clone's segments lie in its source, until they are replaced.
+	base, path, err := t.under(segment.BaseId, indicesDir, SegmentID(segment)+"/"+name)
+	if err != nil {
+		return err
+	}
+	opened, err := base.Open(ctx, path)
 	if err != nil {
 		return err
 	}

@@ -2,8 +2,14 @@ package lance
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -20,6 +26,10 @@ import (
 // ZoneMapKind is the Kind of an Index that is a zone map.
 const ZoneMapKind = "zonemap"
 
+// NewestZoneMapVersion is the highest index version of a zone map that we know.
+// Version 1 counts NaNs by their sign, and leaves them out of the bounds.
+const NewestZoneMapVersion = 1
+
 const (
 	zoneMapDetailsURL  = "/lance.table.ZoneMapIndexDetails"
 	defaultRowsPerZone = 8192
@@ -31,33 +41,48 @@ type ZoneMap struct {
 	Type        arrow.DataType // of the indexed values
 	RowsPerZone uint64
 	UsesSeeds   bool
+	// Version is the index version that its next segment gets: the lowest among
+	// its segments, so that every reader of a part can use the whole.
+	Version int32
 
 	details *pb.ZoneMapDetails
 }
 
-// AsZoneMap reads an index of ZoneMapKind, and refuses one that we cannot maintain.
+// AsZoneMap reads an index of ZoneMapKind. It refuses one that we cannot
+// maintain, and then returns the Index alone, which asks for no seeds.
 func (s *Snapshot) AsZoneMap(index Index) (ZoneMap, error) {
-	z := ZoneMap{Index: index}
+	z, refused := ZoneMap{Index: index, Version: NewestZoneMapVersion}, ZoneMap{Index: index}
 	for _, segment := range index.Segments {
 		z.details = &pb.ZoneMapDetails{} // the newest segment's count
 		switch _, err := Covered(segment); {
-		case segment.GetIndexVersion() != 0:
-			return z, fault.Unsupportedf("zone map %q has index version %d, and only 0 is known", index.Name, segment.GetIndexVersion())
+		case !hasKnownVersion(segment):
+			return refused, fault.Unsupportedf("zone map %q has index version %d, and only 0 and 1 are known; LanceDB's optimize can extend it",
+				index.Name, segment.GetIndexVersion())
 		case len(segment.GetFields()) != 1 || len(segment.GetCoveringFields()) > 0:
-			return z, fault.Unsupportedf("zone map %q is on more than one field", index.Name)
-		case segment.BaseId != nil:
-			return z, fault.Unsupportedf("zone map %q lies under another base path", index.Name)
+			return refused, fault.Unsupportedf("zone map %q is on more than one field", index.Name)
 		case err != nil:
-			return z, err
+			return refused, err
 		case proto.Unmarshal(segment.GetDetails().GetValue(), z.details) != nil || z.details.GetRowsPerZone() > math.MaxUint32:
-			return z, fault.Corruptf("the details of zone map %q", index.Name)
+			return refused, fault.Corruptf("the details of zone map %q", index.Name)
 		}
+		if segment.BaseId != nil {
+			if _, _, err := s.openBase(segment.GetBaseId()); err != nil {
+				return refused, fmt.Errorf("zone map %q lies under another base path: %w", index.Name, err)
+			}
+		}
+		z.Version = min(z.Version, segment.GetIndexVersion())
 	}
 	z.RowsPerZone = cmp.Or(z.details.GetRowsPerZone(), defaultRowsPerZone)
 	z.UsesSeeds = z.details.GetUseSeeds() && len(z.Path) == 1
 	var err error
-	z.Type, err = s.indexableType(index.Path)
-	return z, err
+	if z.Type, err = s.indexableType(index.Path); err != nil {
+		return refused, err
+	}
+	return z, nil
+}
+
+func hasKnownVersion(segment *pb.Index) bool {
+	return segment.GetIndexVersion() >= 0 && segment.GetIndexVersion() <= NewestZoneMapVersion
 }
 
 func (s *Snapshot) indexableType(path []*schema.Field) (arrow.DataType, error) {
@@ -110,6 +135,37 @@ func (s *Snapshot) NewZoneMap(column *schema.Field) (ZoneMap, error) {
 	return z, nil
 }
 
+// NewZoneMapVersion returns the index version for a zone map that is yet to be
+// made. Lance before 15 ignores a map of version 1, and 11 even drops it. So it
+// is 1 only if Lance 15 or later made all the recent commits that are not ours.
+func (t *Table) NewZoneMapVersion(ctx context.Context, s *Snapshot) (int32, error) {
+	const recentCommits, firstLance = 100, 15
+	versions, err := t.Versions(ctx)
+	if err != nil {
+		return 0, err
+	}
+	var usable int32
+	for _, version := range slices.Backward(versions[max(0, len(versions)-recentCommits):]) {
+		info, err := t.CommitInfo(ctx, s, version)
+		switch {
+		case errors.Is(err, fs.ErrNotExist): // cleanup has taken it since the listing
+			continue
+		case fault.IsRefusal(err):
+			return 0, nil
+		case err != nil:
+			return 0, err
+		case info.Writer.GetLibrary() == WriterLibrary:
+			continue
+		}
+		digits, _, _ := strings.Cut(info.Writer.GetVersion(), ".")
+		if major, _ := strconv.Atoi(digits); info.Writer.GetLibrary() != "lance" || major < firstLance {
+			return 0, nil
+		}
+		usable = 1
+	}
+	return usable, nil
+}
+
 func hasRequiredMember(f *schema.Field) bool {
 	return f.IsStruct() && slices.ContainsFunc(f.Children, func(member *schema.Field) bool {
 		return !member.Nullable || hasRequiredMember(member)
@@ -134,20 +190,30 @@ func (z ZoneMap) NewSegment(head *Snapshot, fragments []uint64) (*pb.Index, erro
 	return &pb.Index{
 		Uuid: &pb.Index_UUID{Uuid: id[:]}, Name: z.Name, Fields: []int32{z.Path[len(z.Path)-1].ID},
 		DatasetVersion: head.Version(), FragmentBitmap: bitmap, Details: &pb.Any{TypeUrl: zoneMapDetailsURL, Value: encoded},
-		IndexVersion: new(int32(0)), CreatedAt: new(uint64(time.Now().UnixMilli())),
+		IndexVersion: new(z.Version), CreatedAt: new(uint64(time.Now().UnixMilli())),
 	}, err
 }
 
-// ZoneMapsOn returns the zone maps on any of these fields.
-func (s *Snapshot) ZoneMapsOn(fieldIDs []int32) (zoneMaps []ZoneMap, err error) {
+// ZoneMapsOn returns the zone maps on any of these fields that we can maintain.
+func (s *Snapshot) ZoneMapsOn(fieldIDs []int32) (zoneMaps []ZoneMap) {
 	for _, index := range s.Indexes() {
 		if index.Kind == ZoneMapKind && index.DependsOn(fieldIDs) {
-			z, err := s.AsZoneMap(index)
-			if err != nil {
-				return nil, err
+			if z, err := s.AsZoneMap(index); err == nil {
+				zoneMaps = append(zoneMaps, z)
 			}
-			zoneMaps = append(zoneMaps, z)
 		}
 	}
-	return zoneMaps, nil
+	return zoneMaps
+}
+
+// keepsStaleNulls reports whether the index is a zone map whose file would go
+// on listing the null rows of these fragments, since we cannot rewrite it. Lance
+// before 15 counts those rows again once it has extended the map. A map of an
+// unknown version is out of its reach.
+func (s *Snapshot) keepsStaleNulls(index Index, fragments *roaring.Bitmap) bool {
+	if index.Kind != ZoneMapKind || !slices.ContainsFunc(index.Segments, hasKnownVersion) {
+		return false
+	}
+	_, err := s.AsZoneMap(index)
+	return err != nil && (index.Covered.Intersects(fragments) || s.DefersRemapping())
 }
