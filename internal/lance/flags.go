@@ -20,12 +20,13 @@ const (
 	flagNoTransactionFiles = 1 << 5
 	flagCoveringIndexes    = 1 << 7
 	flagMixedFileVersions  = 1 << 8
+	flagNewerSeeds         = 1 << 16 // data files may hold seeds of version 1, beside those of 0
 	// flagRowAddressIndex keeps out writers that would count a compacted fragment
 	// as covered by such an index. We move no rows.
 	flagRowAddressIndex = 1 << 18
 
 	allowedFlags = flagDeletionFiles | flagStableRowIDs | flagRetired | flagConfig | flagBasePaths |
-		flagNoTransactionFiles | flagCoveringIndexes | flagMixedFileVersions | flagRowAddressIndex
+		flagNoTransactionFiles | flagCoveringIndexes | flagMixedFileVersions | flagNewerSeeds | flagRowAddressIndex
 )
 
 const copyAdvice = "copy the rows into a new table that does not use it"
@@ -39,7 +40,6 @@ var refusedFlags = map[uint64]struct{ name, remedy string }{
 	1 << 13: {"independent covering fields", copyAdvice},
 	1 << 14: {"managed blobs", copyAdvice},
 	1 << 15: {"non-reusable field ids", copyAdvice},
-	1 << 16: {"zone seeds of version 1", copyAdvice},
 	1 << 17: {"clustering and object metadata", copyAdvice},
 }
 
