@@ -2,10 +2,12 @@ package engine
 
 import (
 	"context"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"lancekeeper/internal/judge"
 	"lancekeeper/internal/store"
 	"lancekeeper/internal/store/storetest"
 )
@@ -28,10 +30,16 @@ def check(column):
     print([sorted(s.fragment_ids) for i in data.describe_indices() if i.name == column + "_idx" for s in i.segments])
 `
 
+// withZoneMaps runs source under the main judge, whose zone maps have version 1.
+func (f *fixture) withZoneMaps(source string) string {
+	f.t.Helper()
+	return strings.TrimSpace(judge.Run(f.t, judge.LanceDB42, prelude+zoneMapPrelude+source, filepath.Dir(f.path)))
+}
+
 // wantCovered checks a zone map's segments and answers, and that no index file is left over.
 func (f *fixture) wantCovered(column, want string) {
 	f.t.Helper()
-	if got := f.lancedb(zoneMapPrelude + `check("` + column + `")`); got != want {
+	if got := f.withZoneMaps(`check("` + column + `")`); got != want {
 		f.t.Errorf("the segments cover %s, want %s", got, want)
 	}
 }
@@ -47,8 +55,8 @@ func TestWriterWinsTheRaceWithAnIndexCommit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			f.lancedb(zoneMapPrelude + `zone_map("y"); t.checkout_latest(); t.add(rows(5, 6))`)
-			f.before(storetest.Create, "_indices", func() { f.lancedb(zoneMapPrelude + c.write) })
+			f.withZoneMaps(`zone_map("y"); t.checkout_latest(); t.add(rows(5, 6))`)
+			f.before(storetest.Create, "_indices", func() { f.withZoneMaps(c.write) })
 			if r := f.catchUp(Current); r.Conflicts == 0 {
 				t.Error("there was no race")
 			}
@@ -59,15 +67,15 @@ func TestWriterWinsTheRaceWithAnIndexCommit(t *testing.T) {
 
 func TestNullsIndexedAgainBetweenEvictionAndFill(t *testing.T) {
 	f := newFixture(t)
-	f.lancedb(zoneMapPrelude + `zone_map("a")`)
+	f.withZoneMaps(`zone_map("a")`)
 	puts := 0
 	f.around = func(op storetest.Op, name string, call func() error) error {
 		if op == storetest.Put && strings.HasPrefix(name, "_versions") {
 			switch puts++; puts {
 			case 2:
-				f.lancedb(zoneMapPrelude + `lance.dataset(path).optimize.optimize_indices()`)
+				f.withZoneMaps(`lance.dataset(path).optimize.optimize_indices()`)
 			case 5: // after the second eviction and the fill, and before we index it
-				f.lancedb(zoneMapPrelude + `assert t.to_arrow()["a"].null_count == 0
+				f.withZoneMaps(`assert t.to_arrow()["a"].null_count == 0
 lance.dataset(path).optimize.optimize_indices()
 assert lance.dataset(path).count_rows("a IS NULL") == 0`)
 			}
@@ -108,7 +116,7 @@ func (f countingFile) ReadAt(p []byte, offset int64) (int, error) {
 func TestHarvestReadsNoColumnData(t *testing.T) {
 	f := newFixture(t)
 	const fragments, columnBytes = 4, 1 << 20
-	f.lancedb(zoneMapPrelude + `
+	f.withZoneMaps(`
 def noise(): return pa.table({"s": [os.urandom(32) for _ in range(1 << 15)]})
 t = db.create_table("t", noise(), mode="overwrite")
 zone_map("s", rows_per_zone=8192); t.checkout_latest()
@@ -123,7 +131,7 @@ for _ in range(4): t.add(noise())`)
 	t.Logf("%d bytes a fragment", read.Load()/fragments)
 
 	// Before Lance 14, an upsert writes no seed.
-	f.lancedb(`t.merge_insert("s").when_not_matched_insert_all().execute(pa.table({"s": [os.urandom(32) for _ in range(1 << 15)]}))`)
+	judge.Run(t, judge.LanceDB40, prelude+`t.merge_insert("s").when_not_matched_insert_all().execute(pa.table({"s": [os.urandom(32) for _ in range(1 << 15)]}))`, filepath.Dir(f.path))
 	read.Store(0)
 	if work := f.catchUp(Current).Indexes[0]; work.FragmentsScanned != 1 || read.Load() < columnBytes || read.Load() > 2*columnBytes {
 		t.Errorf("read %d bytes for %+v", read.Load(), work)
@@ -133,7 +141,7 @@ for _ in range(4): t.add(noise())`)
 func TestNewerSeedBlocksOnlyItsZoneMap(t *testing.T) {
 	f := newFixture(t)
 	// Keys and values are strings of a flatbuffer: a length, the bytes and a zero.
-	f.lancedb(zoneMapPrelude + `
+	f.withZoneMaps(`
 zone_map("y"); zone_map("x", use_seeds=False); t.checkout_latest(); t.add(rows(5, 6))
 name = path + "/data/" + lance.dataset(path).get_fragment(2).data_files()[0].path
 data = open(name, "rb").read()

@@ -68,6 +68,7 @@ def index_with_lancedb(table: Table):
 
 @pytest.mark.parametrize("zone_maps", ["on", "off"])
 @pytest.mark.parametrize("nulls_are_indexed", [False, True])
+@pytest.mark.every_judge
 def test_fill_of_a_compacted_fragment(keeper, db, zone_maps, nulls_are_indexed):
     table = with_unfilled_fragment(keeper, db)
     compact_the_unfilled(table)
@@ -103,6 +104,7 @@ def test_recomputed_values_and_nulls(keeper, db):
     check_filters(table, "c")
 
 
+@pytest.mark.every_judge
 def test_stale_seed_stays_hidden_when_another_column_is_dropped(keeper, db):
     table = with_unfilled_fragment(keeper, db, UPPER | {"d": "lower(s)"})
     compact_the_unfilled(table)
@@ -115,6 +117,7 @@ def test_stale_seed_stays_hidden_when_another_column_is_dropped(keeper, db):
     check_even_after_optimize(table)
 
 
+@pytest.mark.every_judge
 def test_pylance_takes_our_seed(keeper, db):
     table = with_unfilled_fragment(keeper, db)
     keeper.configure("defaults: {zone_maps: off}")
@@ -137,6 +140,7 @@ def test_fill_is_harvested_from_its_own_seed(keeper, db):
     assert (index.fragments_harvested, index.fragments_scanned, index.rows_unindexed) == (2, 0, 0)
 
 
+# Lance 15 no longer makes these mistakes.
 def check_repair(keeper, table: Table, where):
     assert list(wrong_filters(table, [where])) != []
     assert "zone map c_idx" in keeper.call("verify", table, expect=LEFT_OVER).stdout
@@ -147,6 +151,7 @@ def check_repair(keeper, table: Table, where):
     check_even_after_optimize(table)
 
 
+@pytest.mark.lancedb40
 def test_index_made_from_a_stale_seed_is_repaired(keeper, db):
     table = with_unfilled_fragment(keeper, db)
     compact_the_unfilled(table)
@@ -156,6 +161,7 @@ def test_index_made_from_a_stale_seed_is_repaired(keeper, db):
     check_repair(keeper, table, "c = 'K0015'")
 
 
+@pytest.mark.lancedb40
 def test_repair_finds_a_stale_seed_that_is_no_longer_first(keeper, db):
     table = with_unfilled_fragment(keeper, db, UPPER | {"d": "lower(s)"})
     compact_the_unfilled(table)
@@ -165,6 +171,7 @@ def test_repair_finds_a_stale_seed_that_is_no_longer_first(keeper, db):
     check_repair(keeper, table, "c = 'K0015'")
 
 
+@pytest.mark.lancedb40
 def test_index_with_stale_nulls_is_repaired(keeper, db):
     table = with_unfilled_fragment(keeper, db)
     table.dataset().optimize.optimize_indices()
@@ -179,6 +186,7 @@ def tick(keeper):
         daemon.wait_until(lambda: daemon.metric("passes_total") > 0)
 
 
+@pytest.mark.lancedb40
 def test_repair_does_not_wait_for_a_scheduled_fill(keeper, db):
     table = with_unfilled_fragment(keeper, db)
     keeper.configure(
@@ -198,6 +206,7 @@ def test_repair_does_not_wait_for_a_scheduled_fill(keeper, db):
     check_filters(table, "c")
 
 
+@pytest.mark.lancedb40
 @pytest.mark.parametrize("already_wrong", [False, True])
 def test_sample_with_a_stale_seed_is_repaired_for_good(keeper, db, already_wrong):
     table = sample_table(db, "computed-stale-seed-lance11")

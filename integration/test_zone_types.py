@@ -6,9 +6,10 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
+import pytest
 
 from harness.binary import LEFT_OVER
-from harness.judges import THIS_JUDGE
+from harness.judges import MAIN_JUDGE, THIS_JUDGE
 from harness.zonemaps import (
     add_zone_map,
     append_with_pylance,
@@ -99,6 +100,7 @@ def indexed_by_pylance(table, names, **parameters):
     return copy
 
 
+@pytest.mark.every_judge
 def test_harvested_and_scanned_zones_of_every_type(keeper, db):
     rng, names = random.Random(1), [*TYPES, *MEMBERS]
     table = db.create_with_pylance(random_columns(rng), data_storage_version="2.1")
@@ -110,7 +112,9 @@ def test_harvested_and_scanned_zones_of_every_type(keeper, db):
     report = keeper.once(table).table()
 
     work = {i.column: (i.fragments_harvested, i.fragments_scanned) for i in report.indexes.values()}
-    assert work == dict.fromkeys(TYPES, (1, 1)) | dict.fromkeys(MEMBERS, (0, 2))
+    # Version 1 needs the signs of NaNs, which these seeds do not tell.
+    scanned = [*MEMBERS, *(["f16", "f32", "f64"] if THIS_JUDGE == MAIN_JUDGE else [])]
+    assert work == dict.fromkeys(TYPES, (1, 1)) | dict.fromkeys(scanned, (0, 2))
     assert report.commits == 1
     rebuilt = indexed_by_pylance(table, names)
     assert {n: zones(table, n) for n in names} == {n: zones(rebuilt, n) for n in names}
@@ -121,7 +125,7 @@ def test_harvested_and_scanned_zones_of_every_type(keeper, db):
     table.delete("id % 7 = 0")
     by_pylance = table.copy()
     by_pylance.dataset().optimize.optimize_indices()
-    # LanceDB's optimize fails to rebuild a member's zone map, whoever made it.
+    # Up to 0.40, LanceDB's optimize fails to rebuild a member's zone map, whoever made it.
     for name in MEMBERS:
         table.dataset().drop_index(f"{name}_idx")
     table.compact()
@@ -130,6 +134,7 @@ def test_harvested_and_scanned_zones_of_every_type(keeper, db):
         assert keeper.once(optimized).table().commits == 0
 
 
+@pytest.mark.every_judge
 def test_created_zone_maps_of_every_type(keeper, db):
     keeper.configure(f"defaults: {{zone_maps: [{', '.join(TYPES)}]}}")
     rng = random.Random(2)

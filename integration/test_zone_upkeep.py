@@ -4,10 +4,9 @@ import signal
 
 import pyarrow as pa
 import pytest
-from lance import LanceOperation
-from lance.dataset import Index
 
 from harness.binary import LEFT_OVER, OK
+from harness.judges import MAIN_JUDGE, THIS_JUDGE, run_under
 from harness.report import parse_report
 from harness.tables import Table
 from harness.tamper import DAMAGE, damage
@@ -19,7 +18,6 @@ from harness.zonemaps import (
     index_file,
     optimized_copies,
     sample_table,
-    segments,
     strings,
     zones,
 )
@@ -94,9 +92,11 @@ def test_only_the_fragment_with_a_damaged_seed_is_scanned(keeper, behind, old, n
     check_filters(behind, "s")
 
 
+@pytest.mark.every_judge
 def test_only_the_fragment_with_a_stale_seed_is_scanned(keeper, behind):
     behind.upsert_in_place({"id": [13, 14], "s": ["was null", None]})
-    assert work(keeper.once(behind)) == (1, 1)
+    # From Lance 14 on, the new file has a seed of its own.
+    assert work(keeper.once(behind)) == ((2, 0) if THIS_JUDGE == MAIN_JUDGE else (1, 1))
     check_filters(behind, "s")
 
 
@@ -178,23 +178,6 @@ def test_created_with_the_first_rows(keeper, db):
     check_filters(table, "s")
 
 
-def test_newer_index_version_blocks_its_column_only(keeper, db):
-    table = db.create(strings(0, 10), {"c": "upper(s)", "d": "n + 1"})
-    add_zone_map(table, "c")
-    dataset, (segment,) = table.dataset(), segments(table, "c")
-    (old,) = table.operations_after(table.version - 1)[0].new_indices
-    newer = Index(**vars(old) | {"index_version": 1})
-    change = LanceOperation.CreateIndex([newer], [old])
-    dataset.commit(table.path, change, read_version=dataset.version)
-
-    report = keeper.once(table, expect=LEFT_OVER).table()
-
-    assert "index version 1" in report.indexes["c_idx"].reason
-    assert "index version 1" in report.columns["c"].reason
-    assert (table.values("c"), table.values("d")) == ([None] * 10, list(range(1, 11)))
-    assert [path.name for path in (table.path / "_indices").iterdir()] == [segment.uuid]
-
-
 def test_status_shows_how_far_behind_each_index_is(keeper, behind):
     behind.index("n")
     behind.append(strings(30, 35))
@@ -220,6 +203,12 @@ def test_verify_names_the_rows_that_a_zone_rules_out(keeper, behind):
     assert [(row.fragment, row.offset) for row in index.differences] == [(1, 5)]
 
 
+UPDATE = """
+import sys, lancedb
+lancedb.connect(sys.argv[1]).open_table("t").update(where="id = 0", values={"n": -1})
+"""
+
+
 def test_daemon_keeps_the_gap_between_index_commits_but_not_between_fills(keeper, db):
     table = db.create(strings(0, 10), {"c": "upper(s)"})
     keeper.configure("defaults: {zone_maps: [c], index_gap: 1h, catch_up: 'off'}")
@@ -237,7 +226,7 @@ def test_daemon_keeps_the_gap_between_index_commits_but_not_between_fills(keeper
         # Within the gap, so that only the daemon's own timer brings the next commit.
         table.append(strings(30, 40))
         daemon.wait_until(lambda: daemon.metric("fragments_harvested_total") == 4)
-        table.update("id = 0", {"n": -1})  # its new fragment has no seed
+        run_under("lancedb40", UPDATE, db)  # its new fragment has no seed
         daemon.wait_until(lambda: daemon.metric("fragments_scanned_total", index="c_idx") == 1)
         assert (daemon.metric("unindexed_rows"), daemon.metric("index_blocked")) == (0, 0)
         assert daemon.stop(signal.SIGTERM) == OK

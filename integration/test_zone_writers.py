@@ -36,6 +36,7 @@ WRITES = [
 
 
 @pytest.mark.parametrize("stable_row_ids", [False, True])
+@pytest.mark.every_judge
 def test_no_write_loses_a_row_from_a_zone_map_of_ours(keeper, tmp_path, stable_row_ids):
     keeper.configure("defaults: {zone_maps: [id, s]}")
     db = Database(tmp_path / "db", Layout("2.1", stable_row_ids, v2_manifest_names=True))
@@ -56,6 +57,7 @@ def test_no_write_loses_a_row_from_a_zone_map_of_ours(keeper, tmp_path, stable_r
     keeper.call("verify", table)
 
 
+@pytest.mark.every_judge
 def test_upsert_in_place_is_repaired_after_optimize(keeper, any_db):
     table = any_db.create(strings(0, 10), {})
     add_zone_map(table, "s")
@@ -118,6 +120,7 @@ def test_fill_after_deferred_remapping(keeper, db, zone_maps):
     assert keeper.once(table).table().commits == 0
 
 
+@pytest.mark.lancedb40
 def test_stale_nulls_under_a_replaced_fragments_id_are_repaired(keeper, db):
     table = unfilled_and_compacted(db)
     table.append(strings(20, 30))

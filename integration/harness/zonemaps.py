@@ -4,6 +4,7 @@ import random
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -16,17 +17,40 @@ from lance.fragment import write_fragments
 from lance.indices import IndexConfig
 
 from harness.binary import ROOT
+from harness.judges import run_under
 from harness.tables import Columns, Database, Table, numbered
 
 ROWS_PER_ZONE = 4
 TIME_TYPES = {pa.time32("s"): "Time32(Second)", pa.time64("us"): "Time64(Microsecond)"}
 SAMPLES = ROOT / "seed" / "testdata"
 
+ADD_ZONE_MAP = f"""
+import sys, lance
+from lance.indices import IndexConfig
+parameters = dict(rows_per_zone={ROWS_PER_ZONE}, use_seeds=True)
+config = IndexConfig(index_type="zonemap", parameters=parameters)
+lance.dataset(sys.argv[1]).create_scalar_index(sys.argv[2], config)
+"""
+
 
 def add_zone_map(table: Table, column: str, **parameters: Any) -> None:
     parameters = {"rows_per_zone": ROWS_PER_ZONE, "use_seeds": True} | parameters
     config = IndexConfig(index_type="zonemap", parameters=parameters)
     table.dataset().create_scalar_index(column, config, name=f"{column}_idx")
+
+
+def add_old_zone_map(table: Table, column: str) -> None:
+    """Has pylance 14 make it, so that its index version is 0."""
+    run_under("lancedb40", ADD_ZONE_MAP, table, column)
+
+
+def rewrite_entry(table: Table, column: str, **changes: Any) -> None:
+    """Changes what the manifest says of an index that the last commit has made."""
+    dataset = table.dataset()
+    (old,) = table.operations_after(table.version - 1)[0].new_indices
+    assert old.name == f"{column}_idx"
+    change = LanceOperation.CreateIndex([replace(old, **changes)], [old])
+    dataset.commit(table.path, change, read_version=dataset.version)
 
 
 def append_without_seeds(table: Table, columns: Columns) -> None:
@@ -42,7 +66,7 @@ def append_without_seeds(table: Table, columns: Columns) -> None:
 
 
 def append_with_pylance(table: Table, columns: Columns) -> None:
-    """Unlike LanceDB's, its seeds have bounds for decimals. The ids start at 1000."""
+    """Unlike LanceDB 0.40's, its seeds have bounds for decimals. The ids start at 1000."""
     table.dataset().insert(numbered(columns, 1000))
 
 
@@ -65,6 +89,10 @@ def as_of(table: Table, version: int) -> Table:
 def segments(table: Table, column: str) -> list[Any]:
     found = [each for each in table.dataset().describe_indices() if each.name == f"{column}_idx"]
     return [segment for index in found for segment in index.segments]
+
+
+def versions(table: Table, column: str) -> list[int]:
+    return [segment.index_version for segment in segments(table, column)]
 
 
 def index_file(table: Table, column: str) -> Any:
