@@ -22,6 +22,7 @@ const (
 	fuzzing   = "internal/fuzzing"
 	judge     = "internal/judge"
 	lance     = "internal/lance"
+	namespace = "internal/namespace"
 	s3test    = "internal/store/s3test"
 	ray       = "internal/ray"
 	source    = "internal/source"
@@ -36,13 +37,13 @@ const (
 // Besides these, anyone may import arrays, and tests may import testSupport.
 var mayImport = map[string][]string{
 	".":               nil,
-	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", source, spill, state, computed, expr, worker, lance, store},
+	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", source, spill, state, computed, expr, worker, namespace, lance, store},
 	"configs":         {"policy"},
 	"systemd":         nil,
-	"daemon":          {"watcher", "policy", "engine", state, lance, store},
-	"watcher":         {lance, store},
+	"daemon":          {"watcher", "policy", "engine", state, namespace, lance, store},
+	"watcher":         {namespace, lance, store},
 	"policy":          {source, state, computed, worker, lance, store},
-	"engine":          {"policy", "seed", ray, source, spill, state, computed, expr, worker, lance, store},
+	"engine":          {"policy", "seed", ray, source, spill, state, computed, expr, worker, namespace, lance, store},
 	"seed":            {lance},
 	source:            {expr, lance, store},
 	ray:               nil,
@@ -51,6 +52,7 @@ var mayImport = map[string][]string{
 	computed:          {expr, lance, store},
 	expr:              nil,
 	worker:            nil,
+	namespace:         {lance, store},
 	lance:             {store},
 	store:             nil,
 	s3test:            {store},

@@ -16,6 +16,9 @@ var ErrDeclaration = errors.New("cannot declare")
 // It returns the column's type and the version that it appears in.
 func (e *Engine) Declare(ctx context.Context, table, name, expression string) (dataType string, version uint64, err error) {
 	s, err := e.open(table)
+	if err == nil {
+		_, err = e.catalogs.Check(ctx, table)
+	}
 	if err != nil {
 		return "", 0, err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"lancekeeper/internal/namespace"
 	"lancekeeper/internal/state"
 	"lancekeeper/internal/store"
 	"lancekeeper/internal/worker"
@@ -47,8 +48,9 @@ type Engine struct {
 	functionScans *semaphore.Weighted
 	functionBytes int64
 
-	tables sync.Map // location to *memory
-	pools  *pools
+	tables   sync.Map // location to *memory
+	catalogs namespace.Reader
+	pools    *pools
 
 	rayJobs *semaphore.Weighted
 
@@ -75,7 +77,7 @@ type memory struct {
 // New returns an Engine.
 func New(o Options) *Engine {
 	workers, memory := cmp.Or(o.Workers, runtime.GOMAXPROCS(0)), cmp.Or(o.Memory, DefaultMemory)
-	return &Engine{
+	e := &Engine{
 		local:         newCrew(workers, memory),
 		remote:        newRemoteCrew(workers, memory),
 		buffers:       store.Buffers{Most: memory / 4},
@@ -89,6 +91,8 @@ func New(o Options) *Engine {
 		open:          store.At,
 		group:         groupLimits{fragments: 512, bytes: 1 << 30, age: 5 * time.Second},
 	}
+	e.catalogs.Open = func(location string) (store.Store, error) { return e.open(location) }
+	return e
 }
 
 // Request names a table and what to do for it.

@@ -97,7 +97,7 @@ func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error)
 	e.pools.beginPass(r.Table, p.functions)
 	defer e.pools.endPass(r.Table)
 	err := p.guarded(func() error {
-		if err := p.openTable(); err != nil {
+		if err := p.openTable(ctx); err != nil {
 			return err
 		}
 		defer p.saveCache()
@@ -128,9 +128,13 @@ func (p *pass) guarded(work func() error) (err error) {
 	return work()
 }
 
-func (p *pass) openTable() error {
+func (p *pass) openTable(ctx context.Context) error {
 	s, err := p.open(p.Table)
 	if err != nil {
+		return err
+	}
+	entry, err := p.catalogs.Check(ctx, p.Table)
+	if p.report.Namespace, p.report.Name = entry.Namespace, entry.Name; err != nil {
 		return err
 	}
 	if remote := s.Remote(); remote != nil {

@@ -45,9 +45,12 @@ func worse(a, b State) State {
 
 // Report is what a pass did for a table, and what is left.
 type Report struct {
-	Table  string `json:"table"`
-	State  State  `json:"state"`
-	Reason string `json:"reason,omitempty"`
+	Table string `json:"table"`
+	// Namespace and Name are set if the catalog of a database lists the table.
+	Namespace []string `json:"namespace,omitempty"`
+	Name      string   `json:"name,omitempty"`
+	State     State    `json:"state"`
+	Reason    string   `json:"reason,omitempty"`
 	// Version is the newest that the pass saw.
 	Version   uint64 `json:"version"`
 	Commits   int    `json:"commits"`

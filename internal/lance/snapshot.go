@@ -57,6 +57,9 @@ func newSnapshot(manifest *pb.Manifest, indices []*pb.Index, scheme naming, enco
 	return &Snapshot{manifest, indices, fields, fragments, scheme, encoded}, nil
 }
 
+// Metadata returns a value of the table's own metadata, or "" if it has no such key.
+func (s *Snapshot) Metadata(key string) string { return s.manifest.GetTableMetadata()[key] }
+
 func (s *Snapshot) isEncodedAs(data []byte) bool { return bytes.Equal(s.encoded, data) }
 
 // Version is the number of this version.

@@ -84,6 +84,7 @@ type Manifest struct {
 	NextRowId       uint64                 `protobuf:"varint,14,opt,name=next_row_id,json=nextRowId,proto3" json:"next_row_id,omitempty"`
 	DataFormat      *Manifest_DataFormat   `protobuf:"bytes,15,opt,name=data_format,json=dataFormat,proto3" json:"data_format,omitempty"`
 	BasePaths       []*BasePath            `protobuf:"bytes,18,rep,name=base_paths,json=basePaths,proto3" json:"base_paths,omitempty"`
+	TableMetadata   map[string]string      `protobuf:"bytes,19,rep,name=table_metadata,json=tableMetadata,proto3" json:"table_metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Branch          *string                `protobuf:"bytes,20,opt,name=branch,proto3,oneof" json:"branch,omitempty"`
 	// Offsets into this version's manifest file: never carried to the next.
 	AuxDataOffset          uint64  `protobuf:"varint,4,opt,name=aux_data_offset,json=auxDataOffset,proto3" json:"aux_data_offset,omitempty"`
@@ -218,6 +219,13 @@ func (x *Manifest) GetDataFormat() *Manifest_DataFormat {
 func (x *Manifest) GetBasePaths() []*BasePath {
 	if x != nil {
 		return x.BasePaths
+	}
+	return nil
+}
+
+func (x *Manifest) GetTableMetadata() map[string]string {
+	if x != nil {
+		return x.TableMetadata
 	}
 	return nil
 }
@@ -1269,7 +1277,7 @@ type RowSegment_Range struct {
 
 func (x *RowSegment_Range) Reset() {
 	*x = RowSegment_Range{}
-	mi := &file_table_proto_msgTypes[16]
+	mi := &file_table_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1281,7 +1289,7 @@ func (x *RowSegment_Range) String() string {
 func (*RowSegment_Range) ProtoMessage() {}
 
 func (x *RowSegment_Range) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[16]
+	mi := &file_table_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1321,7 +1329,7 @@ type RowVersions_Run struct {
 
 func (x *RowVersions_Run) Reset() {
 	*x = RowVersions_Run{}
-	mi := &file_table_proto_msgTypes[17]
+	mi := &file_table_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1341,7 @@ func (x *RowVersions_Run) String() string {
 func (*RowVersions_Run) ProtoMessage() {}
 
 func (x *RowVersions_Run) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[17]
+	mi := &file_table_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1380,7 @@ type Index_UUID struct {
 
 func (x *Index_UUID) Reset() {
 	*x = Index_UUID{}
-	mi := &file_table_proto_msgTypes[18]
+	mi := &file_table_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1392,7 @@ func (x *Index_UUID) String() string {
 func (*Index_UUID) ProtoMessage() {}
 
 func (x *Index_UUID) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[18]
+	mi := &file_table_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1417,7 +1425,7 @@ type Index_File struct {
 
 func (x *Index_File) Reset() {
 	*x = Index_File{}
-	mi := &file_table_proto_msgTypes[19]
+	mi := &file_table_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +1437,7 @@ func (x *Index_File) String() string {
 func (*Index_File) ProtoMessage() {}
 
 func (x *Index_File) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[19]
+	mi := &file_table_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1468,7 +1476,7 @@ type Transaction_Append struct {
 
 func (x *Transaction_Append) Reset() {
 	*x = Transaction_Append{}
-	mi := &file_table_proto_msgTypes[20]
+	mi := &file_table_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1488,7 @@ func (x *Transaction_Append) String() string {
 func (*Transaction_Append) ProtoMessage() {}
 
 func (x *Transaction_Append) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[20]
+	mi := &file_table_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1513,7 +1521,7 @@ type Transaction_Overwrite struct {
 
 func (x *Transaction_Overwrite) Reset() {
 	*x = Transaction_Overwrite{}
-	mi := &file_table_proto_msgTypes[21]
+	mi := &file_table_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1533,7 @@ func (x *Transaction_Overwrite) String() string {
 func (*Transaction_Overwrite) ProtoMessage() {}
 
 func (x *Transaction_Overwrite) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[21]
+	mi := &file_table_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1565,7 +1573,7 @@ type Transaction_CreateIndex struct {
 
 func (x *Transaction_CreateIndex) Reset() {
 	*x = Transaction_CreateIndex{}
-	mi := &file_table_proto_msgTypes[22]
+	mi := &file_table_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1577,7 +1585,7 @@ func (x *Transaction_CreateIndex) String() string {
 func (*Transaction_CreateIndex) ProtoMessage() {}
 
 func (x *Transaction_CreateIndex) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[22]
+	mi := &file_table_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1619,7 +1627,7 @@ type Transaction_Merge struct {
 
 func (x *Transaction_Merge) Reset() {
 	*x = Transaction_Merge{}
-	mi := &file_table_proto_msgTypes[23]
+	mi := &file_table_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1631,7 +1639,7 @@ func (x *Transaction_Merge) String() string {
 func (*Transaction_Merge) ProtoMessage() {}
 
 func (x *Transaction_Merge) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[23]
+	mi := &file_table_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1685,7 +1693,7 @@ type Transaction_MapEntry struct {
 
 func (x *Transaction_MapEntry) Reset() {
 	*x = Transaction_MapEntry{}
-	mi := &file_table_proto_msgTypes[24]
+	mi := &file_table_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1705,7 @@ func (x *Transaction_MapEntry) String() string {
 func (*Transaction_MapEntry) ProtoMessage() {}
 
 func (x *Transaction_MapEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[24]
+	mi := &file_table_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1736,7 +1744,7 @@ type Transaction_MapUpdate struct {
 
 func (x *Transaction_MapUpdate) Reset() {
 	*x = Transaction_MapUpdate{}
-	mi := &file_table_proto_msgTypes[25]
+	mi := &file_table_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1748,7 +1756,7 @@ func (x *Transaction_MapUpdate) String() string {
 func (*Transaction_MapUpdate) ProtoMessage() {}
 
 func (x *Transaction_MapUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[25]
+	mi := &file_table_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1780,7 +1788,7 @@ type Transaction_UpdateConfig struct {
 
 func (x *Transaction_UpdateConfig) Reset() {
 	*x = Transaction_UpdateConfig{}
-	mi := &file_table_proto_msgTypes[26]
+	mi := &file_table_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1792,7 +1800,7 @@ func (x *Transaction_UpdateConfig) String() string {
 func (*Transaction_UpdateConfig) ProtoMessage() {}
 
 func (x *Transaction_UpdateConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[26]
+	mi := &file_table_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1825,7 +1833,7 @@ type Transaction_Replacement struct {
 
 func (x *Transaction_Replacement) Reset() {
 	*x = Transaction_Replacement{}
-	mi := &file_table_proto_msgTypes[27]
+	mi := &file_table_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1837,7 +1845,7 @@ func (x *Transaction_Replacement) String() string {
 func (*Transaction_Replacement) ProtoMessage() {}
 
 func (x *Transaction_Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[27]
+	mi := &file_table_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1876,7 +1884,7 @@ type Transaction_DataReplacement struct {
 
 func (x *Transaction_DataReplacement) Reset() {
 	*x = Transaction_DataReplacement{}
-	mi := &file_table_proto_msgTypes[28]
+	mi := &file_table_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1888,7 +1896,7 @@ func (x *Transaction_DataReplacement) String() string {
 func (*Transaction_DataReplacement) ProtoMessage() {}
 
 func (x *Transaction_DataReplacement) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[28]
+	mi := &file_table_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1916,8 +1924,7 @@ var File_table_proto protoreflect.FileDescriptor
 const file_table_proto_rawDesc = "" +
 	"\n" +
 	"\vtable.proto\x12\x11lancekeeper.lance\x1a\n" +
-	"file.proto\"\x8c\n" +
-	"\n" +
+	"file.proto\"\xa5\v\n" +
 	"\bManifest\x120\n" +
 	"\x06fields\x18\x01 \x03(\v2\x18.lancekeeper.lance.FieldR\x06fields\x129\n" +
 	"\tfragments\x18\x02 \x03(\v2\x1b.lancekeeper.lance.FragmentR\tfragments\x12\x18\n" +
@@ -1935,7 +1942,8 @@ const file_table_proto_rawDesc = "" +
 	"\vdata_format\x18\x0f \x01(\v2&.lancekeeper.lance.Manifest.DataFormatR\n" +
 	"dataFormat\x12:\n" +
 	"\n" +
-	"base_paths\x18\x12 \x03(\v2\x1b.lancekeeper.lance.BasePathR\tbasePaths\x12\x1b\n" +
+	"base_paths\x18\x12 \x03(\v2\x1b.lancekeeper.lance.BasePathR\tbasePaths\x12U\n" +
+	"\x0etable_metadata\x18\x13 \x03(\v2..lancekeeper.lance.Manifest.TableMetadataEntryR\rtableMetadata\x12\x1b\n" +
 	"\x06branch\x18\x14 \x01(\tH\x01R\x06branch\x88\x01\x01\x12&\n" +
 	"\x0faux_data_offset\x18\x04 \x01(\x04R\rauxDataOffset\x12&\n" +
 	"\findex_offset\x18\x06 \x01(\x04H\x02R\vindexOffset\x88\x01\x01\x122\n" +
@@ -1954,7 +1962,10 @@ const file_table_proto_rawDesc = "" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x1aA\n" +
 	"\x13SchemaMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01B\x12\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1a@\n" +
+	"\x12TableMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x12\n" +
 	"\x10_max_fragment_idB\t\n" +
 	"\a_branchB\x0f\n" +
 	"\r_index_offsetB\x15\n" +
@@ -2102,7 +2113,7 @@ func file_table_proto_rawDescGZIP() []byte {
 }
 
 var file_table_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_table_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_table_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_table_proto_goTypes = []any{
 	(DeletionFile_Kind)(0),              // 0: lancekeeper.lance.DeletionFile.Kind
 	(*Manifest)(nil),                    // 1: lancekeeper.lance.Manifest
@@ -2121,67 +2132,69 @@ var file_table_proto_goTypes = []any{
 	(*Manifest_Timestamp)(nil),          // 14: lancekeeper.lance.Manifest.Timestamp
 	(*Manifest_DataFormat)(nil),         // 15: lancekeeper.lance.Manifest.DataFormat
 	nil,                                 // 16: lancekeeper.lance.Manifest.SchemaMetadataEntry
-	(*RowSegment_Range)(nil),            // 17: lancekeeper.lance.RowSegment.Range
-	(*RowVersions_Run)(nil),             // 18: lancekeeper.lance.RowVersions.Run
-	(*Index_UUID)(nil),                  // 19: lancekeeper.lance.Index.UUID
-	(*Index_File)(nil),                  // 20: lancekeeper.lance.Index.File
-	(*Transaction_Append)(nil),          // 21: lancekeeper.lance.Transaction.Append
-	(*Transaction_Overwrite)(nil),       // 22: lancekeeper.lance.Transaction.Overwrite
-	(*Transaction_CreateIndex)(nil),     // 23: lancekeeper.lance.Transaction.CreateIndex
-	(*Transaction_Merge)(nil),           // 24: lancekeeper.lance.Transaction.Merge
-	(*Transaction_MapEntry)(nil),        // 25: lancekeeper.lance.Transaction.MapEntry
-	(*Transaction_MapUpdate)(nil),       // 26: lancekeeper.lance.Transaction.MapUpdate
-	(*Transaction_UpdateConfig)(nil),    // 27: lancekeeper.lance.Transaction.UpdateConfig
-	(*Transaction_Replacement)(nil),     // 28: lancekeeper.lance.Transaction.Replacement
-	(*Transaction_DataReplacement)(nil), // 29: lancekeeper.lance.Transaction.DataReplacement
-	nil,                                 // 30: lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
-	nil,                                 // 31: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
-	(*Field)(nil),                       // 32: lancekeeper.lance.Field
-	(*Any)(nil),                         // 33: lancekeeper.lance.Any
+	nil,                                 // 17: lancekeeper.lance.Manifest.TableMetadataEntry
+	(*RowSegment_Range)(nil),            // 18: lancekeeper.lance.RowSegment.Range
+	(*RowVersions_Run)(nil),             // 19: lancekeeper.lance.RowVersions.Run
+	(*Index_UUID)(nil),                  // 20: lancekeeper.lance.Index.UUID
+	(*Index_File)(nil),                  // 21: lancekeeper.lance.Index.File
+	(*Transaction_Append)(nil),          // 22: lancekeeper.lance.Transaction.Append
+	(*Transaction_Overwrite)(nil),       // 23: lancekeeper.lance.Transaction.Overwrite
+	(*Transaction_CreateIndex)(nil),     // 24: lancekeeper.lance.Transaction.CreateIndex
+	(*Transaction_Merge)(nil),           // 25: lancekeeper.lance.Transaction.Merge
+	(*Transaction_MapEntry)(nil),        // 26: lancekeeper.lance.Transaction.MapEntry
+	(*Transaction_MapUpdate)(nil),       // 27: lancekeeper.lance.Transaction.MapUpdate
+	(*Transaction_UpdateConfig)(nil),    // 28: lancekeeper.lance.Transaction.UpdateConfig
+	(*Transaction_Replacement)(nil),     // 29: lancekeeper.lance.Transaction.Replacement
+	(*Transaction_DataReplacement)(nil), // 30: lancekeeper.lance.Transaction.DataReplacement
+	nil,                                 // 31: lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
+	nil,                                 // 32: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
+	(*Field)(nil),                       // 33: lancekeeper.lance.Field
+	(*Any)(nil),                         // 34: lancekeeper.lance.Any
 }
 var file_table_proto_depIdxs = []int32{
-	32, // 0: lancekeeper.lance.Manifest.fields:type_name -> lancekeeper.lance.Field
+	33, // 0: lancekeeper.lance.Manifest.fields:type_name -> lancekeeper.lance.Field
 	3,  // 1: lancekeeper.lance.Manifest.fragments:type_name -> lancekeeper.lance.Fragment
 	16, // 2: lancekeeper.lance.Manifest.schema_metadata:type_name -> lancekeeper.lance.Manifest.SchemaMetadataEntry
 	14, // 3: lancekeeper.lance.Manifest.timestamp:type_name -> lancekeeper.lance.Manifest.Timestamp
 	13, // 4: lancekeeper.lance.Manifest.writer:type_name -> lancekeeper.lance.Manifest.Writer
 	15, // 5: lancekeeper.lance.Manifest.data_format:type_name -> lancekeeper.lance.Manifest.DataFormat
 	2,  // 6: lancekeeper.lance.Manifest.base_paths:type_name -> lancekeeper.lance.BasePath
-	4,  // 7: lancekeeper.lance.Fragment.files:type_name -> lancekeeper.lance.DataFile
-	5,  // 8: lancekeeper.lance.Fragment.deletion_file:type_name -> lancekeeper.lance.DeletionFile
-	0,  // 9: lancekeeper.lance.DeletionFile.kind:type_name -> lancekeeper.lance.DeletionFile.Kind
-	17, // 10: lancekeeper.lance.RowSegment.range:type_name -> lancekeeper.lance.RowSegment.Range
-	6,  // 11: lancekeeper.lance.RowIDs.segments:type_name -> lancekeeper.lance.RowSegment
-	18, // 12: lancekeeper.lance.RowVersions.runs:type_name -> lancekeeper.lance.RowVersions.Run
-	10, // 13: lancekeeper.lance.IndexSection.indices:type_name -> lancekeeper.lance.Index
-	19, // 14: lancekeeper.lance.Index.uuid:type_name -> lancekeeper.lance.Index.UUID
-	33, // 15: lancekeeper.lance.Index.details:type_name -> lancekeeper.lance.Any
-	20, // 16: lancekeeper.lance.Index.files:type_name -> lancekeeper.lance.Index.File
-	21, // 17: lancekeeper.lance.Transaction.append:type_name -> lancekeeper.lance.Transaction.Append
-	22, // 18: lancekeeper.lance.Transaction.overwrite:type_name -> lancekeeper.lance.Transaction.Overwrite
-	23, // 19: lancekeeper.lance.Transaction.create_index:type_name -> lancekeeper.lance.Transaction.CreateIndex
-	24, // 20: lancekeeper.lance.Transaction.merge:type_name -> lancekeeper.lance.Transaction.Merge
-	27, // 21: lancekeeper.lance.Transaction.update_config:type_name -> lancekeeper.lance.Transaction.UpdateConfig
-	29, // 22: lancekeeper.lance.Transaction.data_replacement:type_name -> lancekeeper.lance.Transaction.DataReplacement
-	6,  // 23: lancekeeper.lance.RowVersions.Run.span:type_name -> lancekeeper.lance.RowSegment
-	3,  // 24: lancekeeper.lance.Transaction.Append.fragments:type_name -> lancekeeper.lance.Fragment
-	3,  // 25: lancekeeper.lance.Transaction.Overwrite.fragments:type_name -> lancekeeper.lance.Fragment
-	32, // 26: lancekeeper.lance.Transaction.Overwrite.schema:type_name -> lancekeeper.lance.Field
-	10, // 27: lancekeeper.lance.Transaction.CreateIndex.new_indices:type_name -> lancekeeper.lance.Index
-	10, // 28: lancekeeper.lance.Transaction.CreateIndex.removed_indices:type_name -> lancekeeper.lance.Index
-	3,  // 29: lancekeeper.lance.Transaction.Merge.fragments:type_name -> lancekeeper.lance.Fragment
-	32, // 30: lancekeeper.lance.Transaction.Merge.schema:type_name -> lancekeeper.lance.Field
-	30, // 31: lancekeeper.lance.Transaction.Merge.schema_metadata:type_name -> lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
-	25, // 32: lancekeeper.lance.Transaction.MapUpdate.entries:type_name -> lancekeeper.lance.Transaction.MapEntry
-	31, // 33: lancekeeper.lance.Transaction.UpdateConfig.field_metadata:type_name -> lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
-	4,  // 34: lancekeeper.lance.Transaction.Replacement.new_file:type_name -> lancekeeper.lance.DataFile
-	28, // 35: lancekeeper.lance.Transaction.DataReplacement.replacements:type_name -> lancekeeper.lance.Transaction.Replacement
-	26, // 36: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry.value:type_name -> lancekeeper.lance.Transaction.MapUpdate
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	17, // 7: lancekeeper.lance.Manifest.table_metadata:type_name -> lancekeeper.lance.Manifest.TableMetadataEntry
+	4,  // 8: lancekeeper.lance.Fragment.files:type_name -> lancekeeper.lance.DataFile
+	5,  // 9: lancekeeper.lance.Fragment.deletion_file:type_name -> lancekeeper.lance.DeletionFile
+	0,  // 10: lancekeeper.lance.DeletionFile.kind:type_name -> lancekeeper.lance.DeletionFile.Kind
+	18, // 11: lancekeeper.lance.RowSegment.range:type_name -> lancekeeper.lance.RowSegment.Range
+	6,  // 12: lancekeeper.lance.RowIDs.segments:type_name -> lancekeeper.lance.RowSegment
+	19, // 13: lancekeeper.lance.RowVersions.runs:type_name -> lancekeeper.lance.RowVersions.Run
+	10, // 14: lancekeeper.lance.IndexSection.indices:type_name -> lancekeeper.lance.Index
+	20, // 15: lancekeeper.lance.Index.uuid:type_name -> lancekeeper.lance.Index.UUID
+	34, // 16: lancekeeper.lance.Index.details:type_name -> lancekeeper.lance.Any
+	21, // 17: lancekeeper.lance.Index.files:type_name -> lancekeeper.lance.Index.File
+	22, // 18: lancekeeper.lance.Transaction.append:type_name -> lancekeeper.lance.Transaction.Append
+	23, // 19: lancekeeper.lance.Transaction.overwrite:type_name -> lancekeeper.lance.Transaction.Overwrite
+	24, // 20: lancekeeper.lance.Transaction.create_index:type_name -> lancekeeper.lance.Transaction.CreateIndex
+	25, // 21: lancekeeper.lance.Transaction.merge:type_name -> lancekeeper.lance.Transaction.Merge
+	28, // 22: lancekeeper.lance.Transaction.update_config:type_name -> lancekeeper.lance.Transaction.UpdateConfig
+	30, // 23: lancekeeper.lance.Transaction.data_replacement:type_name -> lancekeeper.lance.Transaction.DataReplacement
+	6,  // 24: lancekeeper.lance.RowVersions.Run.span:type_name -> lancekeeper.lance.RowSegment
+	3,  // 25: lancekeeper.lance.Transaction.Append.fragments:type_name -> lancekeeper.lance.Fragment
+	3,  // 26: lancekeeper.lance.Transaction.Overwrite.fragments:type_name -> lancekeeper.lance.Fragment
+	33, // 27: lancekeeper.lance.Transaction.Overwrite.schema:type_name -> lancekeeper.lance.Field
+	10, // 28: lancekeeper.lance.Transaction.CreateIndex.new_indices:type_name -> lancekeeper.lance.Index
+	10, // 29: lancekeeper.lance.Transaction.CreateIndex.removed_indices:type_name -> lancekeeper.lance.Index
+	3,  // 30: lancekeeper.lance.Transaction.Merge.fragments:type_name -> lancekeeper.lance.Fragment
+	33, // 31: lancekeeper.lance.Transaction.Merge.schema:type_name -> lancekeeper.lance.Field
+	31, // 32: lancekeeper.lance.Transaction.Merge.schema_metadata:type_name -> lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
+	26, // 33: lancekeeper.lance.Transaction.MapUpdate.entries:type_name -> lancekeeper.lance.Transaction.MapEntry
+	32, // 34: lancekeeper.lance.Transaction.UpdateConfig.field_metadata:type_name -> lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
+	4,  // 35: lancekeeper.lance.Transaction.Replacement.new_file:type_name -> lancekeeper.lance.DataFile
+	29, // 36: lancekeeper.lance.Transaction.DataReplacement.replacements:type_name -> lancekeeper.lance.Transaction.Replacement
+	27, // 37: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry.value:type_name -> lancekeeper.lance.Transaction.MapUpdate
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_table_proto_init() }
@@ -2204,14 +2217,14 @@ func file_table_proto_init() {
 		(*Transaction_UpdateConfig_)(nil),
 		(*Transaction_DataReplacement_)(nil),
 	}
-	file_table_proto_msgTypes[24].OneofWrappers = []any{}
+	file_table_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_table_proto_rawDesc), len(file_table_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
