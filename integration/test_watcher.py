@@ -6,8 +6,8 @@ import lance
 import lancedb
 import pyarrow as pa
 import pytest
-from lancedb._lancedb import LsmWriteSpec
 
+from harness.judges import run_under
 from harness.tables import Database, Table
 
 DOUBLED = {"c": "x * 2"}
@@ -104,17 +104,25 @@ tables:
     assert [table.values("c") for table in ignored] == [[None]] * 3
 
 
+# LanceDB 0.42 has no LSM write specs.
+WRITE_TO_MEM_WAL = """
+import sys, lancedb
+from lancedb._lancedb import LsmWriteSpec
+table = lancedb.connect(sys.argv[1]).open_table("logged")
+rows = table.to_arrow()
+table.set_unenforced_primary_key("key")
+table.set_lsm_write_spec(LsmWriteSpec.unsharded())
+table.merge_insert("key").when_matched_update_all().when_not_matched_insert_all().execute(rows)
+table.close_lsm_writers()
+"""
+
+
 def test_branches_and_mem_wal_generations_are_not_tables(keeper, db):
     branched = db.create({"x": [1]}, DOUBLED, "branched")
     branched.dataset().create_branch("trial.lance")
     keyed = pa.schema([pa.field("key", pa.int64(), nullable=False)])
     logged = db.create(pa.table({"key": [1]}, keyed), {}, "logged")
-    handle = logged.open()
-    handle.set_unenforced_primary_key("key")
-    handle.set_lsm_write_spec(LsmWriteSpec.unsharded())
-    merge = handle.merge_insert("key").when_matched_update_all().when_not_matched_insert_all()
-    merge.execute(logged.read())
-    handle.close_lsm_writers()
+    run_under("lancedb40", WRITE_TO_MEM_WAL, db)
     assert list(branched.path.glob("tree/*/_versions"))
     assert list(logged.path.glob("_mem_wal/*/*_gen_*/_versions"))
 
