@@ -16,6 +16,7 @@ import (
 	"lancekeeper/engine"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/namespace"
 	"lancekeeper/internal/state"
 	"lancekeeper/policy"
 	"lancekeeper/watcher"
@@ -183,9 +184,13 @@ func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 		return
 	}
 	d.metrics.passed(report, now.Sub(started), t.first)
-	t.problems.log(d.Log, report, now)
-	t.unknownColumns = WarnOfUnknownColumns(d.Log, t.rules, report, t.unknownColumns)
-	logWork(d.Log, report, now.Sub(started))
+	log := d.Log
+	if report.Name != "" {
+		log = log.With("name", namespace.Table{Namespace: report.Namespace, Name: report.Name}.String())
+	}
+	t.problems.log(log, report, now)
+	t.unknownColumns = WarnOfUnknownColumns(log, t.rules, report, t.unknownColumns)
+	logWork(log, report, now.Sub(started))
 	if d.Passed != nil {
 		d.Passed(report)
 	}

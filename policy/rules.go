@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -255,10 +256,17 @@ func (e entry) specificity(table string) int {
 
 func (e entry) excludes(table string) bool {
 	name := path.Base(table)
+	names := []string{table, name, strings.TrimSuffix(name, ".lance")}
+	if m := namespacedFolder.FindStringSubmatch(name); m != nil && (m[1] != "" || !strings.HasSuffix(name, ".lance")) {
+		names = append(names, m[2], strings.TrimSuffix(table, name)+strings.ReplaceAll(m[1], "$", "/")+m[2])
+	}
 	return slices.ContainsFunc(e.exclude, func(pattern string) bool {
-		return matches(pattern, name) || matches(pattern, strings.TrimSuffix(name, ".lance")) || matches(pattern, table)
+		return slices.ContainsFunc(names, func(name string) bool { return matches(pattern, name) })
 	})
 }
+
+// namespacedFolder splits a folder such as 1f0c9a2e_prod$docs into "prod$" and "docs".
+var namespacedFolder = regexp.MustCompile(`^[0-9a-f]{8}_(.*\$)?(.+)$`)
 
 func matches(pattern, name string) bool {
 	ok, _ := path.Match(pattern, name)

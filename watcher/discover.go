@@ -12,10 +12,12 @@ import (
 	"syscall"
 
 	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/namespace"
 	"lancekeeper/internal/store"
 )
 
-const tableSuffix = ".lance"
+const tableSuffix = namespace.TableSuffix
 
 // Found is what a path stands for.
 type Found struct {
@@ -23,14 +25,33 @@ type Found struct {
 	Named bool
 	// Tables are sorted. Some may have no version yet.
 	Tables []string
+	// PassedOver has the reason for each table that is not among Tables, though
+	// it lies in a database's folder or the database's catalog names it.
+	PassedOver map[string]string
 
-	databases []string
+	databases []database
+}
+
+// database is what a search of one folder has shown.
+type database struct {
+	location   string
+	hasCatalog bool
+	tables     []string
+	others     []string // its remaining folders
+	err        error
 }
 
 // Find resolves a table, a LanceDB database folder or a glob of either. A
 // path that matches nothing is fs.ErrNotExist. Tables that were found are
 // returned with an error too.
 func Find(ctx context.Context, path string) (Found, error) {
+	found, err := search(ctx, path)
+	found.passOver(tablesAmong(ctx, found.others()))
+	return found, err
+}
+
+// search is Find without the check of the other folders, which on S3 takes a request each.
+func search(ctx context.Context, path string) (Found, error) {
 	var matches []string
 	var err error
 	if store.IsLocal(path) {
@@ -41,20 +62,25 @@ func Find(ctx context.Context, path string) (Found, error) {
 	if err != nil {
 		return Found{}, err
 	}
-	var found Found
+	found := Found{PassedOver: map[string]string{}}
 	for _, match := range matches {
 		literal := match == path
-		if !literal && store.IsLocal(match) && isInsideTable(match) {
+		if !literal && (filepath.Base(match) == namespace.CatalogDir || store.IsLocal(match) && isInsideTable(match)) {
 			continue
 		}
-		tables, isTable, listErr := tablesAt(ctx, match)
-		if err = errors.Join(err, listErr); isTable {
+		db, isTable := list(ctx, match)
+		if isTable {
 			found.Named, found.Tables = literal, append(found.Tables, match)
-		} else {
-			found.Tables, found.databases = append(found.Tables, tables...), append(found.databases, match)
+			continue
 		}
+		if db.hasCatalog && db.err == nil {
+			db.addCatalog(ctx, found.PassedOver)
+		}
+		err = errors.Join(err, db.err)
+		found.Tables, found.databases = append(found.Tables, db.tables...), append(found.databases, db)
 	}
 	slices.Sort(found.Tables)
+	found.Tables = slices.Compact(found.Tables)
 	return found, err
 }
 
@@ -77,29 +103,83 @@ func expand(path string) ([]string, error) {
 	return matches, err
 }
 
-func tablesAt(ctx context.Context, location string) (tables []string, isTable bool, err error) {
+func list(ctx context.Context, location string) (db database, isTable bool) {
+	db.location = location
 	s, err := store.At(location)
 	if err != nil {
-		return nil, true, nil //nolint:nilerr // a pass refuses it by name
+		return db, true // a pass refuses it by name
 	}
 	entries, err := s.List(ctx, ".")
-	if err == nil && len(entries) == 0 && s.Remote() != nil { // S3 has no empty folders
-		return nil, false, &fs.PathError{Op: "list", Path: location, Err: fs.ErrNotExist}
+	if db.err = err; err == nil && len(entries) == 0 && s.Remote() != nil { // S3 has no empty folders
+		db.err = &fs.PathError{Op: "list", Path: location, Err: fs.ErrNotExist}
+		return db, false
 	}
 	for _, e := range entries {
 		switch {
 		case !e.IsDir:
 		case e.Name == lance.VersionsDir:
-			return nil, true, nil
+			return db, true
+		case e.Name == namespace.CatalogDir:
+			db.hasCatalog = true
 		case strings.HasSuffix(e.Name, tableSuffix):
-			tables = append(tables, strings.TrimSuffix(location, "/")+"/"+e.Name)
+			db.tables = append(db.tables, namespace.Join(location, e.Name))
+		default:
+			db.others = append(db.others, namespace.Join(location, e.Name))
 		}
 	}
-	// A database may be called x.lance too.
-	if tables == nil && strings.HasSuffix(location, tableSuffix) { // a pass reports any error
-		return nil, true, nil
+	// A database may be called x.lance too. For a table, a pass reports any error.
+	return db, db.tables == nil && !db.hasCatalog && strings.HasSuffix(location, tableSuffix)
+}
+
+var catalogs = namespace.Reader{Open: store.At}
+
+// addCatalog adds the tables that the database's catalog lists.
+func (db *database) addCatalog(ctx context.Context, passedOver map[string]string) {
+	catalog, err := catalogs.Read(ctx, db.location)
+	if err != nil {
+		db.others, db.err = nil, err // any of them may be listed
+		return
 	}
-	return tables, false, err
+	listed := map[string]bool{}
+	for _, t := range catalog.Tables {
+		db.tables, listed[t.Location] = append(db.tables, t.Location), true
+	}
+	db.others = slices.DeleteFunc(db.others, func(folder string) bool { return listed[folder] })
+	for _, t := range catalog.Outside {
+		passedOver[namespace.Join(db.location, t.String())] = fmt.Sprintf("the catalog places it at %q, which is not below the database", t.Location)
+	}
+}
+
+func (f *Found) others() (folders []string) {
+	for _, db := range f.databases {
+		folders = append(folders, db.others...)
+	}
+	return folders
+}
+
+// passOver notes tables that LanceDB would not open by any name. Such a one may
+// be a backup, or deregistered, so it is not ours to change unasked.
+func (f *Found) passOver(tables []string) {
+	for _, table := range tables {
+		f.PassedOver[table] = "it is not named *.lance, and no namespace lists it; give its own path to have it kept, or exclude it"
+	}
+}
+
+// tablesAmong leaves out a folder that it cannot look into.
+func tablesAmong(ctx context.Context, folders []string) (tables []string) {
+	isTable := make([]bool, len(folders))
+	each(ctx, len(folders), func(ctx context.Context, i int) {
+		if s, err := store.At(folders[i]); err == nil {
+			_, err = lance.NewTable(s).HeadVersion(ctx)
+			isTable[i] = err == nil || fault.IsRefusal(err)
+		}
+	})
+	for i, folder := range folders {
+		if isTable[i] {
+			tables = append(tables, folder)
+		}
+	}
+	return tables
 }
 
 // IsGone reports whether a local table surely does not exist. One that cannot

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"lancekeeper/internal/lance"
+	"lancekeeper/internal/namespace"
 	"lancekeeper/internal/store"
 )
 
@@ -39,7 +40,7 @@ func expandRemote(ctx context.Context, location string) ([]string, error) {
 		}
 		for _, e := range entries {
 			if ok, _ := path.Match(location[cut+1:], e.Name); e.IsDir && (ok || e.Name == location[cut+1:]) {
-				matches = append(matches, parent+"/"+e.Name)
+				matches = append(matches, namespace.Join(parent, e.Name))
 			}
 		}
 		if slices.Contains(entries, store.Entry{Name: lance.VersionsDir, IsDir: true}) { // a table's parts are no tables
@@ -53,6 +54,7 @@ func expandRemote(ctx context.Context, location string) ([]string, error) {
 type remoteNews struct {
 	tables, changed []string
 	problems        []problem
+	passedOver      map[string]string
 }
 
 type problem struct {
@@ -66,6 +68,7 @@ type remotePoller struct {
 	Options
 	found  map[string]Found // by path, as last seen
 	pulses map[string]*lance.Pulse
+	polls  int
 }
 
 func pollRemote(ctx context.Context, o Options, news chan<- remoteNews) {
@@ -140,6 +143,9 @@ func pollTable(ctx context.Context, location string, last *lance.Pulse) (now *la
 	return now, moved || last == nil
 }
 
+// pollsPerCheck is how seldom a database's other folders are checked for tables.
+const pollsPerCheck = 60
+
 // locate searches the paths, except one that is itself a table. What it cannot
 // list keeps the tables that it had.
 func (r *remotePoller) locate(ctx context.Context, news *remoteNews) []string {
@@ -149,16 +155,27 @@ func (r *remotePoller) locate(ctx context.Context, news *remoteNews) []string {
 		if found[i] = r.found[path]; found[i].Named && r.pulses[path] != nil {
 			return
 		}
-		now, err := Find(ctx, path)
-		if failures[i] = err; err == nil || errors.Is(err, fs.ErrNotExist) {
-			found[i] = now
+		now, err := search(ctx, path)
+		if r.polls%pollsPerCheck == 0 {
+			now.passOver(tablesAmong(ctx, now.others()))
+		} else {
+			now.passOver(slices.DeleteFunc(now.others(), func(folder string) bool { return found[i].PassedOver[folder] == "" }))
 		}
+		if failures[i] = err; err != nil && !errors.Is(err, fs.ErrNotExist) {
+			now.Named, now.Tables = found[i].Named, append(now.Tables, found[i].Tables...)
+			slices.Sort(now.Tables)
+			now.Tables = slices.Compact(now.Tables)
+		}
+		found[i] = now
 	})
+	r.polls++
+	news.passedOver = map[string]string{}
 	tables := map[string]bool{}
 	for i, path := range r.Paths {
 		if r.found[path] = found[i]; failures[i] != nil {
 			news.problems = append(news.problems, problem{path, failures[i]})
 		}
+		maps.Copy(news.passedOver, found[i].PassedOver)
 		for _, location := range found[i].Tables {
 			if r.Include == nil || r.Include(location) {
 				tables[location] = true

@@ -115,6 +115,31 @@ func TestTablesOnS3ComeAndGoButOutliveAnOutage(t *testing.T) {
 	wantPoll(t, r, "a", "a")
 }
 
+func TestADamagedCatalogOnS3HidesNoPlainTable(t *testing.T) {
+	r := newPoller(t, "s3://bucket/db")
+	commit("db/__manifest", 1, "damaged")
+	commit("db/a.lance", 1, "")
+	if news := r.poll(t.Context()); names(news.tables) != "a" || len(news.problems) != 1 {
+		t.Errorf("got %+v", news)
+	}
+}
+
+func TestOtherFoldersOnS3AreSeldomChecked(t *testing.T) {
+	r := newPoller(t, "s3://bucket/db")
+	commit("db/backup", 1, "")
+	server.Put("db/notes/x", "")
+	wantPoll(t, r, "", "")
+	commit("db/notes", 1, "")
+	for range pollsPerCheck - 1 {
+		if news := r.poll(t.Context()); len(news.passedOver) != 1 || !slices.Equal(server.Requests(), []string{"LIST db/"}) {
+			t.Fatalf("got %+v, or too many requests", news)
+		}
+	}
+	if news := r.poll(t.Context()); len(news.passedOver) != 2 {
+		t.Errorf("got %+v", news)
+	}
+}
+
 func TestFindOnS3(t *testing.T) {
 	newPoller(t)
 	for _, table := range []string{"x/db/a.lance", "x/db/b.lance", "x/db/b.lance/tree/branch", "y/db/c.lance"} {

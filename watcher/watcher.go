@@ -20,6 +20,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"lancekeeper/internal/lance"
+	"lancekeeper/internal/namespace"
 	"lancekeeper/internal/store"
 )
 
@@ -50,6 +51,9 @@ type watcher struct {
 	tables  map[string]*table
 	warned  map[string]bool // by the last search, so that the next does not repeat it
 	warning map[string]bool
+
+	// Of the last search: why a table was passed over, and the database that each was found in.
+	passedOver, foundIn map[string]string
 
 	remote       remoteNews // of the last poll
 	awaitsRemote bool       // the first is under way
@@ -129,14 +133,18 @@ func (w *watcher) handle(event fsnotify.Event) (stale bool) {
 		return false
 	}
 	folder, name := filepath.Dir(event.Name), filepath.Base(event.Name)
-	if location := filepath.Dir(folder); filepath.Base(folder) == lance.VersionsDir && w.tables[location] != nil {
+	location := filepath.Dir(folder)
+	isCatalog := filepath.Base(location) == namespace.CatalogDir
+	if filepath.Base(folder) == lance.VersionsDir && (isCatalog || w.tables[location] != nil) {
 		// A manifest comes by hard link or by rename: whole, and with this one event.
-		if _, ok := lance.ManifestVersion(name); ok && event.Has(fsnotify.Create) {
+		_, isManifest := lance.ManifestVersion(name)
+		committed := isManifest && event.Has(fsnotify.Create)
+		if committed && w.tables[location] != nil {
 			w.Changed(location)
 		}
-		return false
+		return committed && isCatalog
 	}
-	return name == lance.VersionsDir || strings.HasSuffix(name, tableSuffix) ||
+	return name == lance.VersionsDir || name == namespace.CatalogDir || strings.HasSuffix(name, tableSuffix) ||
 		slices.ContainsFunc(w.Paths, func(path string) bool { return leadsTo(event.Name, path) })
 }
 
@@ -163,6 +171,13 @@ func (w *watcher) tell(ctx context.Context) {
 	}
 	tables := slices.AppendSeq(slices.Clone(w.remote.tables), maps.Keys(w.tables))
 	slices.Sort(tables)
+	for _, passedOver := range []map[string]string{w.passedOver, w.remote.passedOver} {
+		for location, reason := range passedOver {
+			if _, watched := slices.BinarySearch(tables, location); !watched && (w.Include == nil || w.Include(location)) {
+				w.warn("passing over a table", "table", location, "reason", reason)
+			}
+		}
+	}
 	w.Searched(tables)
 }
 
@@ -203,6 +218,8 @@ func (w *watcher) searchOnce(ctx context.Context) (addedWatches bool) {
 // locate returns the tables, and the folders whose events tell of them.
 func (w *watcher) locate(ctx context.Context) (tables, folders []string) {
 	parents := map[string]bool{} // listed tables mostly share theirs
+	searched, foundIn := map[string]bool{}, map[string]string{}
+	w.passedOver = map[string]string{}
 	for _, path := range w.Paths {
 		found, err := Find(ctx, path)
 		if err != nil && ctx.Err() == nil {
@@ -211,7 +228,16 @@ func (w *watcher) locate(ctx context.Context) (tables, folders []string) {
 		if parent := filepath.Dir(path); !parents[parent] {
 			parents[parent], folders = true, append(folders, foldersAbove(path)...)
 		}
-		folders = append(folders, found.databases...)
+		maps.Copy(w.passedOver, found.PassedOver)
+		for _, db := range found.databases {
+			searched[db.location], folders = db.err == nil, append(folders, db.location)
+			if catalog := filepath.Join(db.location, namespace.CatalogDir); db.hasCatalog {
+				folders = append(folders, catalog, filepath.Join(catalog, lance.VersionsDir))
+			}
+			for _, location := range db.tables {
+				foundIn[location] = db.location
+			}
+		}
 		for _, location := range found.Tables {
 			versions := filepath.Join(location, lance.VersionsDir)
 			if w.Include != nil && !w.Include(location) {
@@ -219,15 +245,23 @@ func (w *watcher) locate(ctx context.Context) (tables, folders []string) {
 			}
 			if _, err := os.Stat(versions); errors.Is(err, fs.ErrNotExist) {
 				folders = append(folders, location) // being made, or left by a failed create
+				if !isFolder(location) {            // only a catalog names it
+					w.warnOfPath(location, err)
+				}
 			} else {
 				tables, folders = append(tables, location), append(folders, versions)
 			}
 		}
 	}
 	for _, location := range w.unlisted(tables) {
+		if searched[w.foundIn[location]] { // it has left the catalog
+			continue
+		}
+		foundIn[location] = w.foundIn[location]
 		w.warn("cannot list a folder; keeping the tables known in it", "folder", filepath.Dir(location))
 		tables, folders = append(tables, location), append(folders, filepath.Join(location, lance.VersionsDir))
 	}
+	w.foundIn = foundIn
 	return tables, folders
 }
 

@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"lancekeeper/engine"
-	"lancekeeper/internal/store"
 	"lancekeeper/policy"
 )
 
@@ -14,10 +13,11 @@ func (a *app) declareCommand() *cobra.Command {
 		Short: "Declare a computed column, as LanceDB 0.40 would",
 		Long: `Declare a computed column, as LanceDB 0.40 would. Its rows stay null until
 once or run fills them. Put -- before SQL that starts with a minus sign.`,
-		Example: "  lancekeeper declare ./db/orders.lance total 'price * quantity'",
-		Args:    cobra.ExactArgs(3),
+		Example: "  lancekeeper declare ./db/orders.lance total 'price * quantity'\n" +
+			"  lancekeeper declare ./db/prod/docs size 'length(text)'   # docs, in the namespace prod",
+		Args: cobra.ExactArgs(3),
 		RunE: func(command *cobra.Command, args []string) error {
-			table, err := store.Resolve(args[0], "")
+			table, err := resolvePath(args[0])
 			if err != nil {
 				return usageError(err)
 			}

@@ -186,7 +186,7 @@ func (d *demo) awaitFill(ctx context.Context, reports <-chan engine.Report) erro
 			return ctx.Err()
 		case r := <-reports:
 			if r.State != engine.Current && r.State != engine.Pending {
-				return errors.Join(r.Err, writeText(d.stderr, []engine.Report{r}, describePass), errors.New("the demo's table was not filled"))
+				return errors.Join(r.Err, writeText(d.stderr, document{Tables: []engine.Report{r}}, describePass), errors.New("the demo's table was not filled"))
 			}
 			if r.Commits > 0 {
 				d.sayf("Filled %s later, as of version %d:", time.Since(started).Round(time.Millisecond), r.Version)

@@ -34,11 +34,17 @@ optimize, add_columns and index builds, which any other commit can fail.`,
 				return err
 			}
 			tables := t.find(command.Context())
+			for _, p := range t.passedOver {
+				a.log.Warn("passing over a table", "table", p.Table, "reason", p.Reason)
+			}
 			if len(tables) == 0 {
 				return errors.New("found no table to hold, so the command was not run; check the paths and the config's exclude")
 			}
 			for _, table := range tables {
 				release, err := a.hold(command.Context(), table)
+				if table.err == nil && !table.named && errors.Is(err, fs.ErrNotExist) {
+					continue // only a catalog names it
+				}
 				if err != nil {
 					return fmt.Errorf("cannot hold %s: %w", table.location, err)
 				}

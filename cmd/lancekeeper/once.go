@@ -46,7 +46,7 @@ Column schedules and index_gap are for the daemon: once waits for neither.`,
 				}
 			}
 
-			if err := a.writeReports(document{DryRun: &dryRun, Tables: reports}, asJSON, describePass); err != nil {
+			if err := a.writeReports(document{DryRun: &dryRun, Tables: reports, PassedOver: t.passedOver}, asJSON, describePass); err != nil {
 				return err
 			}
 			if name, ok := unknownColumn(columns, reports); ok {
@@ -79,7 +79,7 @@ func unknownColumn(requested []string, reports []engine.Report) (string, bool) {
 }
 
 func describePass(out *text, r engine.Report) {
-	out.linef("%s: %s", r.Table, tableSummary(r))
+	out.heading(r)
 	for _, c := range r.Columns {
 		var facts []string
 		if c.RowsWritten > 0 {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"path"
 	"strconv"
 	"strings"
 	"unicode"
@@ -12,20 +13,22 @@ import (
 	"unicode/utf8"
 
 	"lancekeeper/engine"
+	"lancekeeper/internal/namespace"
 )
 
 // jsonFormat is the version of the JSON documents. Keys are only ever added.
 const jsonFormat = 1
 
 type document struct {
-	Format int             `json:"format"`
-	DryRun *bool           `json:"dry_run,omitempty"`
-	Tables []engine.Report `json:"tables"`
+	Format     int             `json:"format"`
+	DryRun     *bool           `json:"dry_run,omitempty"`
+	Tables     []engine.Report `json:"tables"`
+	PassedOver []passedOver    `json:"passed_over,omitempty"`
 }
 
 func (a *app) writeReports(doc document, asJSON bool, describe func(*text, engine.Report)) error {
 	if !asJSON {
-		return writeText(a.stdout, doc.Tables, describe)
+		return writeText(a.stdout, doc, describe)
 	}
 	doc.Format = jsonFormat
 	return a.writeJSON(doc)
@@ -62,13 +65,16 @@ func (w escaping) Write(p []byte) (int, error) {
 // text collects output, to be written at once.
 type text struct{ bytes.Buffer }
 
-func writeText(w io.Writer, reports []engine.Report, describe func(*text, engine.Report)) error {
+func writeText(w io.Writer, doc document, describe func(*text, engine.Report)) error {
 	var out text
-	if len(reports) == 0 {
+	if len(doc.Tables) == 0 {
 		out.linef("No tables found.")
 	}
-	for _, r := range reports {
+	for _, r := range doc.Tables {
 		describe(&out, r)
+	}
+	for _, p := range doc.PassedOver {
+		out.linef("%s: passed over: %s", p.Table, p.Reason)
 	}
 	_, err := out.WriteTo(w)
 	return err
@@ -88,6 +94,19 @@ func (t *text) rows(named []engine.Row, total int64) {
 	if more := total - int64(len(named)); more > 0 {
 		t.linef("    and %s more", grouped(more))
 	}
+}
+
+// heading starts a table's part of the output, with its name if its folder does not tell that.
+func (t *text) heading(r engine.Report) {
+	if name := catalogName(r); name != "" && name+namespace.TableSuffix != path.Base(r.Table) {
+		t.linef("%s (%s): %s", name, r.Table, tableSummary(r))
+	} else {
+		t.linef("%s: %s", r.Table, tableSummary(r))
+	}
+}
+
+func catalogName(r engine.Report) string {
+	return namespace.Table{Namespace: r.Namespace, Name: r.Name}.String()
 }
 
 func tableSummary(r engine.Report) string {

@@ -28,7 +28,7 @@ It only reads, with or without a daemon. Pending rows alone leave the exit code 
 			e := a.newEngine(t.config)
 			defer e.Close()
 			reports := t.visit(ctx, func(r engine.Request) engine.Report { return e.Status(ctx, r) })
-			if err := a.writeReports(document{Tables: reports}, asJSON, describeStatus); err != nil {
+			if err := a.writeReports(document{Tables: reports, PassedOver: t.passedOver}, asJSON, describeStatus); err != nil {
 				return err
 			}
 			return exitFor(reports, false)
@@ -43,7 +43,7 @@ func describeStatus(out *text, r engine.Report) {
 	if out.Len() > 0 {
 		out.linef("")
 	}
-	out.linef("%s: %s", r.Table, tableSummary(r))
+	out.heading(r)
 	if len(r.Columns) > 0 {
 		describeColumns(out, r.Columns)
 	}

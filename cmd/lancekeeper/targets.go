@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/spf13/cobra"
 
 	"lancekeeper/engine"
 	"lancekeeper/internal/lance"
+	"lancekeeper/internal/namespace"
 	"lancekeeper/internal/store"
 	"lancekeeper/policy"
 	"lancekeeper/watcher"
@@ -21,6 +24,14 @@ type targets struct {
 
 	config *policy.Config
 	given  []string // the PATH arguments, resolved
+	// passedOver is set by find and visit.
+	passedOver []passedOver
+}
+
+// passedOver is a table in a database that gets no pass, through no fault.
+type passedOver struct {
+	Table  string `json:"table"`
+	Reason string `json:"reason"`
 }
 
 func (t *targets) addFlag(command *cobra.Command) {
@@ -32,7 +43,7 @@ func (t *targets) resolve(args []string) (err error) {
 		return usageError(errors.New("name a table or a database folder, or give --config"))
 	}
 	for _, arg := range args {
-		path, err := store.Resolve(arg, "")
+		path, err := resolvePath(arg)
 		if err != nil {
 			return usageError(err)
 		}
@@ -42,6 +53,16 @@ func (t *targets) resolve(args []string) (err error) {
 		return usageError(err)
 	}
 	return nil
+}
+
+// resolvePath takes a path from the command line, where DATABASE/NAMESPACE/NAME
+// stands for that table's folder.
+func resolvePath(arg string) (string, error) {
+	path, err := store.Resolve(arg, "")
+	if err != nil {
+		return "", err
+	}
+	return namespace.Locate(context.Background(), path) // it reads only the local disk
 }
 
 func (t *targets) loadConfig() (config *policy.Config, err error) {
@@ -72,18 +93,24 @@ func (t *targets) find(ctx context.Context) (all []target) {
 	if len(paths) == 0 {
 		paths = t.config.Paths()
 	}
-	seen := map[string]bool{}
+	seen, reasons := map[string]bool{}, map[string]string{}
 	for _, path := range paths {
 		found, err := watcher.Find(ctx, path)
 		if err != nil {
 			all = append(all, target{location: path, err: err})
 		}
+		maps.Copy(reasons, found.PassedOver)
 		for _, table := range found.Tables {
 			rules, included := t.config.Rules(table)
 			if !seen[table] && (included || found.Named && len(t.given) > 0) {
 				seen[table] = true
 				all = append(all, target{location: table, rules: rules, named: found.Named})
 			}
+		}
+	}
+	for _, table := range slices.Sorted(maps.Keys(reasons)) {
+		if _, included := t.config.Rules(table); included && !seen[table] {
+			t.passedOver = append(t.passedOver, passedOver{table, reasons[table]})
 		}
 	}
 	return all
@@ -99,7 +126,7 @@ func (t *targets) visit(ctx context.Context, pass func(engine.Request) engine.Re
 	for i, table := range all {
 		if table.err != nil {
 			reports[i] = engine.Report{
-				Table: table.location, State: engine.Error, Reason: table.err.Error(),
+				Table: table.location, State: engine.StateOf(table.err), Reason: table.err.Error(),
 				Columns: []engine.ColumnReport{}, Indexes: []engine.IndexReport{},
 			}
 			continue
@@ -116,6 +143,8 @@ func (t *targets) visit(ctx context.Context, pass func(engine.Request) engine.Re
 		// A failed create_table leaves a folder without a version.
 		if all[i].named || !errors.Is(r.Err, lance.ErrNoTable) {
 			kept = append(kept, r)
+		} else if r.Name != "" {
+			t.passedOver = append(t.passedOver, passedOver{r.Table, "the catalog lists it as " + catalogName(r) + ", but it has no version yet"})
 		}
 	}
 	return kept

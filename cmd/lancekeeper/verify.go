@@ -37,7 +37,7 @@ alone, unless --call-functions is given.`,
 				return e.Verify(ctx, r, sample)
 			})
 			bar.close()
-			if err := a.writeReports(document{Tables: reports}, asJSON, describeVerification); err != nil {
+			if err := a.writeReports(document{Tables: reports, PassedOver: t.passedOver}, asJSON, describeVerification); err != nil {
 				return err
 			}
 			return exitFor(reports, true)
@@ -51,7 +51,7 @@ alone, unless --call-functions is given.`,
 }
 
 func describeVerification(out *text, r engine.Report) {
-	out.linef("%s: %s", r.Table, tableSummary(r))
+	out.heading(r)
 	for _, c := range r.Columns {
 		describeChecks(out, c.Name, c.State, c.Reason, c.Verification)
 		if c.RowsFailed > 0 {

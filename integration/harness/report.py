@@ -78,6 +78,8 @@ class TableReport:
     indexes: dict[str, IndexReport] = field(default_factory=dict)
     unfinished: bool = False
     reason: str = ""
+    namespace: list[str] = field(default_factory=list)
+    name: str = ""
 
     @property
     def reasons(self) -> str:
@@ -86,10 +88,17 @@ class TableReport:
 
 
 @dataclass(frozen=True)
+class PassedOver:
+    table: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Report:
     format: int
     tables: list[TableReport]
     dry_run: bool = False
+    passed_over: list[PassedOver] = field(default_factory=list)
 
     def table(self, name: str = "t") -> TableReport:
         (found,) = (table for table in self.tables if Path(table.table).stem == name)
@@ -104,6 +113,7 @@ class Report:
 def parse_report(text: str) -> Report:
     raw = json.loads(text)
     raw["tables"] = [_table(table) for table in raw.get("tables", [])]
+    raw["passed_over"] = [PassedOver(**table) for table in raw.get("passed_over", [])]
     return Report(**raw)
 
 
