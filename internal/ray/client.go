@@ -11,7 +11,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 )
@@ -24,9 +23,6 @@ type Client struct {
 
 // ErrUnknown is the cluster's answer about a job that it does not have.
 var ErrUnknown = errors.New("404 Not Found")
-
-// tokenVariable is the one that Ray's own clients read.
-const tokenVariable = "RAY_AUTH_TOKEN"
 
 const (
 	requestPatience = 30 * time.Second
@@ -52,8 +48,12 @@ func (c Client) call(ctx context.Context, method, path string, body []byte, repl
 	if method == http.MethodPost {
 		request.Header.Set("Content-Type", "application/json")
 	}
-	if token := strings.TrimSpace(os.Getenv(tokenVariable)); token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
+	token, err := findToken()
+	if err != nil {
+		return err
+	}
+	if token.value != "" {
+		request.Header.Set("Authorization", "Bearer "+token.value)
 	}
 	response, err := httpClient.Do(request)
 	if err != nil {
@@ -65,7 +65,7 @@ func (c Client) call(ctx context.Context, method, path string, body []byte, repl
 	case err != nil:
 		return c.unreachable(err)
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
-		return fmt.Errorf("the Ray cluster at %s answered %s; set %s to its token", c.Address, response.Status, tokenVariable)
+		return fmt.Errorf("the Ray cluster at %s answered %s: %s", c.Address, response.Status, token.advice(code))
 	case code == http.StatusNotFound:
 		return c.notAnAPI(ErrUnknown)
 	case code/100 == 3 || code == http.StatusMethodNotAllowed:

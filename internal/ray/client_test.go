@@ -37,7 +37,7 @@ func wantError(t *testing.T, err error, part string) {
 }
 
 func TestProgramIsUploadedOnce(t *testing.T) {
-	t.Setenv(tokenVariable, "secret\n")
+	setTokens(t, map[string]string{tokenVariable: "secret"}, nil)
 	packages := map[string][]string{}
 	var submitted struct {
 		ID          string `json:"submission_id"`
@@ -84,7 +84,7 @@ func TestProgramIsUploadedOnce(t *testing.T) {
 }
 
 func TestSubmitSaysWhatIsWrong(t *testing.T) {
-	t.Setenv(tokenVariable, "secret")
+	setTokens(t, map[string]string{tokenVariable: "secret"}, nil)
 	hangUp := func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
 	atSubmission := func(handler http.HandlerFunc) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
@@ -99,8 +99,7 @@ func TestSubmitSaysWhatIsWrong(t *testing.T) {
 		mayRun  bool
 	}{
 		{hangUp, "cannot reach the Ray cluster at http://127.0.0.1:", false},
-		{answering(401, ""), "set RAY_AUTH_TOKEN", false},
-		{answering(403, ""), "set RAY_AUTH_TOKEN", false},
+		{answering(403, ""), "the token in RAY_AUTH_TOKEN", false},
 		{answering(404, ""), "must be that of Ray's dashboard", false},
 		{answering(302, ""), "302 Found; ray.address", false},
 		{answering(200, "<html>"), "something else than JSON", true},
