@@ -57,6 +57,15 @@ func TestServicesShareOneSandbox(t *testing.T) {
 	}
 }
 
+// By default, systemd stops a whole service when the kernel kills any of its processes.
+func TestServicesOutliveAWorkerThatRunsOutOfMemory(t *testing.T) {
+	for _, unit := range []string{daemon, catchUp} {
+		if !regexp.MustCompile(`(?m)^\[Service\]\n([^[].*\n)*OOMPolicy=continue$`).MatchString(read(t, unit)) {
+			t.Errorf("%s lacks OOMPolicy=continue", unit)
+		}
+	}
+}
+
 func analyze(t *testing.T, args ...string) string {
 	t.Helper()
 	said, err := exec.CommandContext(t.Context(), "systemd-analyze", args...).CombinedOutput()
