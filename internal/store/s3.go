@@ -16,6 +16,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
 // S3 is a Store under a prefix of a bucket.
@@ -45,6 +46,9 @@ func (s *S3Service) At(location string) (*S3, error) {
 	name, prefix, _ := strings.Cut(location[len("s3://"):], "/")
 	if name == "" || strings.ContainsAny(name, "*?[: ") {
 		return nil, fmt.Errorf("%w: %q is not the name of a bucket", ErrScheme, name)
+	}
+	if s.expressVariable != "" && !isDirectoryBucket(name) {
+		return nil, fmt.Errorf("%w: %s is set, but %s is not the name of a directory bucket", ErrScheme, s.expressVariable, name)
 	}
 	// As LanceDB does, take escapes for what they stand for.
 	key, err := url.PathUnescape(prefix)
@@ -142,7 +146,21 @@ func (s *S3) Walk(ctx context.Context, dir string, firstPage int32, visit func([
 }
 
 // IsOrdered is false for the directory buckets of S3 Express.
-func (s *S3) IsOrdered() bool { return !strings.HasSuffix(s.bucketName, "--x-s3") }
+func (s *S3) IsOrdered() bool { return !isDirectoryBucket(s.bucketName) }
+
+// isDirectoryBucket is also true for the access point of one.
+func isDirectoryBucket(name string) bool {
+	return strings.HasSuffix(name, "--x-s3") || strings.HasSuffix(name, "--xa-s3")
+}
+
+// withChecksum adds Content-MD5, unless another checksum was asked for. A bucket with
+// Object Lock takes no data without one, and this is the one that most stores know.
+// Directory buckets have neither MD5 nor Object Lock.
+func (s *S3) withChecksum(o *s3.Options) {
+	if s.service.checksum == "" && !isDirectoryBucket(s.bucketName) {
+		o.APIOptions = append(o.APIOptions, smithyhttp.AddContentChecksumMiddleware)
+	}
+}
 
 // size fails with fs.ErrNotExist if there is no such file.
 func (s *S3) size(ctx context.Context, name string) (size int64, err error) {
@@ -151,7 +169,7 @@ func (s *S3) size(ctx context.Context, name string) (size int64, err error) {
 		return 0, err
 	}
 	_, err = s.request(ctx, "looking for", name, func(ctx context.Context, option func(*s3.Options)) error {
-		out, err := s.service.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucketName, Key: key}, option)
+		out, err := s.service.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucketName, Key: key}, option, s.service.withCustomerKey)
 		if err == nil {
 			size = aws.ToInt64(out.ContentLength)
 		}
@@ -168,8 +186,9 @@ func (s *S3) put(ctx context.Context, name string, data []byte, ifNoneMatch *str
 	inDoubt, err = s.request(ctx, "writing", name, func(ctx context.Context, option func(*s3.Options)) error {
 		out, err := s.service.client.PutObject(ctx, &s3.PutObjectInput{
 			Bucket: &s.bucketName, Key: key, Body: bytes.NewReader(data), IfNoneMatch: ifNoneMatch,
-			ServerSideEncryption: s.service.encryption, SSEKMSKeyId: s.service.kmsKey,
-		}, option)
+			ContentType: s.service.contentType, ChecksumAlgorithm: s.service.checksum,
+			ServerSideEncryption: s.service.encryption, SSEKMSKeyId: s.service.kmsKey, BucketKeyEnabled: s.service.bucketKey,
+		}, option, s.service.withCustomerKey, s.withChecksum)
 		if err == nil {
 			tag = aws.ToString(out.ETag)
 		}
@@ -212,6 +231,9 @@ func (s *S3) PutIfAbsent(ctx context.Context, name string, data []byte) error {
 // checkCondition finds out, once for a bucket, whether the store honours
 // If-None-Match. One that ignores it would let us replace another's commit.
 func (s *S3) checkCondition(ctx context.Context) error {
+	if s.service.writeRefusal != nil {
+		return s.service.writeRefusal
+	}
 	b := s.bucket
 	b.probing.Lock()
 	defer b.probing.Unlock()

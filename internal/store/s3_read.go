@@ -167,7 +167,7 @@ func (o *object) get(ctx context.Context, span, tag *string, receive func(*s3.Ge
 		return err
 	}
 	_, err = s.request(ctx, "reading", o.name, func(ctx context.Context, option func(*s3.Options)) error {
-		out, err := s.service.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucketName, Key: key, Range: span, IfMatch: tag}, option)
+		out, err := s.service.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucketName, Key: key, Range: span, IfMatch: tag}, option, s.service.withCustomerKey)
 		if err != nil {
 			return err
 		}

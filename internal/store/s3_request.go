@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
@@ -116,11 +117,10 @@ func (s *S3Service) explain(what string, err error) *s3Error {
 	if e.Is(fs.ErrNotExist) { // in the words of a local store
 		e.text = fmt.Sprintf("%s: %v", what, syscall.ENOENT)
 	}
-	if secrets := s.secrets.Load(); secrets != nil {
-		for _, secret := range []string{secrets.SecretAccessKey, secrets.SessionToken} {
-			if secret != "" {
-				e.text = strings.ReplaceAll(e.text, secret, "[secret]")
-			}
+	keys := cmp.Or(s.secrets.Load(), &aws.Credentials{})
+	for _, secret := range []string{keys.SecretAccessKey, keys.SessionToken, s.customerKey} {
+		if secret != "" {
+			e.text = strings.ReplaceAll(e.text, secret, "[secret]")
 		}
 	}
 	return e

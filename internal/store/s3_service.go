@@ -8,22 +8,20 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go/logging"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
 const (
@@ -41,13 +39,12 @@ type S3Service struct {
 	// Pause is the wait after a number of failed attempts. Tests shorten it.
 	Pause func(failures int) time.Duration
 
-	client     *s3.Client
-	region     string
-	attempts   int
-	retryer    *retry.Standard
-	encryption types.ServerSideEncryption
-	kmsKey     *string
-	secrets    atomic.Pointer[aws.Credentials]
+	lanceSettings
+	client   *s3.Client
+	region   string
+	attempts int
+	retryer  *retry.Standard
+	secrets  atomic.Pointer[aws.Credentials]
 
 	buckets sync.Map // name to *bucket
 }
@@ -79,37 +76,42 @@ func s3FromEnvironment() (*S3Service, error) {
 
 // NewS3Service adds the variables that LanceDB reads to the SDK's settings.
 func NewS3Service(settings aws.Config, getenv func(string) string) (*S3Service, error) {
+	lance, err := readLanceSettings(getenv)
+	if err != nil {
+		return nil, err
+	}
 	service := &S3Service{
 		Pause: func(failures int) time.Duration {
 			most := min(firstPause<<min(failures-1, 16), longestPause)
 			return most/2 + rand.N(most/2)
 		},
-		retryer:    retry.NewStandard(),
-		encryption: types.ServerSideEncryption(getenv("AWS_SERVER_SIDE_ENCRYPTION")),
-	}
-	if service.encryption != "" && !slices.Contains(service.encryption.Values(), service.encryption) {
-		return nil, fmt.Errorf("%w: AWS_SERVER_SIDE_ENCRYPTION must be AES256, aws:kms or aws:kms:dsse", ErrScheme)
-	}
-	if key := getenv("AWS_SSE_KMS_KEY_ID"); key != "" && service.encryption != "" {
-		service.kmsKey = &key
+		lanceSettings: lance,
+		retryer:       retry.NewStandard(),
 	}
 	service.attempts, settings.RetryMaxAttempts = cmp.Or(settings.RetryMaxAttempts, defaultAttempts), 0
 	service.region = cmp.Or(settings.Region, "us-east-1")
-	var err error
 	service.client = s3.NewFromConfig(settings, func(o *s3.Options) {
-		if endpoint := cmp.Or(aws.ToString(o.BaseEndpoint), getenv("AWS_ENDPOINT")); endpoint != "" {
-			err = checkEndpoint(endpoint, isTrue(getenv("AWS_ALLOW_HTTP")))
-			o.BaseEndpoint, o.UsePathStyle = &endpoint, !isTrue(getenv("AWS_VIRTUAL_HOSTED_STYLE_REQUEST"))
+		if endpoint := cmp.Or(lance.endpoint, aws.ToString(o.BaseEndpoint)); endpoint != "" {
+			err = checkEndpoint(endpoint, lance.allowHTTP)
+			o.BaseEndpoint, o.UsePathStyle = &endpoint, !lance.virtualHosts
 		}
 		o.Region = service.region
 		// We retry whole calls: the SDK would not cover a body that breaks off,
 		// nor tell whether an earlier attempt may have landed.
 		o.Retryer = aws.NopRetryer{}
-		// Many other stores refuse the trailing checksums.
+		// Many other stores refuse the SDK's trailing checksums. See withChecksum.
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		o.ContinueHeaderThresholdBytes = -1 // a round trip for each part
-		if o.Credentials != nil {
+		if lance.requesterPays {
+			o.APIOptions = append(o.APIOptions, smithyhttp.SetHeaderValue("X-Amz-Request-Payer", "requester"))
+		}
+		if lance.unsignedPayload {
+			o.APIOptions = append(o.APIOptions, v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware)
+		}
+		if lance.skipSignature {
+			o.Credentials = aws.AnonymousCredentials{}
+		} else if o.Credentials != nil {
 			o.Credentials = service.watched(o.Credentials)
 		}
 	})
@@ -117,22 +119,6 @@ func NewS3Service(settings aws.Config, getenv func(string) string) (*S3Service, 
 		return nil, err
 	}
 	return service, nil
-}
-
-func isTrue(value string) bool {
-	return slices.Contains([]string{"1", "true", "on", "yes", "y"}, strings.ToLower(value))
-}
-
-// checkEndpoint does not repeat one that may hold a password.
-func checkEndpoint(endpoint string, allowHTTP bool) error {
-	u, err := url.Parse(endpoint)
-	switch {
-	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery != "" || strings.Contains(endpoint, "@"):
-		return fmt.Errorf("%w: the S3 endpoint must look like https://host:port, with no password or query", ErrScheme)
-	case u.Scheme == "http" && !allowHTTP:
-		return fmt.Errorf("%w: the S3 endpoint %s is not encrypted; set AWS_ALLOW_HTTP=true to use it", ErrScheme, endpoint)
-	}
-	return nil
 }
 
 var errCredentials = errors.New("no AWS credentials")

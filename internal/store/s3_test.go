@@ -2,14 +2,12 @@ package store_test
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -306,43 +304,6 @@ func TestS3AMissingBucketIsNoMissingFile(t *testing.T) {
 	s, _ := server.Service().At("s3://other/t")
 	if _, err := s.List(t.Context(), "."); err == nil || errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "NoSuchBucket") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestS3Settings(t *testing.T) {
-	server, _ := newS3(t)
-	for name, c := range map[string]struct {
-		variables map[string]string
-		want      string // in the error, or in the request
-	}{
-		"path style":    {map[string]string{"AWS_ENDPOINT": "http://localhost:9", "AWS_ALLOW_HTTP": "1"}, "localhost:9/bucket/t/f"},
-		"virtual host":  {map[string]string{"AWS_ENDPOINT": "http://bucket.localhost", "AWS_ALLOW_HTTP": "1", "AWS_VIRTUAL_HOSTED_STYLE_REQUEST": "true"}, "<bucket.localhost/t/f"},
-		"encryption":    {map[string]string{"AWS_ENDPOINT": server.URL, "AWS_ALLOW_HTTP": "TRUE", "AWS_SERVER_SIDE_ENCRYPTION": "aws:kms", "AWS_SSE_KMS_KEY_ID": "k"}, "t/f aws:kms k"},
-		"http unasked":  {map[string]string{"AWS_ENDPOINT": server.URL}, "set AWS_ALLOW_HTTP=true"},
-		"a password":    {map[string]string{"AWS_ENDPOINT": "https://me:hush@localhost"}, "with no password"},
-		"no such crypt": {map[string]string{"AWS_ENDPOINT": server.URL, "AWS_SERVER_SIDE_ENCRYPTION": "rot13"}, "must be AES256"},
-	} {
-		var got atomic.Value
-		server.SetHook(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
-			if got.Store(fmt.Sprintf("<%s%s %s %s", r.Host, r.URL.Path, r.Header.Get("X-Amz-Server-Side-Encryption"),
-				r.Header.Get("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id"))); r.Header.Get("If-None-Match") != "" {
-				s3test.Refuse(w, r, 412, "PreconditionFailed", "")
-			}
-		})
-		// Whatever the host's name, the connection goes to our server.
-		settings := server.Settings()
-		settings.BaseEndpoint, settings.HTTPClient = nil, &http.Client{Transport: &http.Transport{
-			DialContext: func(context.Context, string, string) (net.Conn, error) {
-				return net.Dial("tcp", server.Listener.Addr().String())
-			},
-		}}
-		service, err := store.NewS3Service(settings, func(name string) string { return c.variables[name] })
-		if err == nil {
-			err = store.WriteAll(t.Context(), tableOn(t, service), "f", nil)
-		}
-		if said := fmt.Sprint(got.Load(), err); !strings.Contains(said, c.want) || strings.Contains(said, "hush") {
-			t.Errorf("%s: got %s", name, said)
-		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"strings"
 	"sync"
@@ -17,13 +18,12 @@ import (
 const (
 	// leastPartBytes is S3's least. A file of up to one part takes a single put.
 	leastPartBytes = 5 << 20
+	// mostParts is S3's limit. Parts cannot grow to stay within it, as R2 needs
+	// all but the last to have one size.
+	mostParts = 10_000
 	// partsBehind are on their way, at most, while the next is filled.
 	partsBehind = 4
 )
-
-// partBytes doubles with each thousand parts after the first 10 GiB, as an
-// upload can have only 10,000.
-func partBytes(earlier int) int { return leastPartBytes << max(earlier/1000-1, 0) }
 
 type s3Writer struct {
 	store  *S3
@@ -46,9 +46,9 @@ type s3Writer struct {
 }
 
 type part struct {
-	done chan struct{} // closed once the fields below are set
-	tag  *string
-	err  error
+	done    chan struct{} // closed once the fields below are set
+	receipt types.CompletedPart
+	err     error
 }
 
 // Create implements Store.
@@ -74,11 +74,14 @@ func (w *s3Writer) Write(p []byte) (n int, err error) {
 	if w.ended {
 		return 0, fs.ErrClosed
 	}
+	full := w.store.service.partBytes
+	if w.err == nil && w.size+int64(len(p)) > mostParts*int64(full) {
+		w.err = fmt.Errorf("writing %s: it takes more than %d parts of %d bytes; set %s to a larger size", w.store.urlOf(w.name), mostParts, full, partSizeVariable)
+	}
 	for n < len(p) && w.err == nil {
-		full := partBytes(len(w.parts))
 		if len(w.filling) == full {
 			w.sendPart()
-			w.filling = spareParts.get(partBytes(len(w.parts)))
+			w.filling = spareParts.get(full)
 			continue
 		}
 		more := p[n:min(len(p), n+full-len(w.filling))]
@@ -112,9 +115,10 @@ func (w *s3Writer) sendPart() {
 			attempts++
 			out, err := s.service.client.UploadPart(ctx, &s3.UploadPartInput{
 				Bucket: &s.bucketName, Key: w.key, UploadId: w.uploadID, PartNumber: &number, Body: bytes.NewReader(data),
-			}, option)
+				ChecksumAlgorithm: s.service.checksum,
+			}, option, s.service.withCustomerKey, s.withChecksum)
 			if err == nil {
-				p.tag = out.ETag
+				p.receipt = types.CompletedPart{PartNumber: &number, ETag: out.ETag, ChecksumSHA256: out.ChecksumSHA256, ChecksumCRC64NVME: out.ChecksumCRC64NVME}
 			}
 			return err
 		})
@@ -146,8 +150,9 @@ func (w *s3Writer) beginUpload() error {
 	defer cancel()
 	_, err := s.request(ctx, "writing", w.name, func(ctx context.Context, option func(*s3.Options)) error {
 		out, err := s.service.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{
-			Bucket: &s.bucketName, Key: w.key, ServerSideEncryption: s.service.encryption, SSEKMSKeyId: s.service.kmsKey,
-		}, option)
+			Bucket: &s.bucketName, Key: w.key, ContentType: s.service.contentType, ChecksumAlgorithm: s.service.checksum,
+			ServerSideEncryption: s.service.encryption, SSEKMSKeyId: s.service.kmsKey, BucketKeyEnabled: s.service.bucketKey,
+		}, option, s.service.withCustomerKey)
 		if err == nil {
 			w.uploadID = out.UploadId
 		}
@@ -162,7 +167,7 @@ func (w *s3Writer) Finish() error {
 	}
 	defer w.Abort()
 	finish := w.complete
-	if w.parts == nil {
+	if w.parts == nil && w.err == nil {
 		finish = w.putWhole
 	}
 	mayExist, err := finish()
@@ -203,7 +208,7 @@ func (w *s3Writer) complete() (inDoubt bool, err error) {
 	}
 	parts := make([]types.CompletedPart, len(w.parts))
 	for i, p := range w.parts {
-		parts[i] = types.CompletedPart{ETag: p.tag, PartNumber: new(int32(i + 1))}
+		parts[i] = p.receipt
 	}
 	s := w.store
 	ctx, cancel := lingering(w.ctx)
@@ -211,7 +216,7 @@ func (w *s3Writer) complete() (inDoubt bool, err error) {
 	inDoubt, err = s.request(ctx, "writing", w.name, func(ctx context.Context, option func(*s3.Options)) error {
 		_, err := s.service.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 			Bucket: &s.bucketName, Key: w.key, UploadId: w.uploadID, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
-		}, option)
+		}, option, s.service.withCustomerKey)
 		return err
 	})
 	if !errors.Is(err, fs.ErrNotExist) {

@@ -1,4 +1,4 @@
-// Package s3test runs gofakes3 on the loopback address, with a way in for faults.
+// Package s3test runs gofakes3 or MinIO on the loopback address, with a way in for faults.
 package s3test
 
 import (
@@ -19,9 +19,13 @@ import (
 	"lancekeeper/internal/store"
 )
 
-// The server's one bucket, and the keys that its clients use.
+// The server's buckets, and the keys that its clients use.
 const (
-	Bucket    = "bucket"
+	Bucket = "bucket"
+	// DirectoryBucket plays one of S3 Express. Only gofakes3 has it.
+	DirectoryBucket = "bucket--use1-az4--x-s3"
+
+	AccessKey = "dummy"
 	SecretKey = "dummy-secret-key"
 	Token     = "dummy-session-token"
 )
@@ -29,13 +33,15 @@ const (
 // Hook stands between a request and the store, which is next.
 type Hook func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
-// Server is a store in memory.
+// Server is a store in memory, or stands before MinIO. Age, Objects, Put and
+// Clear are only for the former, and the last three see only Bucket.
 type Server struct {
 	*httptest.Server
 	// Age is taken off the time at which an object is put.
 	Age atomic.Int64
 
 	backend *s3mem.Backend
+	token   string
 	hook    atomic.Pointer[Hook]
 
 	mu       sync.Mutex
@@ -49,15 +55,20 @@ func (c clock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
 
 // Start returns a server that the caller closes.
 func Start() *Server {
-	s := &Server{}
+	s := &Server{token: Token}
 	s.backend = s3mem.New(s3mem.WithTimeSource(clock{&s.Age}))
 	must(s.backend.CreateBucket(Bucket))
-	fake := gofakes3.New(s.backend).Server()
+	must(s.backend.CreateBucket(DirectoryBucket))
+	s.serve(withDirectoryBucket(gofakes3.New(s.backend).Server()))
+	return s
+}
+
+func (s *Server) serve(backend http.Handler) {
 	logged := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
 		s.requests = append(s.requests, Describe(r))
 		s.mu.Unlock()
-		fake.ServeHTTP(w, r)
+		backend.ServeHTTP(w, r)
 	})
 	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if hook := s.hook.Load(); hook != nil && *hook != nil {
@@ -66,7 +77,6 @@ func Start() *Server {
 			logged(w, r)
 		}
 	}))
-	return s
 }
 
 func must(err error) {
@@ -84,7 +94,8 @@ func Describe(r *http.Request) string {
 	case query.Has("uploads"), query.Has("uploadId"):
 		kind += "-UPLOAD"
 	}
-	return kind + " " + strings.TrimPrefix(strings.TrimPrefix(r.URL.Path, "/"+Bucket), "/") + query.Get("prefix")
+	_, key, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	return kind + " " + key + query.Get("prefix")
 }
 
 // SetHook replaces the hook; nil is none.
@@ -101,7 +112,7 @@ func (s *Server) Requests() (requests []string) {
 // Settings are those of a client. They take nothing from the environment.
 func (s *Server) Settings() aws.Config {
 	return aws.Config{
-		Credentials: credentials.NewStaticCredentialsProvider("dummy", SecretKey, Token),
+		Credentials: credentials.NewStaticCredentialsProvider(AccessKey, SecretKey, s.token),
 		HTTPClient:  s.Client(), BaseEndpoint: &s.URL,
 	}
 }
@@ -116,10 +127,14 @@ func (s *Server) Service() *store.S3Service {
 
 // Environment has the variables that lead lancekeeper, and LanceDB, here and nowhere else.
 func (s *Server) Environment() map[string]string {
-	return map[string]string{
+	variables := map[string]string{
 		"AWS_ENDPOINT": s.URL, "AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true",
-		"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": SecretKey, "AWS_SESSION_TOKEN": Token,
+		"AWS_ACCESS_KEY_ID": AccessKey, "AWS_SECRET_ACCESS_KEY": SecretKey,
 	}
+	if s.token != "" {
+		variables["AWS_SESSION_TOKEN"] = s.token
+	}
+	return variables
 }
 
 // Objects returns the contents of those under a prefix, by the rest of their key.

@@ -26,15 +26,31 @@ type order struct {
 }
 
 func main() {
-	server := s3test.Start()
+	if err := serve(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func serve() error {
+	var server *s3test.Server
+	if program := os.Getenv(s3test.MinIOVariable); program == "" {
+		server = s3test.Start()
+	} else {
+		minio, err := s3test.StartMinIO(program)
+		if err != nil {
+			return err
+		}
+		defer minio.Close()
+		server = minio.Proxy()
+	}
 	orders, replies := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	var stalled atomic.Int64
 	for reply := any(server.Environment()); replies.Encode(reply) == nil; {
 		var o order
 		if err := orders.Decode(&o); err == io.EOF {
-			return
+			return nil
 		} else if err != nil {
-			log.Fatal(err)
+			return err
 		}
 		stall, deny := regexp.MustCompile(o.Stall), regexp.MustCompile(o.Deny)
 		server.SetHook(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -57,4 +73,5 @@ func main() {
 		})
 		reply = map[string]any{"requests": append([]string{}, server.Requests()...), "stalled": stalled.Load()}
 	}
+	return nil
 }
