@@ -1,5 +1,7 @@
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
+MINIO_VERSION := 2025.01.20.14.49.07
+MINIO := .cache/minio-$(MINIO_VERSION)/bin/minio
 LANCEDB40 := .cache/lancedb40/bin/python
 LINTERS := .cache/linters/bin
 DIST := dist
@@ -10,7 +12,7 @@ export GOFLAGS += -trimpath
 # Spends memory to speed up the Go tools. It must not reach the binary, whose memory is measured.
 FAST := GOGC=400
 
-.PHONY: build bin/s3test package test test-go test-race test-integration test-lancedb40 test-lancedb38 test-first-half test-second-half test-bench test-ray test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
+.PHONY: build bin/s3test package test test-go test-race test-integration test-lancedb40 test-lancedb38 test-first-half test-second-half test-bench test-ray test-s3-server test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
 
 build:
 	$(FAST) go build -o bin/lancekeeper ./cmd/lancekeeper
@@ -48,8 +50,18 @@ test-bench: build bin/s3test judges
 	$(LANCEDB40) -m pytest integration/test_bench.py $(PYTEST_ARGS)
 
 test-ray: build bin/s3test
-	@python3 scripts/make_venv.py lancedb40 ray >/dev/null
-	scripts/loopback_only.sh $(LANCEDB40) -m pytest integration/on_ray $(PYTEST_ARGS)
+	@python3 scripts/make_venv.py lancedb42 lancedb40 ray >/dev/null
+	scripts/loopback_only.sh .cache/lancedb42/bin/python -m pytest integration/on_ray $(PYTEST_ARGS)
+
+# The S3 tests again, with MinIO in place of gofakes3. Go builds outside the namespace, as it may download.
+test-s3-server: export S3TEST_MINIO := $(CURDIR)/$(MINIO)
+test-s3-server: build bin/s3test $(MINIO)
+	@python3 scripts/make_venv.py lancedb42 lancedb40 >/dev/null
+	$(FAST) go test -vet=off -count=1 -exec "$(CURDIR)/scripts/loopback_only.sh" -run MinIO ./internal/store
+	scripts/loopback_only.sh .cache/lancedb42/bin/python -m pytest integration/test_s3.py $(PYTEST_ARGS)
+
+$(MINIO):
+	micromamba create -q -y -p "$(CURDIR)/$(@D:/bin=)" --override-channels -c conda-forge minio-server=$(MINIO_VERSION)
 
 # For example: make test-sql-long SQL_ARGS='-seed 7 -family json'
 test-sql-long: judges

@@ -1,4 +1,4 @@
-"""A bucket on gofakes3, in a process of its own on the loopback address."""
+"""A bucket on gofakes3 or MinIO, in a process of its own on the loopback address."""
 
 import json
 import os
@@ -14,10 +14,14 @@ import pyarrow.fs
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 SERVER = Path(__file__).resolve().parent.parent / "bin" / "s3test"
+# `make test-s3-server` sets this, and the server then passes each request on to MinIO.
+IS_MINIO = bool(os.environ.get("S3TEST_MINIO"))
 
 
 class Bucket:
     url = "s3://bucket"
+    directory_url = "s3://bucket--use1-az4--x-s3"  # only on gofakes3
+    locked_url = "s3://locked"  # only on MinIO
 
     def __init__(self) -> None:
         assert SERVER.exists(), "run `make bin/s3test` first"

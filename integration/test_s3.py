@@ -1,5 +1,9 @@
-"""Every command on S3, with real LanceDB writing to the same bucket."""
+"""Every command on S3, with real LanceDB writing to the same bucket.
 
+`make test-s3-server` runs these against MinIO as well.
+"""
+
+import base64
 import json
 import signal
 import subprocess
@@ -10,8 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from bench.bucket import Bucket
+from bench.bucket import IS_MINIO, Bucket, files_at
 from harness.binary import BINARY, FAILED, LEFT_OVER, OK, USAGE, Daemon
+from harness.signatures import check_signed
 from harness.tables import LAYOUTS
 from histories.generate import generate
 from histories.place import BucketPlace
@@ -19,6 +24,9 @@ from histories.trials import Trials
 
 HISTORY_SEEDS = (0, 1)
 HISTORY_OPERATIONS = 25
+
+ON_GOFAKES3 = pytest.mark.skipif(IS_MINIO, reason="MinIO cannot play this store")
+ON_MINIO = pytest.mark.skipif(not IS_MINIO, reason="run by `make test-s3-server`")
 
 
 @pytest.fixture
@@ -31,12 +39,12 @@ def bucket(keeper):
 class Remote:
     """The table `t` with `doubled = x * 2` declared."""
 
-    def __init__(self, bucket, prefix="db", x=(1, 2, 3), **options):
+    def __init__(self, bucket, keeper, prefix="db", x=(1, 2, 3), **options):
         self.bucket, self.database = bucket, f"{bucket.url}/{prefix}"
         self.url = f"{self.database}/t.lance"
         rows = pa.table({"id": range(len(x)), "x": x})
-        table = bucket.connect(self.database, **options).create_table("t", rows)
-        table.add_columns(computed={"doubled": "x * 2"})
+        bucket.connect(self.database, **options).create_table("t", rows)
+        keeper.call("declare", self.url, "doubled", "x * 2")
 
     def open(self):
         return self.bucket.connect(self.database).open_table("t")
@@ -45,10 +53,7 @@ class Remote:
         return self.open().to_arrow().sort_by("id")[column].to_pylist()
 
     def check_signed(self, column="doubled"):
-        table = self.open()
-        version = table.version
-        assert table.refresh_column(column).rows_filled == 0
-        assert table.version == version
+        check_signed(self.database, "t", column, self.bucket.options)
 
     def unused_files(self):
         """Returns our journals, and the data files of ours that the newest version lacks."""
@@ -64,7 +69,7 @@ def writes(bucket):
 
 @pytest.mark.parametrize("layout", LAYOUTS[1::2], ids=str)
 def test_each_command(bucket, keeper, layout):
-    table = Remote(bucket, **layout.storage_options())
+    table = Remote(bucket, keeper, **layout.storage_options())
     keeper.call("declare", table.url, "more", "doubled + 1")
     keeper.configure("defaults: {zone_maps: [x]}")
     bucket.requests()
@@ -101,13 +106,13 @@ def test_demo(bucket, keeper):
     keeper.call("demo", f"{bucket.url}/demo")
     orders = bucket.connect(f"{bucket.url}/demo").open_table("orders")
     assert orders.to_arrow().sort_by("id")["total"].to_pylist() == [69, 109.5, 14.25, 210, 78]
-    assert orders.refresh_column("total").rows_filled == 0
+    check_signed(f"{bucket.url}/demo", "orders", "total", bucket.options)
     assert "already has" in keeper.call("demo", f"{bucket.url}/demo", expect=USAGE).stderr
 
 
 @pytest.mark.parametrize("prefix", ["my db/é+ü=1&(x)", "a%20b", "a~b^c|d[0]{1}"])
 def test_signatures_hold_the_url_as_lancedb_spells_it(bucket, keeper, prefix):
-    table = Remote(bucket, prefix)
+    table = Remote(bucket, keeper, prefix)
     keeper.once(table.database)
     assert table.values() == [2, 4, 6]
     table.check_signed()
@@ -120,8 +125,8 @@ def test_large_columns_and_blobs(bucket, keeper):
     schema = pa.schema([pa.field("s", pa.string()), lance.blob_field("b")])
     data = pa.table([texts, lance.blob_array(blobs)], schema=schema)
     lance.write_dataset(data, url, data_storage_version="2.2", storage_options=bucket.options)
-    table = bucket.connect(f"{bucket.url}/db").open_table("t")
-    table.add_columns(computed={"digest": "sha256(s)", "copy": "b"})
+    keeper.call("declare", url, "digest", "sha256(s)")
+    keeper.call("declare", url, "copy", "b")
     bucket.requests()
 
     keeper.once(url)
@@ -140,7 +145,7 @@ def test_the_daemon_follows_a_prefix_through_an_outage(bucket, keeper):
     keeper.configure("poll: 100ms")
     with keeper.run(f"{bucket.url}/db", "--listen=0") as daemon:
         daemon.wait_for_log("waiting for a path to appear")
-        table = Remote(bucket)
+        table = Remote(bucket, keeper)
         daemon.wait_until(lambda: table.values() == [2, 4, 6])
         bucket.behave(deny="^(LIST db/$|PUT .*-lk)")
         table.open().update(where="id = 0", values={"x": 10})
@@ -154,14 +159,14 @@ def test_the_daemon_follows_a_prefix_through_an_outage(bucket, keeper):
         daemon.wait_for_log("no longer watching")
         assert daemon.stop(signal.SIGTERM) == OK
     assert not bucket.names(table.database)
-    secrets = (bucket.environment[n] for n in ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"))
+    secrets = (v for n, v in bucket.environment.items() if "SECRET" in n or "TOKEN" in n)
     assert not any(secret in daemon.log for secret in secrets)
 
 
 @pytest.mark.parametrize("stall", ["PUT .*manifest", "PUT-UPLOAD"])
 def test_staged_files_are_removed_once_their_process_is_dead_and_not_before(bucket, keeper, stall):
-    table = Remote(bucket, x=range(200_000 if "UPLOAD" in stall else 3))
-    table.open().add_columns(computed={"digest": "sha256(cast(x as string))"})
+    table = Remote(bucket, keeper, x=range(200_000 if "UPLOAD" in stall else 3))
+    keeper.call("declare", table.url, "digest", "sha256(cast(x as string))")
     bucket.behave(stall=stall)
     command = [BINARY, "once", table.url]
     with subprocess.Popen(command, env=keeper.environment) as process:
@@ -185,8 +190,9 @@ def test_staged_files_are_removed_once_their_process_is_dead_and_not_before(buck
     table.check_signed("digest")
 
 
+@ON_GOFAKES3
 def test_a_store_that_ignores_the_condition_is_read_but_not_written(bucket, keeper):
-    table = Remote(bucket)
+    table = Remote(bucket, keeper)
     before = bucket.names(table.url)
     bucket.behave(ignore_conditions=True)
     keeper.call("status", table.url)
@@ -196,7 +202,7 @@ def test_a_store_that_ignores_the_condition_is_read_but_not_written(bucket, keep
 
 
 def test_settings(bucket, keeper):
-    table = Remote(bucket)
+    table = Remote(bucket, keeper)
     assert "does not exist" in keeper.call("once", f"{bucket.url}/typo", expect=FAILED).stdout
     assert "NoSuchBucket" in keeper.call("once", "s3://typo/db", expect=FAILED).stdout
     config = keeper.home / "keys.yaml"
@@ -210,13 +216,59 @@ def test_settings(bucket, keeper):
     (keeper.home / ".aws").mkdir()
     (keeper.home / ".aws/config").write_text(
         f"[profile mine]\nendpoint_url = {bucket.environment['AWS_ENDPOINT']}\n"
-        "aws_access_key_id = dummy\naws_secret_access_key = dummy\n"
+        f"aws_access_key_id = {bucket.environment['AWS_ACCESS_KEY_ID']}\n"
+        f"aws_secret_access_key = {bucket.environment['AWS_SECRET_ACCESS_KEY']}\n"
     )
     keeper.environment = {k: v for k, v in keeper.environment.items() if not k.startswith("AWS")}
     keeper.environment |= {"AWS_PROFILE": "mine", "AWS_ALLOW_HTTP": "true"}
     keeper.environment |= {"AWS_EC2_METADATA_DISABLED": "true"}
     keeper.once(table.url)
     assert table.values() == [2, 4, 6]
+
+
+@ON_GOFAKES3
+def test_the_hint_follows_our_commits_on_a_directory_bucket(bucket, keeper):
+    bucket.url = bucket.directory_url
+    # Lance asks AWS itself for a session, whatever the endpoint, unless it signs nothing.
+    bucket.options["aws_skip_signature"] = "true"
+    table = Remote(bucket, keeper)
+    files = files_at(f"{table.url}/_versions", bucket.environment)
+
+    def check_hint():
+        with files.open_input_stream("latest_version_hint.json") as hint:
+            version = json.loads(hint.read())["version"]
+        assert version == max(each["version"] for each in table.open().list_versions())
+
+    check_hint()
+    table.open().add(pa.table({"id": [3], "x": [4]}))
+    keeper.configure("defaults: {zone_maps: [x]}")
+    assert keeper.once(table.url).table().commits >= 2
+    check_hint()
+    assert table.values() == [2, 4, 6, 8]
+
+
+@ON_MINIO
+def test_a_bucket_with_object_lock(bucket, keeper):
+    bucket.url = bucket.locked_url
+    bucket.options["aws_checksum_algorithm"] = "sha256"  # which Lance needs, and we do not
+    table = Remote(bucket, keeper)
+    keeper.once(table.url)
+    assert table.values() == [2, 4, 6]
+    assert not table.unused_files()
+
+
+@ON_MINIO
+def test_lance_and_we_read_each_other_under_a_customer_key(bucket, keeper):
+    key = base64.b64encode(bytes(range(32))).decode()
+    settings = {"AWS_SERVER_SIDE_ENCRYPTION": "sse-c", "AWS_SSE_CUSTOMER_KEY_BASE64": key}
+    keeper.environment |= settings
+    bucket.options |= {name.lower(): value for name, value in settings.items()}
+    table = Remote(bucket, keeper)
+    keeper.once(table.url)
+    assert table.values() == [2, 4, 6]
+
+    del keeper.environment["AWS_SERVER_SIDE_ENCRYPTION"]
+    assert "Encryption" in keeper.call("once", table.url, expect=FAILED).stdout
 
 
 def test_random_histories(bucket, tmp_path):

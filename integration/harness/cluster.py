@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 import signal
 import socket
 import subprocess
@@ -26,8 +25,8 @@ class Cluster:
 
     address = f"http://{HOST}:{DASHBOARD_PORT}"
 
-    def __init__(self) -> None:
-        self.token = secrets.token_hex(16)
+    def __init__(self, token: str) -> None:
+        self.token = token
 
     def get(self, path: str) -> Any:
         with closing(HTTPConnection(HOST, DASHBOARD_PORT, timeout=PATIENCE_SECONDS)) as http:
@@ -57,16 +56,18 @@ def wait_until(condition: Callable[[], bool]) -> None:
 def start_cluster() -> Iterator[Cluster]:
     reachable = [name for _, name in socket.if_nameindex() if name != "lo"]
     assert not reachable, f"Ray would probe through {reachable}: use scripts/loopback_only.sh"
-    cluster = Cluster()
     # A short path, as it has to hold sockets.
     with (
         tempfile.TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True) as home,
         ExitStack() as nodes,
     ):
+        # As in docs/scaling.md. The nodes find the token in their home folder.
+        generate: list[Argument] = [RAY_BIN / "ray", "get-auth-token", "--generate"]
+        cluster = Cluster(subprocess.check_output(generate, env={"HOME": home}, text=True))
         head = ["--head", f"--port={GCS_PORT}", f"--dashboard-host={HOST}"]
-        nodes.enter_context(start_node(cluster, home, "head", *head, "--num-gpus=0"))
+        nodes.enter_context(start_node(home, "head", *head, "--num-gpus=0"))
         second = [f"--address={HOST}:{GCS_PORT}", "--dashboard-agent-listen-port=52366"]
-        nodes.enter_context(start_node(cluster, home, "second", *second, "--num-gpus=1"))
+        nodes.enter_context(start_node(home, "second", *second, "--num-gpus=1"))
         try:
             wait_until(lambda: cluster.has_nodes(2))
         except AssertionError:
@@ -76,13 +77,11 @@ def start_cluster() -> Iterator[Cluster]:
 
 
 @contextmanager
-def start_node(cluster: Cluster, home: str, name: str, *options: str) -> Iterator[None]:
+def start_node(home: str, name: str, *options: str) -> Iterator[None]:
     environment = {
         "HOME": home,
         "NODE": name,
         "PATH": f"{RAY_BIN}:{os.defpath}",
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": cluster.token,
         "RAY_USAGE_STATS_ENABLED": "0",
     }
     common = ["--block", "--disable-usage-stats", f"--node-ip-address={HOST}", "--num-cpus=1"]

@@ -16,9 +16,10 @@ import pyarrow as pa
 import pytest
 
 from bench.bucket import Bucket
-from harness.binary import BINARY, LEFT_OVER, OK
+from harness.binary import BINARY, FAILED, LEFT_OVER, OK
 from harness.cluster import start_cluster, wait_until
 from harness.functions import is_running
+from harness.signatures import check_signed
 
 PLACED = """
 def placed(texts):
@@ -36,7 +37,8 @@ def cluster():
 
 @pytest.fixture
 def configure(cluster, keeper):
-    keeper.environment["RAY_AUTH_TOKEN"] = cluster.token
+    (keeper.home / ".ray").mkdir()
+    (keeper.home / ".ray/auth_token").write_text(cluster.token)
 
     def configure(table, ray, **entry):
         config = {"defaults": {"commit_gap": "0"}, "tables": [{"path": str(table.path), **entry}]}
@@ -188,23 +190,31 @@ def test_a_job_ends_with_its_daemon(cluster, configure, keeper, functions, db):
     assert commits_of_each_fragment(table) == {1}
 
 
+def test_a_refusal_says_what_to_do_about_the_token(cluster, configure, keeper, db):
+    configure(texts(db, 1, computed={"size": "length(text)"}), {"min_rows": 1})
+    (keeper.home / ".ray/auth_token").write_text("stale")
+    assert "auth_token is not its own" in keeper.call("once", expect=FAILED).stdout
+    (keeper.home / ".ray/auth_token").unlink()
+    assert "set RAY_AUTH_TOKEN to its token" in keeper.call("once", expect=FAILED).stdout
+
+
 def test_a_table_on_s3(cluster, keeper):
     with closing(Bucket()) as bucket:
         url = f"{bucket.url}/db/t.lance"
         table = bucket.connect(f"{bucket.url}/db").create_table("t", pa.table({"x": [1, 2]}))
         table.add(pa.table({"x": [3]}))
-        table.add_columns(computed={"doubled": "x * 2"})
         # The nodes were started before the bucket, so this gives them its settings.
         settings = " ".join(f"{name}={value}" for name, value in bucket.environment.items())
         binary = keeper.home / "with-bucket"
         binary.write_text(f'#!/bin/sh\nexec env {settings} {BINARY} "$@"\n')
         binary.chmod(0o755)
         keeper.environment |= bucket.environment | {"RAY_AUTH_TOKEN": cluster.token}
+        keeper.call("declare", url, "doubled", "x * 2")
         ray = {"address": cluster.address, "min_rows": 1, "binary": str(binary)}
         keeper.configure(json.dumps({"ray": ray}))
         keeper.once(url)
         table.checkout_latest()
         assert table.to_arrow()["doubled"].to_pylist() == [2, 4, 6]
-        assert table.refresh_column("doubled").rows_filled == 0
+        check_signed(f"{bucket.url}/db", "t", "doubled", bucket.options)
         assert len(cluster.jobs(url)) == 1
         assert len([name for name in bucket.names(url) if "-lk" in name or "keeper" in name]) == 2
