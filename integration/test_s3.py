@@ -22,8 +22,9 @@ from histories.generate import generate
 from histories.place import BucketPlace
 from histories.trials import Trials
 
-HISTORY_SEEDS = (0, 1)
-HISTORY_OPERATIONS = 25
+# MinIO takes several times as long.
+HISTORY_SEEDS = (0,) if IS_MINIO else (0, 1)
+HISTORY_OPERATIONS = 12 if IS_MINIO else 25
 
 ON_GOFAKES3 = pytest.mark.skipif(IS_MINIO, reason="MinIO cannot play this store")
 ON_MINIO = pytest.mark.skipif(not IS_MINIO, reason="run by `make test-s3-server`")

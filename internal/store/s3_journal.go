@@ -235,8 +235,17 @@ func (s *S3) abortUploads(ctx context.Context, made []Made) {
 	if len(made) == 0 {
 		return
 	}
-	_, _ = s.request(ctx, "listing the uploads in", ".", func(ctx context.Context, option func(*s3.Options)) error {
-		out, err := s.service.client.ListMultipartUploads(ctx, &s3.ListMultipartUploadsInput{Bucket: &s.bucketName, Prefix: &s.prefix}, option)
+	if isDirectoryBucket(s.bucketName) { // which lists only those of a folder
+		_ = s.abortUploadsUnder(ctx, s.prefix, made)
+		return
+	}
+	// MinIO lists only those of an exact key.
+	_ = Each(s, len(made), func(i int) error { return s.abortUploadsUnder(ctx, s.prefix+made[i].Name, made[i:i+1]) })
+}
+
+func (s *S3) abortUploadsUnder(ctx context.Context, prefix string, made []Made) error {
+	_, err := s.request(ctx, "listing the uploads in", ".", func(ctx context.Context, option func(*s3.Options)) error {
+		out, err := s.service.client.ListMultipartUploads(ctx, &s3.ListMultipartUploadsInput{Bucket: &s.bucketName, Prefix: &prefix}, option)
 		if err != nil {
 			return err
 		}
@@ -248,4 +257,5 @@ func (s *S3) abortUploads(ctx context.Context, made []Made) {
 		}
 		return nil
 	})
+	return unlessGone(err)
 }
