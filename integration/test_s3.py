@@ -251,7 +251,6 @@ def test_the_hint_follows_our_commits_on_a_directory_bucket(bucket, keeper):
 @ON_MINIO
 def test_a_bucket_with_object_lock(bucket, keeper):
     bucket.url = bucket.locked_url
-    bucket.options["aws_checksum_algorithm"] = "sha256"  # which Lance needs, and we do not
     table = Remote(bucket, keeper)
     keeper.once(table.url)
     assert table.values() == [2, 4, 6]

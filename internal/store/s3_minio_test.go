@@ -10,7 +10,7 @@ import (
 	"lancekeeper/internal/store/storetest"
 )
 
-// Unlike gofakes3, MinIO checks signatures, checksums and keys.
+// Unlike gofakes3, MinIO checks signatures and keys. Unlike AWS, it demands no checksum under Object Lock.
 func TestMinIO(t *testing.T) {
 	program := os.Getenv(s3test.MinIOVariable)
 	if program == "" {
