@@ -2,6 +2,7 @@ GOLANGCI_VERSION := 2.12.2
 GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 MINIO_VERSION := 2025.01.20.14.49.07
 MINIO := .cache/minio-$(MINIO_VERSION)/bin/minio
+LANCEDB42 := .cache/lancedb42/bin/python
 LANCEDB40 := .cache/lancedb40/bin/python
 LINTERS := .cache/linters/bin
 DIST := dist
@@ -12,7 +13,7 @@ export GOFLAGS += -trimpath
 # Spends memory to speed up the Go tools. It must not reach the binary, whose memory is measured.
 FAST := GOGC=400
 
-.PHONY: build bin/s3test package test test-go test-race test-integration test-lancedb40 test-lancedb38 test-first-half test-second-half test-bench test-ray test-s3-server test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
+.PHONY: build bin/s3test package test test-go test-race test-integration test-lancedb42 test-lancedb40 test-lancedb38 test-latest test-bench test-ray test-s3-server test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
 
 build:
 	$(FAST) go build -o bin/lancekeeper ./cmd/lancekeeper
@@ -35,30 +36,32 @@ test-race: judges system-tools
 	scripts/race.sh
 
 # For example: make test-integration PYTEST_ARGS='-k recompute'
-test-integration: test-lancedb40 test-lancedb38
+test-integration: test-lancedb42 test-lancedb40 test-lancedb38
 
-test-lancedb40 test-lancedb38: test-%: build bin/s3test judges system-tools
-	.cache/$*/bin/python -m pytest $(PYTEST_ARGS)
+test-lancedb42: PROCESSES := -n 3
+test-lancedb42 test-lancedb40 test-lancedb38: test-%: build bin/s3test judges system-tools
+	.cache/$*/bin/python -m pytest $(PROCESSES) $(PYTEST_ARGS)
 
-# test-lancedb40 in two parts, which CI runs side by side.
-test-first-half: LEFT_OUT := [!a-o]
-test-second-half: LEFT_OUT := [a-o]
-test-first-half test-second-half: build bin/s3test judges system-tools
-	$(LANCEDB40) -m pytest --ignore-glob='integration/test_$(LEFT_OUT)*.py' $(PYTEST_ARGS)
+# The main suite under the newest LanceDB and pylance. CI leaves it out, as its result can change any day.
+test-latest: build bin/s3test judges system-tools
+	rm -rf .cache/latest
+	python3 scripts/make_venv.py latest >/dev/null
+	.cache/latest/bin/python -c 'import lance, lancedb; print("LanceDB", lancedb.__version__, "pylance", lance.__version__)'
+	.cache/latest/bin/python -m pytest -n 3 $(PYTEST_ARGS)
 
 test-bench: build bin/s3test judges
 	$(LANCEDB40) -m pytest integration/test_bench.py $(PYTEST_ARGS)
 
 test-ray: build bin/s3test
 	@python3 scripts/make_venv.py lancedb42 lancedb40 ray >/dev/null
-	scripts/loopback_only.sh .cache/lancedb42/bin/python -m pytest integration/on_ray $(PYTEST_ARGS)
+	scripts/loopback_only.sh $(LANCEDB42) -m pytest integration/on_ray $(PYTEST_ARGS)
 
 # The S3 tests again, with MinIO in place of gofakes3. Go builds outside the namespace, as it may download.
 test-s3-server: export S3TEST_MINIO := $(CURDIR)/$(MINIO)
 test-s3-server: build bin/s3test $(MINIO)
 	@python3 scripts/make_venv.py lancedb42 lancedb40 >/dev/null
 	$(FAST) go test -vet=off -count=1 -exec "$(CURDIR)/scripts/loopback_only.sh" -run MinIO ./internal/store
-	scripts/loopback_only.sh .cache/lancedb42/bin/python -m pytest integration/test_s3.py $(PYTEST_ARGS)
+	scripts/loopback_only.sh $(LANCEDB42) -m pytest integration/test_s3.py $(PYTEST_ARGS)
 
 $(MINIO):
 	micromamba create -q -y -p "$(CURDIR)/$(@D:/bin=)" --override-channels -c conda-forge minio-server=$(MINIO_VERSION)
@@ -78,7 +81,7 @@ fuzz: judges
 
 # For example: make torture TORTURE_ARGS='--seed 7 --operations 500'
 torture: build bin/s3test judges
-	PYTHONPATH=integration $(LANCEDB40) -m histories $(TORTURE_ARGS)
+	PYTHONPATH=integration $(LANCEDB42) -m histories $(TORTURE_ARGS)
 
 lint: lint-go lint-python
 
@@ -101,11 +104,11 @@ bench-ray: build
 	@python3 scripts/make_venv.py lancedb40 ray >/dev/null
 	PYTHONPATH=integration scripts/loopback_only.sh $(LANCEDB40) -m bench.cluster $(BENCH_ARGS)
 
-tools: judges system-tools $(GOLANGCI)
+tools: judges system-tools $(GOLANGCI) $(MINIO)
 	@python3 scripts/make_venv.py linters ray >/dev/null
 
 judges:
-	@python3 scripts/make_venv.py lancedb40 lancedb38 >/dev/null
+	@python3 scripts/make_venv.py lancedb42 lancedb40 lancedb38 >/dev/null
 
 system-tools:
 	@packaging/system-tools.sh

@@ -131,7 +131,7 @@ func (b *backfill) startRewrites(ctx context.Context, reader *lance.FragmentRead
 		if err != nil {
 			return nil, err
 		}
-		writer, err := addColumn(w, field)
+		writer, err := w.AddColumn(field)
 		if err != nil {
 			return nil, err
 		}

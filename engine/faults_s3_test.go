@@ -60,6 +60,7 @@ const bucketTable = "s3://bucket/t.lance"
 func newBucketJob(t *testing.T, name, home string) bucketJob {
 	j := bucketJob{newFaultJob(t, name, filepath.Join(home, name)), s3test.Start()}
 	t.Cleanup(j.server.Close)
+	delete(j.first, hintFile) // a bucket with ordered listings has none
 	j.request = Request{Table: bucketTable, Rules: policy.Rules{URL: j.path}}
 	j.capture = func() storetest.Image {
 		image := storetest.Image(j.server.Objects("t.lance/"))

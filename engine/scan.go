@@ -255,7 +255,7 @@ func (s *fragmentScan) startColumn(ctx context.Context, f *fill, rows int64) err
 			return err
 		}
 	}
-	writer, err := addColumn(l.file, f.column.Field)
+	writer, err := l.file.AddColumn(f.column.Field)
 	if err != nil {
 		return err
 	}

@@ -159,11 +159,3 @@ func fitPayloads(b batch, budget int64, payloadBytes func(batch) (int64, error))
 		b.rows = max(1, min(b.rows/2, int(int64(b.rows)*budget/payload)))
 	}
 }
-
-// addColumn starts a column in a new file. Even a non-nullable one may have
-// nulls there, in deleted rows.
-func addColumn(w *lance.DataFileWriter, field *schema.Field) (*file.ColumnWriter, error) {
-	nullable := *field
-	nullable.Nullable = true
-	return w.AddColumn(&nullable)
-}

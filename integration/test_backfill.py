@@ -133,6 +133,27 @@ def test_a_column_that_may_not_be_null(keeper, table):
     assert table.values("n") == ids
 
 
+@pytest.mark.parametrize("file_format", ["2.0", "2.1", "2.2"])
+def test_deleted_rows_leave_no_null_in_columns_that_may_have_none(keeper, db, file_format):
+    table = db.create_with_pylance({"x": [0, 1, 2]}, data_storage_version=file_format)
+    table.delete("id = 1")
+    columns = {
+        "text": ["a", "b"],
+        "list": [[1], []],
+        "vector": pa.array([[1, 2], [3, 4]], pa.list_(pa.float32(), 2)),
+        "struct": [{"a": 1, "m": {"b": True}}, {"a": 2, "m": {"b": False}}],
+    } | ({"blob": [b"a", b"b"]} if file_format == "2.2" else {})
+    flags = ["--on", "id", "--not-null", ",".join(columns)]
+    flags += ["--type", "blob=blob"] * ("blob" in columns)
+
+    backfill(keeper, table, write_source(keeper, {"id": [0, 2]} | columns), *flags)
+    table.compact()
+
+    assert table.fragment_ids() != [0]
+    stored = table.dataset().scanner(list(columns), blob_handling="all_binary").to_table()
+    assert stored.to_pydict() == pa.table(columns).to_pydict()
+
+
 @pytest.mark.parametrize(
     ("source", "flags", "message"),
     [

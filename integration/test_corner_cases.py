@@ -1,8 +1,12 @@
 """Histories and tables at the edge of what a fill meets."""
 
 import pyarrow as pa
+import pytest
+
+from harness.judges import run_under
 
 
+@pytest.mark.lancedb40
 def test_a_late_refresh_of_older_inputs_is_corrected(keeper, db):
     table = db.create({"x": [1], "y": [1]}, {"c": "nullif(x, 0)"})
     keeper.once(table)
@@ -30,6 +34,7 @@ def test_a_working_folder_behind_a_link_signs_as_lancedb_does(keeper, db, tmp_pa
         assert table.refresh("c") == 0
 
 
+@pytest.mark.lancedb40
 def test_a_non_nullable_column_may_have_nulls_in_deleted_rows(keeper, db):
     table = db.create({"x": [1, 2, 3], "y": [1, 2, 3]}, {"c": "x * 2"})
     keeper.configure("defaults: {on_input_change: recompute}")
@@ -39,6 +44,9 @@ def test_a_non_nullable_column_may_have_nulls_in_deleted_rows(keeper, db):
     table.upsert_in_place({"id": [1], "x": [50]})
     keeper.once(table)
     assert table.values("c") == [100, 6]
+    run_under(
+        "lancedb42", "import lance, sys; lance.dataset(sys.argv[1]).optimize.compact_files()", table
+    )
 
 
 def test_columns_that_stay_null_in_some_fragments_share_one_commit(keeper, db):
@@ -75,6 +83,7 @@ def test_an_index_whose_remapping_was_deferred_stays_right(keeper, db):
     assert table.dataset().count_rows("c IS NULL") == 0
 
 
+@pytest.mark.lancedb40
 def test_signatures_that_a_stale_rename_erases_are_earned_again(keeper, db):
     table = db.create({"x": [1, 2], "y": [1, 2], "z": [1, 2]}, {"c": "x * 2"})
     table.index("id")

@@ -53,6 +53,7 @@ def test_declaration_equals_lancedb(keeper, db, sql):
     assert table.read() == reference.read()
 
 
+@pytest.mark.lancedb40
 def test_lancedb_honours_the_declaration(keeper, any_db):
     table = any_db.create({"x": [1, 2]}, {})
     table.index("x")

@@ -3,6 +3,8 @@
 import pyarrow as pa
 import pytest
 
+pytestmark = pytest.mark.every_judge
+
 
 @pytest.mark.parametrize(
     ("deleted_every", "suffix"), [(5000, ".arrow"), (2, ".bin")], ids=["array", "bitmap"]

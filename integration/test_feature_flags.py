@@ -21,7 +21,6 @@ KNOWN_FLAGS = {
     13: "covering fields",
     14: "managed blobs",
     15: "field ids",
-    16: "seeds",
     17: "clustering",
 }
 

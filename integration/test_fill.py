@@ -5,6 +5,8 @@ import pytest
 
 from harness.judges import NATIVE_CONTRACT
 
+pytestmark = pytest.mark.every_judge
+
 FILL = {"keep": ["DataReplacement"], "recompute": ["DataReplacement", "UpdateConfig"]}
 
 

@@ -1,6 +1,10 @@
 """Filters through an index give what a scan gives."""
 
+import pytest
+
 from harness.tables import Table
+
+pytestmark = pytest.mark.every_judge
 
 
 def matching_ids(table: Table, where):

@@ -5,6 +5,8 @@ from datetime import timedelta
 import pyarrow as pa
 import pytest
 
+pytestmark = pytest.mark.every_judge
+
 
 def upsert(handle):
     merge = handle.merge_insert("id").when_matched_update_all().when_not_matched_insert_all()

@@ -4,7 +4,6 @@ import socket
 
 import pyarrow as pa
 import pytest
-from lancedb._lancedb import LsmWriteSpec
 
 from harness import tamper
 from harness.binary import LEFT_OVER, USAGE
@@ -97,6 +96,8 @@ def test_column_that_reads_itself(db, assert_refused):
 
 
 def lsm_table(db):
+    from lancedb._lancedb import LsmWriteSpec  # not in LanceDB 0.42
+
     key = pa.field("key", pa.int64(), nullable=False)
     table = db.create(pa.table({"key": [1], "x": [1]}, pa.schema([key, ("x", pa.int64())])), {})
     handle = table.open()
@@ -105,12 +106,14 @@ def lsm_table(db):
     return table, handle
 
 
+@pytest.mark.lancedb40
 def test_lsm_write_spec(db, assert_refused):
     table, _ = lsm_table(db)
     table.dataset().add_columns(tamper.doubled_x_field())
     assert_refused(table, "lsm")
 
 
+@pytest.mark.lancedb40
 def test_leftover_mem_wal(db, assert_refused):
     table, handle = lsm_table(db)
     merge = handle.merge_insert("key").when_matched_update_all().when_not_matched_insert_all()

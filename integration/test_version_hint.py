@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -101,6 +102,24 @@ def test_a_stale_hint_is_repaired_without_a_commit(keeper, db, stale):
     clean_up(table)
     application.add([{"id": 1, "x": 2}])
     assert table.values("x") == [1, 2]
+
+
+def test_the_daemon_repairs_a_hint_that_a_slow_writer_leaves(keeper, db):
+    table = db.create({"x": [1]}, {"c": "x * 2"})
+    late = hint_file(table).with_name(".tmp-late")
+    shutil.copy(hint_file(table), late)
+    keeper.configure("defaults: {catch_up: 'off'}")
+    with keeper.run(db, "--listen", "0") as daemon:
+        daemon.wait_for_log("msg=filled")
+        daemon.wait_until(lambda: daemon.metric("oldest_pending_commit_age_seconds") == 0)
+        late.rename(hint_file(table))
+        daemon.wait_until(lambda: has_current_hint(table))
+
+
+def has_current_hint(table):
+    with suppress(FileNotFoundError, json.JSONDecodeError):
+        return hinted(table) == table.version
+    return False
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ type watcher struct {
 	awaitsRemote bool       // the first is under way
 }
 
-// table is what the last poll saw, if the table is polled.
+// table is what the last poll or event has shown of a table.
 type table struct {
 	version uint64
 	changed time.Time
@@ -97,7 +97,7 @@ func (w *watcher) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case event := <-w.events.events:
-			stale = w.handle(event)
+			stale = w.handle(ctx, event)
 		case err := <-w.events.errors:
 			if errors.Is(err, fsnotify.ErrEventOverflow) {
 				w.Log.Warn("the kernel dropped file events; checking every table")
@@ -128,7 +128,7 @@ func (w *watcher) run(ctx context.Context) {
 }
 
 // handle reports a new manifest, or else whether tables may have come or gone.
-func (w *watcher) handle(event fsnotify.Event) (stale bool) {
+func (w *watcher) handle(ctx context.Context, event fsnotify.Event) (stale bool) {
 	if !event.Has(fsnotify.Create | fsnotify.Remove | fsnotify.Rename) {
 		return false
 	}
@@ -137,9 +137,14 @@ func (w *watcher) handle(event fsnotify.Event) (stale bool) {
 	isCatalog := filepath.Base(location) == namespace.CatalogDir
 	if filepath.Base(folder) == lance.VersionsDir && (isCatalog || w.tables[location] != nil) {
 		// A manifest comes by hard link or by rename: whole, and with this one event.
-		_, isManifest := lance.ManifestVersion(name)
+		version, isManifest := lance.ManifestVersion(name)
 		committed := isManifest && event.Has(fsnotify.Create)
-		if committed && w.tables[location] != nil {
+		switch t := w.tables[location]; {
+		case t == nil:
+		case committed:
+			t.version = version
+			w.Changed(location)
+		case name == lance.HintName && event.Has(fsnotify.Create) && t.hasStaleHint(ctx, location):
 			w.Changed(location)
 		}
 		return committed && isCatalog
@@ -278,6 +283,13 @@ func (w *watcher) unlisted(found []string) (tables []string) {
 		}
 	}
 	return tables
+}
+
+// hasStaleHint spots a slow writer whose version hint has come after our later
+// commits. A pass then repairs the hint. An empty one is still being written.
+func (t *table) hasStaleHint(ctx context.Context, location string) bool {
+	hinted, _ := lance.NewTable(store.NewLocal(location)).HintedVersion(ctx)
+	return hinted > 0 && hinted < t.version
 }
 
 // poll reports whether the table has moved. The folder's time catches a table

@@ -10,7 +10,7 @@ from typing import IO
 
 from harness.binary import ROOT, Argument
 
-# Any release but the older two counts as the main judge, so that the newest can stand in.
+# Any release but the older two counts as the main judge, so that `make test-latest` can stand in.
 MAIN_JUDGE = "lancedb42"
 OLDER_JUDGES = {"0.38.0": "lancedb38", "0.40.0": "lancedb40"}
 THIS_JUDGE = OLDER_JUDGES.get(version("lancedb"), MAIN_JUDGE)

@@ -83,6 +83,22 @@ func Nulls(t arrow.DataType, n int) arrow.Array {
 	return must(gather(t, nil, plan))
 }
 
+// Zeros returns n values that are zero or empty, and null only if t allows nothing else.
+func Zeros(t arrow.DataType, n int) arrow.Array {
+	return array.MakeFromData(withoutValidity(Nulls(t, n).Data()))
+}
+
+func withoutValidity(data arrow.ArrayData) arrow.ArrayData {
+	if layoutOf(storage(data.DataType())) == layoutNull {
+		return data
+	}
+	var children []arrow.ArrayData
+	for _, child := range data.Children() {
+		children = append(children, withoutValidity(child))
+	}
+	return array.NewData(data.DataType(), data.Len(), append([]*memory.Buffer{nil}, data.Buffers()[1:]...), children, 0, 0)
+}
+
 func must(data arrow.ArrayData, err error) arrow.Array {
 	if err != nil {
 		panic("arrays: " + err.Error())

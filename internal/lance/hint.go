@@ -17,7 +17,11 @@ import (
 //
 // So a commit removes the hint before it claims its version, and a kill leaves
 // none. It writes the new hint only if nobody else has written one since.
-const hintPath = VersionsDir + "/latest_version_hint.json"
+const (
+	// HintName is the name of that file in VersionsDir.
+	HintName = "latest_version_hint.json"
+	hintPath = VersionsDir + "/" + HintName
+)
 
 type versionHint struct {
 	Version uint64 `json:"version"`
@@ -56,11 +60,17 @@ func (t *Table) writeHint(ctx context.Context, scheme naming, head uint64) {
 	}
 }
 
-// removeStaleHint also removes a hint that we cannot read, since its owner can.
-func (t *Table) removeStaleHint(ctx context.Context, head uint64) (removed bool, err error) {
+// HintedVersion returns the version in the hint, or 0 if that does not parse.
+func (t *Table) HintedVersion(ctx context.Context) (uint64, error) {
 	var hint versionHint
 	data, err := store.ReadAll(ctx, t.Store, hintPath)
-	if errors.Is(err, fs.ErrNotExist) || json.Unmarshal(data, &hint) == nil && hint.Version >= head {
+	_ = json.Unmarshal(data, &hint)
+	return hint.Version, err
+}
+
+// removeStaleHint also removes a hint that we cannot read, since its owner can.
+func (t *Table) removeStaleHint(ctx context.Context, head uint64) (removed bool, err error) {
+	if hinted, err := t.HintedVersion(ctx); errors.Is(err, fs.ErrNotExist) || hinted >= head {
 		return false, nil
 	}
 	err = t.removeHint(ctx)

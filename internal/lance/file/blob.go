@@ -155,9 +155,10 @@ func (w *Writer) storePayloads(field *schema.Field, values arrow.Array, areCells
 		values = arrays.Take(values, rows)
 	}
 	return MapBlobs(field, values, func(dst []byte, leaf *schema.Field, payload []byte) (_ []byte, err error) {
-		if areCells && IsExternalCell(payload) {
+		isCell := areCells && len(payload) > 0 // AppendLive gives a deleted row an empty value
+		if isCell && IsExternalCell(payload) {
 			return append(dst, payload...), nil
-		} else if areCells {
+		} else if isCell {
 			payload = payload[1:]
 		}
 		blob := Blob{Size: uint64(len(payload))}

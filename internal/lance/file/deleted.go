@@ -4,17 +4,17 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"lancekeeper/internal/arrays"
-	"lancekeeper/internal/lance/schema"
 )
 
 // AppendLive is Append for rows of which all but live, which is sorted, are
-// deleted. Format 2.0 has no null struct for those, and gets one of nulls.
+// deleted. Those get zeros where nulls will not do: format 2.0 has no null
+// struct, and Lance 15 cannot compact a non-nullable column that stores a null.
 func (c *ColumnWriter) AppendLive(a arrow.Array, live []int32) (err error) {
-	if c.file.version != V20 || !c.root.field.IsStruct() || len(live) == a.Len() || !membersMayBeNull(c.root.field) {
+	field := c.root.field
+	storesNulls := field.Nullable && (c.file.version != V20 || !field.IsStruct())
+	if storesNulls || len(live) == a.Len() || a.NullN() == 0 {
 		return c.Append(a)
 	}
 	var deleted []int32
@@ -23,26 +23,8 @@ func (c *ColumnWriter) AppendLive(a arrow.Array, live []int32) (err error) {
 			deleted = append(deleted, row)
 		}
 	}
-	if a, err = arrays.Patch(a, deleted, array.MakeFromData(structsOfNulls(a.DataType(), len(deleted)))); err != nil {
+	if a, err = arrays.Patch(a, deleted, arrays.Zeros(a.DataType(), len(deleted))); err != nil {
 		return err
 	}
 	return c.Append(a)
-}
-
-func membersMayBeNull(field *schema.Field) bool {
-	return !slices.ContainsFunc(field.Children, func(member *schema.Field) bool {
-		return member.IsStruct() && !membersMayBeNull(member) || !member.IsStruct() && !member.Nullable
-	})
-}
-
-func structsOfNulls(t arrow.DataType, rows int) arrow.ArrayData {
-	structType, isStruct := t.(*arrow.StructType)
-	if !isStruct {
-		return arrays.Nulls(t, rows).Data()
-	}
-	var members []arrow.ArrayData
-	for _, member := range structType.Fields() {
-		members = append(members, structsOfNulls(member.Type, rows))
-	}
-	return array.NewData(t, rows, []*memory.Buffer{nil}, members, 0, 0)
 }
