@@ -10,7 +10,7 @@ import (
 func (a *app) declareCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "declare TABLE NAME SQL",
-		Short: "Declare a computed column, as LanceDB 0.40 would",
+		Short: "Declare a computed column",
 		Long: `Declare a computed column, as LanceDB 0.40 would. Its rows stay null until
 once or run fills them. Put -- before SQL that starts with a minus sign.`,
 		Example: "  lancekeeper declare ./db/orders.lance total 'price * quantity'\n" +

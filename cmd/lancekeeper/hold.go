@@ -23,7 +23,7 @@ func (a *app) holdCommand() *cobra.Command {
 		Short: "Run a command while lancekeeper commits nothing to the tables",
 		Long: `Wait for a commit in flight, run COMMAND while every lancekeeper on this machine
 commits nothing to the tables, and exit with COMMAND's exit code. Use it for
-optimize, add_columns and index builds, which any other commit can fail.`,
+optimize, changes of columns and index builds, which any other commit can fail.`,
 		Example: "  lancekeeper hold ./db -- python optimize.py",
 		RunE: func(command *cobra.Command, args []string) error {
 			dash := command.ArgsLenAtDash()

@@ -32,8 +32,8 @@ const (
 const copyAdvice = "copy the rows into a new table that does not use it"
 
 var refusedFlags = map[uint64]struct{ name, remedy string }{
-	1 << 6:  {"data overlays", "compact the table, which merges them"},
-	1 << 9:  {"fragment reuse with stable row ids", "drop the index " + fragmentReuseIndex + " once the other indexes are rebuilt"},
+	1 << 6:  {"data overlays", "compact the table with max_overlays_per_fragment=0, which merges them"},
+	1 << 9:  {"fragment reuse with stable row ids", copyAdvice},
 	1 << 10: {"tagged fragment reuse", copyAdvice},
 	1 << 11: {"spilled row lineage", copyAdvice},
 	1 << 12: {"fragment tree", copyAdvice},
