@@ -34,7 +34,7 @@ const (
 )
 
 // mayImport lists, for each layer, the other layers it may import.
-// Besides these, anyone may import arrays, and tests may import testSupport.
+// Besides these, anyone may import arrays and wait, and tests may import testSupport.
 var mayImport = map[string][]string{
 	".":               nil,
 	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", source, spill, state, computed, expr, worker, namespace, lance, store},
@@ -59,6 +59,7 @@ var mayImport = map[string][]string{
 	s3test + "/serve": {s3test},
 	storetest:         {store},
 	arrays:            nil,
+	"internal/wait":   nil,
 	fuzzing:           nil,
 	judge:             nil,
 }
@@ -110,7 +111,7 @@ func allowed(file, imported string) bool {
 		return from != arrays || isTest || isStandard || strings.HasPrefix(imported, arrowPrefix) || imported == "golang.org/x/sys/cpu"
 	}
 	to := layerOf(dir)
-	return to == from || to == arrays || slices.Contains(mayImport[from], to) ||
+	return to == from || to == arrays || to == "internal/wait" || slices.Contains(mayImport[from], to) ||
 		isTest && slices.Contains(testSupport, to)
 }
 
