@@ -142,6 +142,7 @@ def test_format_0_1(db, assert_refused):
     assert_refused(db.create_with_pylance(rows, data_storage_version="0.1"), "0.1")
 
 
+@pytest.mark.lancedb40
 def test_format_2_3(db, assert_refused):
     table = db.create_with_pylance({"x": [1]}, data_storage_version="2.3")
     table.declare({"c": "x * 2"})

@@ -61,7 +61,7 @@ def generate(seed: int, operations: int) -> History:
         settle_ms=rng.choice([0, 0, 5, 30]),
         give_way_ms=rng.choice([0, 0, 300]),
         daemons=rng.choice([1, 1, 1, 2]),
-        older_writers=seed % 10 in (2, 7),
+        older_writers=seed % 10 in (2, 3, 7),
     )
     generator = _Generator(rng, setting)
     steps: list[Step] = []
