@@ -17,6 +17,8 @@ from lancedb.index import Bitmap, BTree
 from histories.history import ROW_WRITES, Row
 from histories.model import FIRST_COLUMNS, INT
 
+IS_LANCE_14 = lance.__version__.startswith("14.")
+
 
 def arrow(rows: list[Row], types: dict[str, str]) -> pa.Table:
     fields = {name: pa.int64() if of == INT else pa.string() for name, of in types.items()}
@@ -73,15 +75,19 @@ class Handle:
             self.table.checkout_latest()
             self.table.drop_index(names[which % len(names)])
 
-    def drop_indexes_awaiting_a_remap(self) -> None:
-        """After a compaction that deferred its remapping, an ordinary one can lose the rows of
-        a B-tree or a full-text index. That needs no lancekeeper."""
+    def prepare_ordinary_compaction(self) -> bool:
+        """Returns whether one is possible. After a compaction that deferred its remapping,
+        Lance 15 refuses it, and in earlier releases it can lose the rows of a B-tree or a
+        full-text index. That needs no lancekeeper."""
         indexes = self.dataset().describe_indices()
         deferred = [oldest_version(i) for i in indexes if i.index_type == "FragmentReuse"]
+        if not IS_LANCE_14:
+            return not deferred
         for index in indexes if deferred else ():
             if index.index_type in ("BTree", "Inverted") and oldest_version(index) <= deferred[0]:
                 self.table.checkout_latest()
                 self.table.drop_index(index.name)
+        return True
 
 
 class LanceDB(Handle):
@@ -99,8 +105,9 @@ class LanceDB(Handle):
         self.table.update(among(ids), values_sql={name: sql(v) for name, v in values.items()})
 
     def optimize(self, cleanup: bool) -> None:
-        self.drop_indexes_awaiting_a_remap()
-        self.table.optimize(cleanup_older_than=timedelta(0) if cleanup else None)
+        deferring = {"compaction_options": {"defer_index_remap": True}}
+        options = {} if self.prepare_ordinary_compaction() else deferring
+        self.table.optimize(cleanup_older_than=timedelta(0) if cleanup else None, **options)
 
     def build_index(self, column: str, kind: str, name: str) -> None:
         self.table.create_index(column, config=BTree() if kind == "btree" else Bitmap(), name=name)
@@ -135,7 +142,7 @@ class Pylance(Handle):
         self.table, self.database = self.dataset(), database
         # The next update or compaction by LanceDB 0.38 or 0.40 would drop rows from a B-tree
         # that pylance 14 has written there. That needs no lancekeeper.
-        self.avoids_btrees = self.table.has_stable_row_ids and lance.__version__.startswith("14.")
+        self.avoids_btrees = self.table.has_stable_row_ids and IS_LANCE_14
 
     def append(self, rows: list[Row]) -> None:
         self.table.insert(arrow(rows, self.plain))
@@ -148,8 +155,7 @@ class Pylance(Handle):
 
     def compact(self, target: int, defer_remap: bool) -> None:
         defer_remap = defer_remap and not self.table.has_stable_row_ids
-        if not defer_remap:
-            self.drop_indexes_awaiting_a_remap()
+        defer_remap = defer_remap or not self.prepare_ordinary_compaction()
         self.table.optimize.compact_files(
             target_rows_per_fragment=target, defer_index_remap=defer_remap
         )
