@@ -4,6 +4,8 @@ MINIO_VERSION := 2025.01.20.14.49.07
 MINIO := .cache/minio-$(MINIO_VERSION)/bin/minio
 LANCEDB42 := .cache/lancedb42/bin/python
 LANCEDB40 := .cache/lancedb40/bin/python
+# Programs written against this commit must keep compiling.
+RELEASE := e83ef79
 LINTERS := .cache/linters/bin
 DIST := dist
 
@@ -13,7 +15,7 @@ export GOFLAGS += -trimpath
 # Spends memory to speed up the Go tools. It must not reach the binary, whose memory is measured.
 FAST := GOGC=400
 
-.PHONY: build bin/s3test package test test-go test-race test-integration test-lancedb42 test-lancedb40 test-lancedb38 test-latest test-bench test-ray test-s3-server test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
+.PHONY: build bin/s3test package test test-api test-go test-race test-integration test-lancedb42 test-lancedb40 test-lancedb38 test-latest test-bench test-ray test-s3-server test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
 
 build:
 	$(FAST) go build -o bin/lancekeeper ./cmd/lancekeeper
@@ -26,11 +28,15 @@ bin/s3test:
 package:
 	packaging/build.sh $(DIST)
 
-test: test-integration test-bench test-go test-race
+test: test-api test-integration test-bench test-go test-race
 
 # `make lint` runs all of go vet.
 test-go: judges system-tools
 	$(FAST) go test -vet=off ./...
+
+test-api:
+	$(FAST) go -C tools/apidiff test .
+	$(FAST) go -C tools/apidiff run . "$(CURDIR)" $(RELEASE)
 
 test-race: judges system-tools
 	scripts/race.sh
