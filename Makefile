@@ -67,7 +67,7 @@ test-s3-server: export S3TEST_MINIO := $(CURDIR)/$(MINIO)
 test-s3-server: build bin/s3test $(MINIO)
 	@python3 scripts/make_venv.py lancedb42 lancedb40 >/dev/null
 	$(FAST) go test -vet=off -count=1 -exec "$(CURDIR)/scripts/loopback_only.sh" -run MinIO ./internal/store
-	scripts/loopback_only.sh $(LANCEDB42) -m pytest integration/test_s3.py $(PYTEST_ARGS)
+	scripts/loopback_only.sh $(LANCEDB42) -m pytest integration/storage/test_s3.py $(PYTEST_ARGS)
 
 $(MINIO):
 	micromamba create -q -y -p "$(CURDIR)/$(@D:/bin=)" --override-channels -c conda-forge minio-server=$(MINIO_VERSION)
