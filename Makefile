@@ -56,7 +56,7 @@ test-latest: build bin/s3test judges system-tools
 	.cache/latest/bin/python -m pytest -n 3 $(PYTEST_ARGS)
 
 test-bench: build bin/s3test judges
-	$(LANCEDB40) -m pytest integration/test_bench.py $(PYTEST_ARGS)
+	PYTHONPATH=integration $(LANCEDB40) -m pytest bench $(PYTEST_ARGS)
 
 test-ray: build bin/s3test
 	@python3 scripts/make_venv.py lancedb42 lancedb40 ray >/dev/null
@@ -104,7 +104,7 @@ lint-python:
 # For example: make bench BENCH_ARGS='--runs 7'
 bench: build bin/s3test
 	@python3 scripts/make_venv.py lancedb40 >/dev/null
-	$(LANCEDB40) -m bench $(BENCH_ARGS)
+	PYTHONPATH=integration $(LANCEDB40) -m bench $(BENCH_ARGS)
 
 bench-ray: build
 	@python3 scripts/make_venv.py lancedb40 ray >/dev/null

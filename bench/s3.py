@@ -12,10 +12,10 @@ from pathlib import Path
 import lance
 import pyarrow as pa
 
-from bench.bucket import Bucket
 from bench.fillers import BINARY, measure
 from bench.tables import SCHEMA, random_batches
 from bench.workloads import APPENDED_ROWS, FRAGMENTS, WORKLOADS
+from harness.bucket import Bucket
 
 KINDS = ("LIST", "GET", "HEAD", "PUT", "POST", "DELETE")
 STAGES = ("Full fill", f"After appending {APPENDED_ROWS:,} rows", "Nothing to do")

@@ -11,9 +11,8 @@ from harness.functions import Functions  # noqa: E402
 from harness.judges import MAIN_JUDGE, OLDER_JUDGES, THIS_JUDGE  # noqa: E402
 from harness.tables import LAYOUTS, Database  # noqa: E402
 
-# These have make targets of their own: Ray needs a network namespace, and the
-# benchmarks take long enough to be a separate job in CI.
-collect_ignore = ["on_ray", "test_bench.py"]
+# Ray needs a network namespace, which `make test-ray` provides.
+collect_ignore = ["on_ray"]
 
 
 def is_for_this_judge(item):

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from bench.bucket import Bucket
+from harness.bucket import Bucket
 from histories.generate import generate
 from histories.history import History
 from histories.place import BucketPlace

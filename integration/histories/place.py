@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow.fs
 
-from bench.bucket import Bucket, files_at
+from harness.bucket import Bucket, files_at
 
 # Lance's files have mode 0600 or 0644, so under this mask ours stand out whatever their names.
 DAEMON_UMASK = 0o026

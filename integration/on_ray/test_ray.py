@@ -15,8 +15,8 @@ import lance
 import pyarrow as pa
 import pytest
 
-from bench.bucket import Bucket
 from harness.binary import BINARY, FAILED, LEFT_OVER, OK
+from harness.bucket import Bucket
 from harness.cluster import start_cluster, wait_until
 from harness.functions import is_running
 from harness.signatures import check_signed

@@ -18,8 +18,8 @@ from lance_namespace import (
     RenameTableRequest,
 )
 
-from bench.bucket import Bucket
 from harness.binary import FAILED, LEFT_OVER
+from harness.bucket import Bucket
 from harness.report import parse_report
 from harness.tables import Table
 

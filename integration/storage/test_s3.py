@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from bench.bucket import IS_MINIO, Bucket, files_at
 from harness.binary import BINARY, FAILED, LEFT_OVER, OK, USAGE, Daemon
+from harness.bucket import IS_MINIO, Bucket, files_at
 from harness.signatures import check_signed
 from harness.tables import LAYOUTS
 from histories.generate import generate

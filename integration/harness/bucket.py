@@ -3,17 +3,18 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 from typing import Any
 
 import lance
 import lancedb
 import pyarrow.fs
 
+from harness.binary import ROOT
+
 # No SDK in this process, or in one that it starts, may look for a cloud around it.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
-SERVER = Path(__file__).resolve().parent.parent / "bin" / "s3test"
+SERVER = ROOT / "bin" / "s3test"
 # `make test-s3-server` sets this, and the server then passes each request on to MinIO.
 IS_MINIO = bool(os.environ.get("S3TEST_MINIO"))
 
