@@ -1,6 +1,7 @@
 """When `run` fills: after bursts, between commits and on schedules."""
 
 import signal
+import time
 
 import pyarrow as pa
 
@@ -10,17 +11,21 @@ DOUBLED = {"c": "x * 2"}
 
 
 def test_burst_of_appends_is_filled_together(keeper, db):
-    # Longer than the default, so that a busy machine's stalls do not split the burst.
-    keeper.configure("defaults: {settle: 1s, max_delay: 1h}")
+    settle_seconds, stalls = 1, 0
+    keeper.configure(f"defaults: {{settle: {settle_seconds}s, max_delay: 1h}}")
     table = db.create({"x": [0]}, DOUBLED)
     with keeper.run(db) as daemon:
         daemon.wait_for_log("msg=filled")
         version, handle = table.version, table.open()
         for x in range(1, 201):
+            started = time.monotonic()
             handle.add(pa.table({"id": [x], "x": [x]}))
+            # The pause between two commits spans parts of two calls.
+            stalls += time.monotonic() - started > settle_seconds / 2
         daemon.wait_until(lambda: table.values("c") == list(range(0, 402, 2)))
         assert daemon.stop(signal.SIGTERM) == OK
-    assert table.version - version - 200 <= 6
+    # A stall of the writer can end a burst, which rightly costs a fill and its signatures.
+    assert table.version - version - 200 <= 6 + 2 * stalls
 
 
 def test_max_delay_ends_the_wait_for_a_pause(keeper, db):

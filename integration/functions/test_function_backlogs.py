@@ -2,7 +2,6 @@
 
 import random
 import signal
-import time
 from contextlib import suppress
 
 import pytest
@@ -176,9 +175,10 @@ def test_slow_functions_stall_no_other_table(db, keeper, functions):
     functions.configure(db.path)
     functions.use_one_core()
     functions.allow(0)
-    with keeper.run() as daemon:
+    with keeper.run("--listen", "0") as daemon:
         daemon.wait_until(lambda: functions.is_waiting(after=0))
-        time.sleep(0.2)  # for the other two to queue for the worker
+        # A pass reports its pending rows as it starts on them, so all three want the worker.
+        daemon.wait_until(lambda: daemon.metric("pending_rows", column="loud") == 3)
         sql.append({"x": [2]})
         daemon.wait_until(lambda: sql.values("y") == [2, 4])
 

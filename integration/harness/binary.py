@@ -34,12 +34,12 @@ class Daemon:
     def log(self) -> str:
         return self._log.read_text()
 
-    def wait_until(self, condition: Callable[[], bool]) -> None:
+    def wait_until(self, condition: Callable[[], bool], pause: float = 0.02) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not condition():
             assert self.process.poll() is None, f"the daemon exited:\n{self.log}"
             assert time.monotonic() < deadline, f"the condition never held:\n{self.log}"
-            time.sleep(0.02)
+            time.sleep(pause)
 
     def wait_for_log(self, text: str, times: int = 1) -> None:
         self.wait_until(lambda: self.log.count(text) >= times)
