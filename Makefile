@@ -15,7 +15,17 @@ export GOFLAGS += -trimpath
 # Spends memory to speed up the Go tools. It must not reach the binary, whose memory is measured.
 FAST := GOGC=400
 
-.PHONY: build bin/s3test package test test-api test-go test-race test-integration test-lancedb42 test-lancedb40 test-lancedb38 test-latest test-bench test-ray test-s3-server test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
+SUITES := test-lancedb42 test-go test-race test-lancedb40 test-lancedb38 test-api
+CI_SUITES := test-bench test-slow lint test-ray test-s3-server
+
+# `make check` leaves out these Go tests, and runs these integration tests: the basics of each feature.
+LONG_GO_PACKAGES := /internal/(expr|expr/charset|expr/regex|lance/file)$$
+LONG_GO_TESTS := ^TestFaultsAtEvery
+QUICK_TESTS := compatibility commands/test_once.py commands/test_status.py daemon/test_run.py \
+	fills/test_recompute.py fills/test_failed_rows.py functions/test_functions.py \
+	backfill/test_backfill_update.py indexes/test_zone_upkeep.py
+
+.PHONY: build bin/s3test package check check-go check-integration test test-all test-slow test-api test-go test-race test-integration test-lancedb42 test-lancedb40 test-lancedb38 test-latest test-bench test-ray test-s3-server test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
 
 build:
 	$(FAST) go build -o bin/lancekeeper ./cmd/lancekeeper
@@ -28,11 +38,30 @@ bin/s3test:
 package:
 	packaging/build.sh $(DIST)
 
-test: test-api test-integration test-bench test-go test-race
+# Runs the targets that follow it in the order given, so the longest go first. It takes the
+# prerequisites below as done. There is one job more than two cores, since tests also wait.
+SIDE_BY_SIDE := --no-print-directory --jobs=3 --keep-going --output-sync=target -o build -o bin/s3test -o judges -o system-tools
+
+check: build bin/s3test judges system-tools
+	$(MAKE) $(SIDE_BY_SIDE) check-go check-integration test-api
+
+test: build bin/s3test judges system-tools
+	$(MAKE) $(SIDE_BY_SIDE) $(SUITES)
+
+# .ci/run calls this.
+test-all: build bin/s3test tools
+	$(MAKE) $(SIDE_BY_SIDE) $(SUITES) $(CI_SUITES)
+
+# Go runs again only the tests of packages that a change can affect.
+check-go: judges system-tools
+	$(FAST) go test -vet=off -skip '$(LONG_GO_TESTS)' $(GO_TEST_ARGS) $$(go list ./... | grep -vE '$(LONG_GO_PACKAGES)')
+
+check-integration: build bin/s3test judges
+	$(LANCEDB42) -m pytest $(addprefix integration/,$(QUICK_TESTS)) $(PYTEST_ARGS)
 
 # `make lint` runs all of go vet.
 test-go: judges system-tools
-	$(FAST) go test -vet=off ./...
+	$(FAST) go test -vet=off $(GO_TEST_ARGS) ./...
 
 test-api:
 	$(FAST) go -C tools/apidiff test .
@@ -48,12 +77,16 @@ test-lancedb42: PROCESSES := -n 3
 test-lancedb42 test-lancedb40 test-lancedb38: test-%: build bin/s3test judges system-tools
 	.cache/$*/bin/python -m pytest $(PROCESSES) $(PYTEST_ARGS)
 
+# In one process, so that the packages are built once.
+test-slow: build judges system-tools
+	$(LANCEDB42) -m pytest -m slow $(PYTEST_ARGS)
+
 # The main suite under the newest LanceDB and pylance. CI leaves it out, as its result can change any day.
 test-latest: build bin/s3test judges system-tools
 	rm -rf .cache/latest
 	python3 scripts/make_venv.py latest >/dev/null
 	.cache/latest/bin/python -c 'import lance, lancedb; print("LanceDB", lancedb.__version__, "pylance", lance.__version__)'
-	.cache/latest/bin/python -m pytest -n 3 $(PYTEST_ARGS)
+	.cache/latest/bin/python -m pytest -n 3 -m "" $(PYTEST_ARGS)
 
 test-bench: build bin/s3test judges
 	PYTHONPATH=integration $(LANCEDB40) -m pytest bench $(PYTEST_ARGS)
@@ -94,6 +127,7 @@ lint: lint-go lint-python
 lint-go: $(GOLANGCI)
 	$(FAST) $(GOLANGCI) run --allow-parallel-runners ./...
 	$(FAST) go vet ./...
+	$(FAST) go -C tools/apidiff vet .
 
 lint-python:
 	@python3 scripts/make_venv.py linters lancedb40 >/dev/null

@@ -22,4 +22,4 @@ export GORACE="atexit_sleep_ms=0 ${GORACE:-}"
 # The fault sweeps use one worker, and would take minutes.
 CGO_ENABLED=1 GOGC=400 go test -race -vet=off -overlay "$overlay" -gcflags="all=$quick" \
 	-gcflags="github.com/...=$library" -gcflags="google.golang.org/...=$library" \
-	-skip '^TestFaultsAtEvery|^Fuzz' "$@" ./daemon ./engine ./watcher ./internal/worker
+	-skip '^TestFaultsAtEvery|^Fuzz' "$@" ./daemon ./engine/... ./watcher ./internal/worker

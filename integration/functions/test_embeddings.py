@@ -29,6 +29,7 @@ def example(tmp_path, keeper):
     return folder
 
 
+@pytest.mark.slow
 def test_appended_texts_are_found_by_meaning(example, keeper):
     def notes(*args):
         # LanceDB is the judge's, which spares installing it twice.

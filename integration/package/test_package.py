@@ -14,6 +14,8 @@ import pytest
 from harness.binary import BINARY, LEFT_OVER, PATIENCE_SECONDS, ROOT, USAGE, Daemon
 from harness.tables import Table
 
+pytestmark = pytest.mark.slow
+
 DAEMON, CATCH_UP = "lancekeeper.service", "lancekeeper-catch-up.service"
 
 
