@@ -137,7 +137,7 @@ func (p *pass) openTable(ctx context.Context) error {
 	if p.report.Namespace, p.report.Name = entry.Namespace, entry.Name; err != nil {
 		return err
 	}
-	if remote := s.Remote(); remote != nil {
+	if remote := s.ObjectStore(); remote != nil {
 		remote.Buffers = &p.buffers
 	}
 	p.table, p.url = lance.NewTable(s), s.URL()

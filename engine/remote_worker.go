@@ -196,7 +196,7 @@ func (w *rayWorker) passFor(ctx context.Context, task remoteTask) (*pass, error)
 	if w.engine == nil {
 		w.engine = New(Options{Workers: task.Workers, Memory: int64(task.Workers) * memoryPerCPU, Log: w.log})
 		w.engine.scratchOnce.Do(func() {}) // no checkpoints that only this process would find
-		if remote := w.table.Store.Remote(); remote != nil {
+		if remote := w.table.Store.ObjectStore(); remote != nil {
 			remote.Buffers = &w.engine.buffers
 		}
 	}

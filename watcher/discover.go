@@ -110,7 +110,7 @@ func list(ctx context.Context, location string) (db database, isTable bool) {
 		return db, true // a pass refuses it by name
 	}
 	entries, err := s.List(ctx, ".")
-	if db.err = err; err == nil && len(entries) == 0 && s.Remote() != nil { // S3 has no empty folders
+	if db.err = err; err == nil && len(entries) == 0 && s.ObjectStore() != nil { // S3 has no empty folders
 		db.err = &fs.PathError{Op: "list", Path: location, Err: fs.ErrNotExist}
 		return db, false
 	}

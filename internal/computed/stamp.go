@@ -114,7 +114,7 @@ func (c *Column) WriteStamp(ctx context.Context, s store.Store, stamp Stamp) (me
 	}
 	name := sidecarPath(digest)
 	// It is seldom there, and on S3 a look costs as much as the put.
-	if s.Remote() != nil {
+	if s.ObjectStore() != nil {
 		if err = s.PutIfAbsent(ctx, name, data); !errors.Is(err, fs.ErrExist) {
 			return metadata, name, err
 		}

@@ -211,7 +211,7 @@ func (t *Table) put(ctx context.Context, next *Snapshot) error {
 func (t *Table) confirmOnChain(ctx context.Context, ours *Snapshot, versions []uint64, change Change) error {
 	above, _ := slices.BinarySearch(versions, ours.Version()+1)
 	if above == len(versions) {
-		if t.Store.Remote() == nil {
+		if t.Store.ObjectStore() == nil {
 			return nil
 		}
 		if ours.Version() > 1 && !slices.Contains(versions, ours.Version()-1) {

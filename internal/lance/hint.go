@@ -28,8 +28,8 @@ type versionHint struct {
 }
 
 func (t *Table) usesHint() bool {
-	remote := t.Store.Remote()
-	return remote == nil || !remote.IsOrdered()
+	objects := t.Store.ObjectStore()
+	return objects == nil || !objects.IsOrdered()
 }
 
 func (t *Table) removeHint(ctx context.Context) error {

@@ -55,7 +55,7 @@ func (t *Table) listExpecting(ctx context.Context, from uint64, expected naming)
 			head, l.headTag = version, tag
 		}
 	}
-	if remote := t.Store.Remote(); remote == nil {
+	if objects := t.Store.ObjectStore(); objects == nil {
 		var entries []store.Entry
 		entries, err = t.Store.List(ctx, VersionsDir)
 		for _, e := range entries {
@@ -63,14 +63,14 @@ func (t *Table) listExpecting(ctx context.Context, from uint64, expected naming)
 		}
 	} else {
 		firstPage := int32(fullPage)
-		if from != allVersions && expected == descending && remote.IsOrdered() {
+		if from != allVersions && expected == descending && objects.IsOrdered() {
 			firstPage = shortPage
 		}
-		err = remote.Walk(ctx, VersionsDir, firstPage, func(page []store.Listed) (more bool) {
+		err = objects.Walk(ctx, VersionsDir, firstPage, func(page []store.Listed) (more bool) {
 			for _, e := range page {
 				add(e.Name, e.Tag)
 			}
-			return !remote.IsOrdered() || !newestFirst || l.naming != descending || l.versions == nil || l.versions[len(l.versions)-1] > from
+			return !objects.IsOrdered() || !newestFirst || l.naming != descending || l.versions == nil || l.versions[len(l.versions)-1] > from
 		})
 	}
 	switch {

@@ -136,7 +136,7 @@ func (t *Table) readTagged(ctx context.Context, scheme naming, version uint64, t
 	name := scheme.manifestPath(version)
 	var data []byte
 	if tag != "" {
-		data, err = t.Store.Remote().ReadTagged(ctx, name, tag)
+		data, err = t.Store.ObjectStore().ReadTagged(ctx, name, tag)
 	} else {
 		data, err = store.ReadAll(ctx, t.Store, name)
 	}

@@ -30,9 +30,9 @@ const (
 	journalMagic  = "lancekeeper-journal "
 	journalHeader = journalMagic + "1 "
 
-	// strangerPatience is how long a journal is left alone whose owner's lock we
+	// foreignJournalAge is how long a journal is left alone whose owner's lock we
 	// might not see. It is the time that Lance's cleanup gives unfinished writes.
-	strangerPatience = 7 * 24 * time.Hour
+	foreignJournalAge = 7 * 24 * time.Hour
 	// mostJournalBytes is room for millions of files.
 	mostJournalBytes = 256 << 20
 )
@@ -48,23 +48,23 @@ type Made struct {
 type journal struct {
 	version func() uint64
 
-	mu        sync.Mutex
-	file      *os.File // nil until the first note
-	closed    bool     // takes no more notes
-	hasStrays bool     // a file could not be removed
+	mu           sync.Mutex
+	file         *os.File // nil until the first note
+	closed       bool     // takes no more notes
+	hasLeftovers bool     // a file could not be removed
 }
 
 // Journal implements Store.
-func (l *Local) Journal(version func() uint64) (end func(tidy bool)) {
+func (l *Local) Journal(version func() uint64) (end func(clean bool)) {
 	j := &journal{version: version}
 	l.journal.Store(j)
-	return func(tidy bool) {
+	return func(clean bool) {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		if j.closed = true; j.file == nil {
 			return
 		}
-		if tidy && !j.hasStrays {
+		if clean && !j.hasLeftovers {
 			_ = os.Remove(j.file.Name())
 		}
 		unlockAndClose(j.file)
@@ -117,22 +117,22 @@ func (l *Local) discard(f *os.File) {
 	if j := l.journal.Load(); j != nil && err != nil {
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		j.hasStrays = true
+		j.hasLeftovers = true
 	}
 }
 
 // Abandoned implements Store.
-func (l *Local) Abandoned(ctx context.Context, settle func([]Made) error) error {
+func (l *Local) Abandoned(ctx context.Context, cleanUp func([]Made) error) error {
 	entries, err := l.List(ctx, journalDir)
 	for _, e := range entries {
 		if !e.IsDir && strings.HasSuffix(e.Name, journalSuffix) {
-			err = errors.Join(err, l.settleIfAbandoned(filepath.Join(l.root, journalDir, e.Name), settle))
+			err = errors.Join(err, l.cleanIfAbandoned(filepath.Join(l.root, journalDir, e.Name), cleanUp))
 		}
 	}
 	return err
 }
 
-func (l *Local) settleIfAbandoned(path string, settle func([]Made) error) error {
+func (l *Local) cleanIfAbandoned(path string, cleanUp func([]Made) error) error {
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil // it has just ended, or is not ours to read
@@ -154,10 +154,10 @@ func (l *Local) settleIfAbandoned(path string, settle func([]Made) error) error 
 	}
 	boot, made, known := parseJournal(string(data))
 	seesLock := lockErr == nil && (boot != "" && boot == bootID() || isOwnDisk(f))
-	if !known || !seesLock && time.Since(info.ModTime()) < strangerPatience {
+	if !known || !seesLock && time.Since(info.ModTime()) < foreignJournalAge {
 		return nil
 	}
-	if err := settle(made); err != nil {
+	if err := cleanUp(made); err != nil {
 		return err
 	}
 	return unlessGone(os.Remove(path))

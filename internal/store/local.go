@@ -40,8 +40,8 @@ func NewLocal(root string) *Local {
 // URL implements Store.
 func (l *Local) URL() string { return FileURL(l.root) }
 
-// Remote implements Store.
-func (l *Local) Remote() *S3 { return nil }
+// ObjectStore implements Store.
+func (l *Local) ObjectStore() *ObjectStore { return nil }
 
 // path refuses names that lead out of the root, as a manifest's might.
 func (l *Local) path(ctx context.Context, name string) (string, error) {
@@ -210,6 +210,24 @@ func (l *Local) PutIfAbsent(ctx context.Context, name string, data []byte) error
 		return err
 	}
 	return l.syncFolder(filepath.Dir(p))
+}
+
+// PutHint implements Store.
+func (l *Local) PutHint(ctx context.Context, name string, data []byte) error {
+	p, err := l.path(ctx, name)
+	if err != nil {
+		return err
+	}
+	// In a sticky folder, writers of other users could never replace our file.
+	if folder, err := os.Stat(filepath.Dir(p)); err != nil || folder.Mode()&fs.ModeSticky != 0 {
+		return err
+	}
+	f, err := os.OpenFile(p, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	return errors.Join(err, f.Close())
 }
 
 // Remove implements Store.

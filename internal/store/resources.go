@@ -8,12 +8,10 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// A remote Store waits and buffers where a local one does not.
-
-// Each calls work for 0 to n-1 until it fails: in turn for a local Store, and
-// several at once for a remote one, where a call is a wait for the network.
+// Each calls work for 0 to n-1 until it fails: one at a time for a local Store,
+// and several at once for an object store, where each call waits for the network.
 func Each(s Store, n int, work func(i int) error) error {
-	if s.Remote() == nil || n == 1 {
+	if s.ObjectStore() == nil || n == 1 {
 		for i := range n {
 			if err := work(i); err != nil {
 				return err
@@ -55,14 +53,14 @@ func (b *Buffers) hasRoom(bytes int64) bool { return b.held.Load()+bytes <= b.Mo
 // defaultBuffers serve the stores that are given none, such as a backfill's source.
 var defaultBuffers = Buffers{Most: 16 << 20}
 
-// spares are buffers of one size, as fresh memory costs more than the copy into it.
-type spares struct {
+// bufferPool reuses buffers of one size, as fresh memory costs more than the copy into it.
+type bufferPool struct {
 	size int
 	pool sync.Pool
 }
 
 // get returns an empty buffer with room for at least n bytes.
-func (s *spares) get(n int) []byte {
+func (s *bufferPool) get(n int) []byte {
 	if n > s.size || n <= s.size/4 {
 		return make([]byte, 0, n)
 	}
@@ -72,10 +70,10 @@ func (s *spares) get(n int) []byte {
 	return make([]byte, 0, s.size)
 }
 
-func (s *spares) put(buffer []byte) {
+func (s *bufferPool) put(buffer []byte) {
 	if cap(buffer) == s.size {
 		s.pool.Put(&buffer)
 	}
 }
 
-var spareChunks, spareParts = &spares{size: chunkBytes}, &spares{size: leastPartBytes}
+var chunkPool, partPool = &bufferPool{size: chunkBytes}, &bufferPool{size: leastPartBytes}

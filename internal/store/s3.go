@@ -4,284 +4,267 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io/fs"
+	"net"
 	"net/http"
-	"net/url"
-	"path"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
-// S3 is a Store under a prefix of a bucket.
-type S3 struct {
-	// Buffers may be replaced before the first call.
-	Buffers *Buffers
-
-	service    *S3Service
-	bucket     *bucket
-	bucketName string
-	prefix     string // empty, or with a trailing slash
-	url        string
-
-	// isDown is set while requests fail to their last attempt. The next ones then
-	// get only one, or cleaning up in an outage would take minutes.
-	isDown  atomic.Bool
-	journal atomic.Pointer[s3Journal]
-	// manifest is the last that was read or put.
-	manifest atomic.Pointer[taggedFile]
-
-	mu   sync.Mutex
-	open map[string]*object // by name
-}
-
 // At returns the Store at a resolved s3:// location, without a request.
-func (s *S3Service) At(location string) (*S3, error) {
+func (s *S3Service) At(location string) (*ObjectStore, error) {
 	name, prefix, _ := strings.Cut(location[len("s3://"):], "/")
 	if name == "" || strings.ContainsAny(name, "*?[: ") {
 		return nil, fmt.Errorf("%w: %q is not the name of a bucket", ErrScheme, name)
 	}
-	if s.expressVariable != "" && !isDirectoryBucket(name) {
+	// These are the names of S3 Express's directory buckets, and of their access points.
+	isDirectory := strings.HasSuffix(name, "--x-s3") || strings.HasSuffix(name, "--xa-s3")
+	if s.expressVariable != "" && !isDirectory {
 		return nil, fmt.Errorf("%w: %s is set, but %s is not the name of a directory bucket", ErrScheme, s.expressVariable, name)
 	}
-	// As LanceDB does, take escapes for what they stand for.
-	key, err := url.PathUnescape(prefix)
-	if err != nil {
-		key = prefix
-	}
-	if key != "" {
-		if !fs.ValidPath(key) || key == "." {
-			return nil, fmt.Errorf(`%w: %q has an empty, "." or ".." part`, ErrScheme, prefix)
-		}
-		key += "/"
-	}
-	b, _ := s.buckets.LoadOrStore(name, &bucket{})
-	return &S3{Buffers: &defaultBuffers, service: s, bucket: b.(*bucket), bucketName: name, prefix: key, url: SignedURL(location), open: map[string]*object{}}, nil
-}
-
-// URL implements Store.
-func (s *S3) URL() string { return s.url }
-
-// Remote implements Store.
-func (s *S3) Remote() *S3 { return s }
-
-func (s *S3) urlOf(name string) string { return strings.TrimSuffix(s.url+"/"+name, "/.") }
-
-// key refuses names that lead out of the prefix, as a manifest's might.
-func (s *S3) key(name string) (*string, error) {
-	if !fs.ValidPath(name) || name == "." {
-		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrInvalid}
-	}
-	return new(s.prefix + name), nil
-}
-
-// List implements Store.
-func (s *S3) List(ctx context.Context, dir string) (entries []Entry, err error) {
-	err = s.Walk(ctx, dir, mostKeys, func(page []Listed) bool {
-		for _, listed := range page {
-			entries = append(entries, listed.Entry)
-		}
-		return true
+	b, _ := s.buckets.LoadOrStore(name, &bucket{
+		api: &s3Bucket{S3Service: s, name: name, isDirectory: isDirectory}, name: name,
+		ordered: !isDirectory, listsUploadsByFolder: isDirectory,
+		partBytes: s.partBytes, attempts: s.attempts, backoff: s.Backoff, writeRefusal: s.writeRefusal,
 	})
-	return entries, err
+	return newObjectStore(b.(*bucket), prefix, location)
 }
 
-// Listed is an entry with a tag, which differs between files of other contents.
-type Listed struct {
-	Entry
-	Tag      string
-	modified time.Time
+// s3Bucket implements bucketAPI.
+type s3Bucket struct {
+	*S3Service
+	name         string
+	isDirectory  bool
+	actualRegion atomic.Pointer[string] // set if it is not the configured one
 }
 
-// mostKeys is the longest page that S3 gives.
-const mostKeys = 1000
-
-// Walk lists dir a page at a time, while visit returns true. The first page has
-// at most firstPage entries. Files come in the order of their names if IsOrdered.
-func (s *S3) Walk(ctx context.Context, dir string, firstPage int32, visit func([]Listed) bool) error {
-	prefix := s.prefix
-	if dir != "." {
-		key, err := s.key(dir)
-		if err != nil {
-			return err
+// callS3 makes one request in the bucket's region, and learns that region from a refusal.
+func callS3[In, Out any](ctx context.Context, b *s3Bucket, method func(context.Context, *In, ...func(*s3.Options)) (*Out, error), in *In, options ...func(*s3.Options)) (*Out, error) {
+	region := *cmp.Or(b.actualRegion.Load(), &b.region)
+	out, err := method(ctx, in, append(options, func(o *s3.Options) {
+		// LanceDB's endpoint for virtual hosts includes the bucket, which the SDK adds again.
+		if o.Region = region; o.BaseEndpoint != nil && !o.UsePathStyle {
+			o.BaseEndpoint = new(strings.Replace(*o.BaseEndpoint, "://"+b.name+".", "://", 1))
 		}
-		prefix = *key + "/"
+	})...)
+	if err == nil {
+		return out, nil
 	}
-	in := s3.ListObjectsV2Input{Bucket: &s.bucketName, Prefix: &prefix, Delimiter: new("/"), MaxKeys: &firstPage}
-	for {
-		var out *s3.ListObjectsV2Output
-		if _, err := s.request(ctx, "listing", dir, func(ctx context.Context, option func(*s3.Options)) (err error) {
-			out, err = s.service.client.ListObjectsV2(ctx, &in, option)
-			return err
-		}); err != nil {
-			return err
-		}
-		page := make([]Listed, 0, len(out.Contents)+len(out.CommonPrefixes))
-		add := func(key *string, isDir bool, tag *string, modified *time.Time) {
-			// Consoles mark a folder by an object with its own name.
-			if name := strings.TrimSuffix(strings.TrimPrefix(aws.ToString(key), prefix), "/"); name != "" {
-				page = append(page, Listed{Entry{name, isDir}, aws.ToString(tag), cmp.Or(aws.ToTime(modified), time.Now())})
-			}
-		}
-		for _, file := range out.Contents {
-			add(file.Key, strings.HasSuffix(aws.ToString(file.Key), "/"), file.ETag, file.LastModified)
-		}
-		for _, folder := range out.CommonPrefixes {
-			add(folder.Prefix, true, nil, nil)
-		}
-		if !visit(page) || !aws.ToBool(out.IsTruncated) {
-			return nil
-		}
-		if next := aws.ToString(out.NextContinuationToken); next == "" || next == aws.ToString(in.ContinuationToken) {
-			return fmt.Errorf("listing %s: the store cut the list short, and gave no way to go on", s.urlOf(dir))
-		}
-		in.ContinuationToken, in.MaxKeys = out.NextContinuationToken, new(int32(mostKeys))
+	failure := b.explain(err)
+	if actual := regionIn(err); actual != "" && actual != region {
+		b.actualRegion.Store(&actual)
+		failure.redirected = true
 	}
+	return nil, failure
 }
 
-// IsOrdered is false for the directory buckets of S3 Express.
-func (s *S3) IsOrdered() bool { return !isDirectoryBucket(s.bucketName) }
+// optional returns nil for an empty string, which the SDK then leaves out.
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
 
-// isDirectoryBucket is also true for the access point of one.
-func isDirectoryBucket(name string) bool {
-	return strings.HasSuffix(name, "--x-s3") || strings.HasSuffix(name, "--xa-s3")
+func (b *s3Bucket) list(ctx context.Context, prefix, token string, limit int32) (listPage, error) {
+	out, err := callS3(ctx, b, b.client.ListObjectsV2, &s3.ListObjectsV2Input{
+		Bucket: &b.name, Prefix: &prefix, Delimiter: new("/"), MaxKeys: &limit, ContinuationToken: optional(token),
+	})
+	if err != nil {
+		return listPage{}, err
+	}
+	page := make([]Listed, 0, len(out.Contents)+len(out.CommonPrefixes))
+	add := func(key *string, isDir bool, tag *string, modified *time.Time) {
+		// Consoles mark a folder by an object with the folder's name.
+		if name := strings.TrimSuffix(strings.TrimPrefix(aws.ToString(key), prefix), "/"); name != "" {
+			page = append(page, Listed{Entry{name, isDir}, aws.ToString(tag), cmp.Or(aws.ToTime(modified), time.Now())})
+		}
+	}
+	for _, file := range out.Contents {
+		add(file.Key, strings.HasSuffix(aws.ToString(file.Key), "/"), file.ETag, file.LastModified)
+	}
+	for _, folder := range out.CommonPrefixes {
+		add(folder.Prefix, true, nil, nil)
+	}
+	return listPage{page, aws.ToBool(out.IsTruncated), aws.ToString(out.NextContinuationToken)}, nil
+}
+
+func (b *s3Bucket) size(ctx context.Context, key string) (int64, error) {
+	out, err := callS3(ctx, b, b.client.HeadObject, &s3.HeadObjectInput{Bucket: &b.name, Key: &key}, b.withCustomerKey)
+	if err != nil {
+		return 0, err
+	}
+	return aws.ToInt64(out.ContentLength), nil
+}
+
+func (b *s3Bucket) get(ctx context.Context, key, span, tag string, receive func(download) error) error {
+	out, err := callS3(ctx, b, b.client.GetObject, &s3.GetObjectInput{Bucket: &b.name, Key: &key, Range: optional(span), IfMatch: optional(tag)}, b.withCustomerKey)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = out.Body.Close() }()
+	length := *cmp.Or(out.ContentLength, new(int64(-1)))
+	if err := receive(download{out.Body, length, aws.ToString(out.ContentRange), aws.ToString(out.ETag)}); err != nil {
+		return b.explain(err)
+	}
+	return nil
+}
+
+func (b *s3Bucket) put(ctx context.Context, key string, data []byte, ifAbsent bool) (tag string, err error) {
+	in := &s3.PutObjectInput{
+		Bucket: &b.name, Key: &key, Body: bytes.NewReader(data), ContentType: b.contentType, ChecksumAlgorithm: b.checksum,
+		ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey, BucketKeyEnabled: b.bucketKey,
+	}
+	if ifAbsent {
+		in.IfNoneMatch = new("*")
+	}
+	out, err := callS3(ctx, b, b.client.PutObject, in, b.withCustomerKey, b.withChecksum)
+	if err != nil {
+		return "", err
+	}
+	return aws.ToString(out.ETag), nil
 }
 
 // withChecksum adds Content-MD5, unless another checksum was asked for. A bucket with
 // Object Lock takes no data without one, and this is the one that most stores know.
 // Directory buckets have neither MD5 nor Object Lock.
-func (s *S3) withChecksum(o *s3.Options) {
-	if s.service.checksum == "" && !isDirectoryBucket(s.bucketName) {
+func (b *s3Bucket) withChecksum(o *s3.Options) {
+	if b.checksum == "" && !b.isDirectory {
 		o.APIOptions = append(o.APIOptions, smithyhttp.AddContentChecksumMiddleware)
 	}
 }
 
-// size fails with fs.ErrNotExist if there is no such file.
-func (s *S3) size(ctx context.Context, name string) (size int64, err error) {
-	key, err := s.key(name)
-	if err != nil {
-		return 0, err
-	}
-	_, err = s.request(ctx, "looking for", name, func(ctx context.Context, option func(*s3.Options)) error {
-		out, err := s.service.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucketName, Key: key}, option, s.service.withCustomerKey)
-		if err == nil {
-			size = aws.ToInt64(out.ContentLength)
-		}
-		return err
-	})
-	return size, err
-}
-
-func (s *S3) put(ctx context.Context, name string, data []byte, ifNoneMatch *string) (tag string, inDoubt bool, err error) {
-	key, err := s.key(name)
-	if err != nil {
-		return "", false, err
-	}
-	inDoubt, err = s.request(ctx, "writing", name, func(ctx context.Context, option func(*s3.Options)) error {
-		out, err := s.service.client.PutObject(ctx, &s3.PutObjectInput{
-			Bucket: &s.bucketName, Key: key, Body: bytes.NewReader(data), IfNoneMatch: ifNoneMatch,
-			ContentType: s.service.contentType, ChecksumAlgorithm: s.service.checksum,
-			ServerSideEncryption: s.service.encryption, SSEKMSKeyId: s.service.kmsKey, BucketKeyEnabled: s.service.bucketKey,
-		}, option, s.service.withCustomerKey, s.withChecksum)
-		if err == nil {
-			tag = aws.ToString(out.ETag)
-		}
-		return err
-	})
-	return tag, inDoubt, err
-}
-
-// PutIfAbsent implements Store.
-func (s *S3) PutIfAbsent(ctx context.Context, name string, data []byte) error {
-	if err := s.checkCondition(ctx); err != nil {
-		return err
-	}
-	if path.Dir(name) == versionsDir {
-		if err := s.journal.Load().noteManifest(ctx, name); err != nil {
-			return err
-		}
-	}
-	tag, inDoubt, err := s.put(ctx, name, data, new("*"))
-	if err == nil {
-		s.remember(taggedFile{name, tag, data})
-	}
-	taken := statusOf(err) == http.StatusPreconditionFailed
-	if taken && inDoubt { // perhaps by our own earlier attempt
-		var found []byte
-		if found, err = ReadAll(ctx, s, name); err == nil && bytes.Equal(found, data) {
-			return nil
-		}
-		taken = err == nil
-	}
-	switch {
-	case taken:
-		return &fs.PathError{Op: "put", Path: s.urlOf(name), Err: fs.ErrExist}
-	case err != nil && inDoubt:
-		return fmt.Errorf("%s; %w", err.Error(), ErrMayLand)
-	}
+func (b *s3Bucket) remove(ctx context.Context, key string) error {
+	_, err := callS3(ctx, b, b.client.DeleteObject, &s3.DeleteObjectInput{Bucket: &b.name, Key: &key})
 	return err
 }
 
-// checkCondition finds out, once for a bucket, whether the store honours
-// If-None-Match. One that ignores it would let us replace another's commit.
-func (s *S3) checkCondition(ctx context.Context) error {
-	if s.service.writeRefusal != nil {
-		return s.service.writeRefusal
+func (b *s3Bucket) beginUpload(ctx context.Context, key string) (upload, error) {
+	out, err := callS3(ctx, b, b.client.CreateMultipartUpload, &s3.CreateMultipartUploadInput{
+		Bucket: &b.name, Key: &key, ContentType: b.contentType, ChecksumAlgorithm: b.checksum,
+		ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey, BucketKeyEnabled: b.bucketKey,
+	}, b.withCustomerKey)
+	if err != nil {
+		return nil, err
 	}
-	b := s.bucket
-	b.probing.Lock()
-	defer b.probing.Unlock()
-	if b.probed {
-		return b.refusal
-	}
-	// As an empty journal, it is swept up if we die.
-	stem, end := beginStem()
-	defer end()
-	name := partName(stem, 0)
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	patient, cancel := lingering(ctx) // so that the removal comes last
-	defer cancel()
-	var err error
-	// The third allows for a drop of the table between the first two.
-	for puts := 0; err == nil && puts < 3; puts++ {
-		_, _, err = s.put(patient, name, nil, new("*"))
-	}
-	_ = s.Remove(patient, name)
-	switch status := statusOf(err); {
-	case err == nil || status == http.StatusNotImplemented:
-		b.refusal = fmt.Errorf("%w: the store of the bucket %s does not honour If-None-Match, so a commit of ours could replace another writer's", ErrScheme, s.bucketName)
-	case status != http.StatusPreconditionFailed:
-		return err
-	}
-	b.probed = true
-	return b.refusal
+	return &s3Upload{bucket: b, key: &key, id: out.UploadId}, nil
 }
 
-// Remove implements Store.
-func (s *S3) Remove(ctx context.Context, name string) error {
-	key, err := s.key(name)
+func (b *s3Bucket) listUploads(ctx context.Context, prefix string) (map[string][]upload, error) {
+	out, err := callS3(ctx, b, b.client.ListMultipartUploads, &s3.ListMultipartUploadsInput{Bucket: &b.name, Prefix: &prefix})
+	if err != nil {
+		return nil, err
+	}
+	uploads := map[string][]upload{}
+	for _, u := range out.Uploads {
+		key := aws.ToString(u.Key)
+		uploads[key] = append(uploads[key], &s3Upload{bucket: b, key: u.Key, id: u.UploadId})
+	}
+	return uploads, nil
+}
+
+type s3Upload struct {
+	bucket  *s3Bucket
+	key, id *string
+
+	mu    sync.Mutex
+	parts []types.CompletedPart // in the order of their arrival
+}
+
+func (u *s3Upload) putPart(ctx context.Context, number int32, data []byte) error {
+	b := u.bucket
+	out, err := callS3(ctx, b, b.client.UploadPart, &s3.UploadPartInput{
+		Bucket: &b.name, Key: u.key, UploadId: u.id, PartNumber: &number, Body: bytes.NewReader(data), ChecksumAlgorithm: b.checksum,
+	}, b.withCustomerKey, b.withChecksum)
 	if err != nil {
 		return err
 	}
-	_, err = s.request(ctx, "removing", name, func(ctx context.Context, option func(*s3.Options)) error {
-		_, err := s.service.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &s.bucketName, Key: key}, option)
-		return err
-	})
-	return unlessGone(err)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.parts = append(u.parts, types.CompletedPart{PartNumber: &number, ETag: out.ETag, ChecksumSHA256: out.ChecksumSHA256, ChecksumCRC64NVME: out.ChecksumCRC64NVME})
+	return nil
 }
 
-// Exclude implements Store. S3 has no lock that ends with its owner, so it keeps nobody out.
-func (s *S3) Exclude(ctx context.Context, _ func()) (release func(), err error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
+func (u *s3Upload) complete(ctx context.Context) error {
+	b := u.bucket
+	slices.SortFunc(u.parts, func(x, y types.CompletedPart) int { return cmp.Compare(*x.PartNumber, *y.PartNumber) })
+	_, err := callS3(ctx, b, b.client.CompleteMultipartUpload, &s3.CompleteMultipartUploadInput{
+		Bucket: &b.name, Key: u.key, UploadId: u.id, MultipartUpload: &types.CompletedMultipartUpload{Parts: u.parts},
+	}, b.withCustomerKey)
+	return err
+}
+
+func (u *s3Upload) abort(ctx context.Context) error {
+	b := u.bucket
+	_, err := callS3(ctx, b, b.client.AbortMultipartUpload, &s3.AbortMultipartUploadInput{Bucket: &b.name, Key: u.key, UploadId: u.id})
+	return err
+}
+
+// regionIn returns the region that a refusal names as the bucket's.
+func regionIn(err error) string {
+	reply, ok := errors.AsType[*awshttp.ResponseError](err)
+	if !ok || reply.HTTPStatusCode() != http.StatusMovedPermanently && reply.HTTPStatusCode() != http.StatusBadRequest {
+		return ""
 	}
-	return func() {}, nil
+	return reply.Response.Header.Get("X-Amz-Bucket-Region")
+}
+
+// explain classifies an error. It keeps only the text, without the secrets, as a
+// server may quote a request.
+func (s *S3Service) explain(err error) *requestError {
+	e, cause, code := &requestError{}, err, ""
+	if reply, ok := errors.AsType[*awshttp.ResponseError](err); ok {
+		e.status, cause = reply.HTTPStatusCode(), reply.Err
+	} else if call, ok := errors.AsType[*smithy.OperationError](err); ok {
+		cause = call.Err
+	}
+	e.text = fmt.Sprint(cause)
+	if api, ok := errors.AsType[smithy.APIError](cause); ok {
+		code = api.ErrorCode()
+		e.text = strings.TrimSuffix(fmt.Sprintf("%d %s: %s", e.status, code, api.ErrorMessage()), ": ")
+	}
+	// A missing bucket is a wrong setting, not a dropped table.
+	if e.notFound = e.status == http.StatusNotFound && code != "NoSuchBucket"; e.notFound {
+		e.text = syscall.ENOENT.Error() // as a local store says it
+	}
+	keys := cmp.Or(s.secrets.Load(), &aws.Credentials{})
+	for _, secret := range []string{keys.SecretAccessKey, keys.SessionToken, s.customerKey} {
+		if secret != "" {
+			e.text = strings.ReplaceAll(e.text, secret, "[secret]")
+		}
+	}
+	if !errors.Is(err, errCredentials) { // else nothing was sent, and a retry cannot help
+		e.transient, e.mayHaveArrived = s.isTransient(err, e.status, code), mayHaveArrived(err, e.status, code)
+	}
+	return e
+}
+
+func (s *S3Service) isTransient(err error, status int, code string) bool {
+	switch {
+	case status == http.StatusTooManyRequests, code == "ConditionalRequestConflict", code == "OperationAborted":
+		return true
+	case status == http.StatusOK: // a listing that broke off, or an upload that failed at its end
+		return true
+	}
+	return errors.Is(err, errBrokenBody) || errors.Is(err, context.DeadlineExceeded) || s.retryer.IsErrorRetryable(err)
+}
+
+func mayHaveArrived(err error, status int, code string) bool {
+	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" {
+		return false
+	}
+	refused := status >= 300 && status < 500 || status == http.StatusNotImplemented || code == "SlowDown"
+	return !refused
 }

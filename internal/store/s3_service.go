@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -22,22 +21,19 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"github.com/cenkalti/backoff/v5"
 )
 
 const (
 	defaultAttempts = 8
-	firstPause      = 50 * time.Millisecond
-	longestPause    = 5 * time.Second
-	// attemptTime ends a request that has stalled, and is room for a part at 50 kB/s.
-	attemptTime = 2 * time.Minute
-	// mostConnections is more than the workers keep busy, so that none is dialled twice.
+	// mostConnections exceeds what the workers use at once, so that every connection is reused.
 	mostConnections = 256
 )
 
 // S3Service is an endpoint with its credentials, and what a process has learnt of it.
 type S3Service struct {
-	// Pause is the wait after a number of failed attempts. Tests shorten it.
-	Pause func(failures int) time.Duration
+	// Backoff gives the pauses between attempts. Tests shorten it before they call At.
+	Backoff backoff.ExponentialBackOff
 
 	lanceSettings
 	client   *s3.Client
@@ -81,9 +77,9 @@ func NewS3Service(settings aws.Config, getenv func(string) string) (*S3Service, 
 		return nil, err
 	}
 	service := &S3Service{
-		Pause: func(failures int) time.Duration {
-			most := min(firstPause<<min(failures-1, 16), longestPause)
-			return most/2 + rand.N(most/2)
+		// The first pause is 25 to 50 ms, and the longest 2.5 to 5 s.
+		Backoff: backoff.ExponentialBackOff{
+			InitialInterval: 37500 * time.Microsecond, MaxInterval: 3750 * time.Millisecond, Multiplier: 2, RandomizationFactor: 1.0 / 3,
 		},
 		lanceSettings: lance,
 		retryer:       retry.NewStandard(),
@@ -135,13 +131,4 @@ func (s *S3Service) watched(provider aws.CredentialsProvider) aws.CredentialsPro
 		s.secrets.Store(&found)
 		return found, nil
 	})
-}
-
-// bucket is what holds for every table in one.
-type bucket struct {
-	region atomic.Pointer[string] // set if it is not the configured one
-
-	probing sync.Mutex
-	probed  bool
-	refusal error
 }

@@ -41,7 +41,8 @@ type lanceSettings struct {
 	customerKey, customerKeyDigest string
 }
 
-// variables keeps the first refusal. None repeats a value, which may be a key.
+// variables reads the environment, and keeps the first error. No error quotes a
+// value, since it may be a secret.
 type variables struct {
 	getenv func(string) string
 	err    error
@@ -69,10 +70,8 @@ func (v *variables) refuse(name, why string) {
 }
 
 func (v *variables) text(name string) *string {
-	if _, value := v.get(name); value != "" {
-		return &value
-	}
-	return nil
+	_, value := v.get(name)
+	return optional(value)
 }
 
 func (v *variables) flag(name string) bool {
@@ -182,7 +181,7 @@ func (l *lanceSettings) withCustomerKey(o *s3.Options) {
 	}
 }
 
-// checkEndpoint does not repeat one that may hold a password.
+// checkEndpoint does not quote a malformed endpoint, which may hold a password.
 func checkEndpoint(endpoint string, allowHTTP bool) error {
 	u, err := url.Parse(endpoint)
 	switch {

@@ -25,7 +25,7 @@ type variables = map[string]string
 
 var customerKey = base64.StdEncoding.EncodeToString([]byte("a key that has thirty-two bytes."))
 
-func storeWith(settings aws.Config, set variables, location string) (*store.S3, error) {
+func storeWith(settings aws.Config, set variables, location string) (*store.ObjectStore, error) {
 	service, err := store.NewS3Service(settings, func(name string) string {
 		return cmp.Or(set[name], variables{"AWS_ALLOW_HTTP": "true"}[name])
 	})

@@ -19,13 +19,13 @@ import (
 	"lancekeeper/internal/store/storetest"
 )
 
-func newS3(t *testing.T) (*s3test.Server, *store.S3) {
+func newS3(t *testing.T) (*s3test.Server, *store.ObjectStore) {
 	server := s3test.Start()
 	t.Cleanup(server.Close)
 	return server, tableOn(t, server.Service())
 }
 
-func tableOn(t *testing.T, service *store.S3Service) *store.S3 {
+func tableOn(t *testing.T, service *store.S3Service) *store.ObjectStore {
 	s, err := service.At("s3://bucket/t")
 	if err != nil {
 		t.Fatal(err)

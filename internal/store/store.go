@@ -16,8 +16,8 @@ import (
 type Store interface {
 	// URL is the root as Lance spells it, without a trailing slash.
 	URL() string
-	// Remote returns the Store on S3 behind any wrappers, or nil for a local one.
-	Remote() *S3
+	// ObjectStore returns the object store behind any wrappers, or nil for a local folder.
+	ObjectStore() *ObjectStore
 	// Open fails with fs.ErrNotExist if there is no such file.
 	Open(ctx context.Context, name string) (File, error)
 	// List returns the entries of dir ("." for the root) in no order.
@@ -38,15 +38,15 @@ type Store interface {
 	// Exclude waits until no other process of ours is committing or holding
 	// commits back, and keeps them out until release. It calls waiting once if
 	// that takes long. Lance's own writers take no notice, and no commit
-	// depends on it for its safety. On S3 it keeps nobody out.
+	// depends on it for its safety. An object store keeps nobody out.
 	Exclude(ctx context.Context, waiting func()) (release func(), err error)
 	// Journal notes, until end, each file that is made through this Store,
-	// with what version returns at the time. Unless it ends tidy, the journal
-	// stays for Abandoned, as it does if the process dies.
-	Journal(version func() uint64) (end func(tidy bool))
-	// Abandoned gives settle each journal whose owner is known to be gone, and
-	// removes it if that succeeds. With none, it costs one short listing.
-	Abandoned(ctx context.Context, settle func([]Made) error) error
+	// with what version returns at the time. If clean is false, or the process
+	// dies, the journal stays for Abandoned to find.
+	Journal(version func() uint64) (end func(clean bool))
+	// Abandoned calls cleanUp for each journal whose owner is known to be gone, and
+	// removes the journal if that succeeds. Without journals it costs one short listing.
+	Abandoned(ctx context.Context, cleanUp func([]Made) error) error
 }
 
 // File reads ranges of one file.
@@ -59,14 +59,14 @@ type File interface {
 // Planner is a File that is faster if it knows what will be read.
 type Planner interface {
 	// Plan returns a reader of the file for someone who will go through these
-	// ranges more or less in order. It reads nothing yet, and takes the slice over.
+	// ranges more or less in order. It reads nothing yet, and keeps the slice.
 	Plan(ranges []Range) io.ReaderAt
 }
 
 // Range is the bytes from Start up to End.
 type Range struct{ Start, End int64 }
 
-// ErrMayLand marks a put that got no answer, and may be on its way still.
+// ErrMayLand marks a put that got no answer, and may still take effect.
 var ErrMayLand = errors.New("the store may yet carry it out")
 
 // Writer ends with Finish or Abort.
@@ -93,8 +93,8 @@ var ErrTooLarge = errors.New("over the limit of 1 GiB")
 
 // ReadAll returns the contents of a file.
 func ReadAll(ctx context.Context, s Store, name string) ([]byte, error) {
-	if remote := s.Remote(); remote != nil {
-		return remote.ReadTagged(ctx, name, "")
+	if objects := s.ObjectStore(); objects != nil {
+		return objects.ReadTagged(ctx, name, "")
 	}
 	f, err := s.Open(ctx, name)
 	if err != nil {
@@ -126,8 +126,8 @@ func WriteAll(ctx context.Context, s Store, name string, data []byte) error {
 
 // Exists reports whether a file is there.
 func Exists(ctx context.Context, s Store, name string) (bool, error) {
-	if remote := s.Remote(); remote != nil {
-		_, err := remote.size(ctx, name)
+	if objects := s.ObjectStore(); objects != nil {
+		_, err := objects.size(ctx, name)
 		return err == nil, unlessGone(err)
 	}
 	f, err := s.Open(ctx, name)

@@ -121,7 +121,7 @@ func (s *Server) Settings() aws.Config {
 func (s *Server) Service() *store.S3Service {
 	service, err := store.NewS3Service(s.Settings(), func(name string) string { return map[string]string{"AWS_ALLOW_HTTP": "true"}[name] })
 	must(err)
-	service.Pause = func(int) time.Duration { return 0 }
+	service.Backoff.InitialInterval = 0
 	return service
 }
 

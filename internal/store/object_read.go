@@ -15,23 +15,21 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"golang.org/x/sync/errgroup"
 )
 
 // A request costs about as much time as a megabyte, while readers ask for a few
 // kilobytes at a time, each depending on the last.
 const (
-	// s3TailBytes come with Open: all of a small file, and the metadata of most others.
-	s3TailBytes = 128 << 10
+	// tailBytes come with Open: all of a small file, and the metadata of most others.
+	tailBytes = 128 << 10
 	// chunkBytes is the most that one request of a stream fetches.
 	chunkBytes = 1 << 20
-	// blindChunkBytes is that for reads that nobody has announced.
-	blindChunkBytes = 512 << 10
+	// unplannedChunkBytes is the same for reads outside any plan.
+	unplannedChunkBytes = 512 << 10
 	// gapBytes between two ranges are fetched too, to save a request.
 	gapBytes = 64 << 10
-	// aheadChunks are on their way, at most, while a stream is read in order.
+	// aheadChunks is the most that is fetched ahead while a stream is read in order.
 	aheadChunks = 3
 	// keptChunks serve a reader that goes back and forth between the buffers of a page.
 	keptChunks = 3
@@ -39,13 +37,13 @@ const (
 	pieceBytes = 2 << 20
 )
 
-// object is a file that is open. Its readers share it, so workers that take
-// turns on one column fetch each byte once.
+// object is a file that is open. Its readers share it, so workers that read
+// alternate batches of one column fetch each byte once.
 type object struct {
-	store *S3
+	store *ObjectStore
 	name  string
 	size  int64
-	tag   *string
+	tag   string
 	tail  []byte
 	users int // under the store's lock
 
@@ -63,7 +61,7 @@ type chunk struct {
 }
 
 // Open implements Store.
-func (s *S3) Open(ctx context.Context, name string) (File, error) {
+func (s *ObjectStore) Open(ctx context.Context, name string) (File, error) {
 	s.mu.Lock()
 	o := s.open[name]
 	if o != nil {
@@ -79,28 +77,27 @@ func (s *S3) Open(ctx context.Context, name string) (File, error) {
 		s.open[name] = cmp.Or(s.open[name], o)
 		s.mu.Unlock()
 	}
-	f := &s3File{object: o, ctx: ctx}
-	f.blind = &stream{file: f}
+	f := &objectFile{object: o, ctx: ctx}
+	f.unplanned = &stream{file: f}
 	return f, nil
 }
 
 func (o *object) fetchTail(ctx context.Context) error {
-	receive := func(out *s3.GetObjectOutput) (err error) {
-		length := aws.ToInt64(out.ContentLength)
-		o.size, o.tag = length, out.ETag
-		if _, total, isPart := strings.Cut(aws.ToString(out.ContentRange), "/"); isPart {
+	receive := func(d download) (err error) {
+		o.size, o.tag = d.length, d.tag
+		if _, total, isPart := strings.Cut(d.contentRange, "/"); isPart {
 			o.size, err = strconv.ParseInt(total, 10, 64)
 		}
-		if err != nil || out.ContentLength == nil || length != min(o.size, s3TailBytes) {
+		if err != nil || d.length < 0 || d.length != min(o.size, tailBytes) {
 			return errWrongRange
 		}
-		o.tail = make([]byte, length)
-		return readBody(out, o.tail)
+		o.tail = make([]byte, d.length)
+		return d.readInto(o.tail)
 	}
-	err := o.get(ctx, new(fmt.Sprintf("bytes=-%d", s3TailBytes)), nil, receive)
-	// The file is empty, or shorter than that on a store that takes it amiss.
+	err := o.store.get(ctx, o.name, fmt.Sprintf("bytes=-%d", tailBytes), "", receive)
+	// Stores refuse the range for an empty file, and some for any shorter file.
 	if statusOf(err) == http.StatusRequestedRangeNotSatisfiable {
-		return o.get(ctx, nil, nil, receive)
+		return o.store.get(ctx, o.name, "", "", receive)
 	}
 	return err
 }
@@ -110,7 +107,7 @@ type taggedFile struct {
 	data      []byte
 }
 
-func (s *S3) remember(f taggedFile) {
+func (s *ObjectStore) remember(f taggedFile) {
 	if path.Dir(f.name) == versionsDir && f.tag != "" {
 		s.manifest.Store(&f)
 	}
@@ -118,20 +115,20 @@ func (s *S3) remember(f taggedFile) {
 
 // ReadTagged is ReadAll for a file whose tag a listing has just told. It needs
 // no request for the manifest that was last read or put.
-func (s *S3) ReadTagged(ctx context.Context, name, tag string) (data []byte, err error) {
+func (s *ObjectStore) ReadTagged(ctx context.Context, name, tag string) (data []byte, err error) {
 	if known := s.manifest.Load(); known != nil && known.name == name && known.tag == tag {
 		return known.data, nil
 	}
 	var size int64
-	err = (&object{store: s, name: name}).get(ctx, nil, nil, func(out *s3.GetObjectOutput) (err error) {
-		if size, tag = aws.ToInt64(out.ContentLength), aws.ToString(out.ETag); size > MostWholeBytes {
+	err = s.get(ctx, name, "", "", func(d download) error {
+		if size, tag = d.length, d.tag; size > MostWholeBytes {
 			return nil
 		}
-		if out.ContentLength == nil || size < 0 {
+		if size < 0 {
 			return errWrongRange
 		}
 		data = make([]byte, size)
-		return readBody(out, data)
+		return d.readInto(data)
 	})
 	if err != nil {
 		return nil, err
@@ -148,11 +145,11 @@ var errWrongRange = errors.New("the store sent other bytes than were asked for")
 // fetch fills p with one request.
 func (o *object) fetch(ctx context.Context, p []byte, offset int64) error {
 	span := fmt.Sprintf("%d-%d", offset, offset+int64(len(p))-1)
-	err := o.get(ctx, new("bytes="+span), o.tag, func(out *s3.GetObjectOutput) error {
-		if aws.ToString(out.ContentRange) != fmt.Sprintf("bytes %s/%d", span, o.size) {
+	err := o.store.get(ctx, o.name, "bytes="+span, o.tag, func(d download) error {
+		if d.contentRange != fmt.Sprintf("bytes %s/%d", span, o.size) {
 			return errWrongRange
 		}
-		return readBody(out, p)
+		return d.readInto(p)
 	})
 	if statusOf(err) == http.StatusPreconditionFailed {
 		return fmt.Errorf("%s was replaced while it was being read", o.store.urlOf(o.name))
@@ -160,49 +157,46 @@ func (o *object) fetch(ctx context.Context, p []byte, offset int64) error {
 	return err
 }
 
-func (o *object) get(ctx context.Context, span, tag *string, receive func(*s3.GetObjectOutput) error) error {
-	s := o.store
-	key, err := s.key(o.name)
+func (s *ObjectStore) get(ctx context.Context, name, span, tag string, receive func(download) error) error {
+	key, err := s.key(name)
 	if err != nil {
 		return err
 	}
-	_, err = s.request(ctx, "reading", o.name, func(ctx context.Context, option func(*s3.Options)) error {
-		out, err := s.service.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucketName, Key: key, Range: span, IfMatch: tag}, option, s.service.withCustomerKey)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = out.Body.Close() }()
-		return receive(out)
-	})
+	_, err = s.request(ctx, "reading", name, func(ctx context.Context) error { return s.bucket.api.get(ctx, key, span, tag, receive) })
 	return err
 }
 
-func readBody(out *s3.GetObjectOutput, p []byte) error {
-	if _, err := io.ReadFull(out.Body, p); err != nil {
+// errBrokenBody marks a reply that ended early, which is a transient failure.
+var errBrokenBody = errors.New("the reply broke off")
+
+func (d download) readInto(p []byte) error {
+	if _, err := io.ReadFull(d.body, p); err != nil {
 		return fmt.Errorf("%w: %w", errBrokenBody, err)
 	}
 	return nil
 }
 
-// s3File is one user's view of an object.
-type s3File struct {
+// objectFile is one user's view of an object.
+type objectFile struct {
 	*object
 	ctx context.Context
 
 	// Under the object's lock.
-	blind   *stream // for reads outside any plan
-	planned []*stream
-	closed  bool
+	unplanned *stream // for reads outside any plan
+	planned   []*stream
+	closed    bool
 }
 
-func (f *s3File) Size() int64 { return f.size }
+func (f *objectFile) Size() int64 { return f.size }
 
-func (f *s3File) tailStart() int64 { return f.size - int64(len(f.tail)) }
+func (f *objectFile) tailStart() int64 { return f.size - int64(len(f.tail)) }
 
-func (f *s3File) ReadAt(p []byte, offset int64) (int, error) { return f.blind.ReadAt(p, offset) }
+func (f *objectFile) ReadAt(p []byte, offset int64) (int, error) {
+	return f.unplanned.ReadAt(p, offset)
+}
 
 // Plan implements Planner.
-func (f *s3File) Plan(ranges []Range) io.ReaderAt {
+func (f *objectFile) Plan(ranges []Range) io.ReaderAt {
 	s := &stream{file: f}
 	slices.SortFunc(ranges, func(a, b Range) int { return cmp.Compare(a.Start, b.Start) })
 	var merged []Range
@@ -231,11 +225,11 @@ func (f *s3File) Plan(ranges []Range) io.ReaderAt {
 	return s
 }
 
-func (f *s3File) Close() error {
+func (f *objectFile) Close() error {
 	f.mu.Lock()
 	wasClosed := f.closed
 	f.closed = true
-	for _, s := range append(f.planned, f.blind) {
+	for _, s := range append(f.planned, f.unplanned) {
 		s.releaseAll()
 	}
 	f.mu.Unlock()
@@ -252,7 +246,7 @@ func (f *s3File) Close() error {
 
 // stream reads the chunks of one column, or of the whole file if it has no plan.
 type stream struct {
-	file *s3File
+	file *objectFile
 	plan []Range // in order, and apart
 	// The chunks that have been read, the latest first, and those not yet.
 	recent, ahead []*chunk
@@ -261,8 +255,8 @@ type stream struct {
 // rangeAt returns the chunk with a number, if there is one.
 func (s *stream) rangeAt(i int) (Range, bool) {
 	if s.plan == nil {
-		start, end := int64(i)*blindChunkBytes, s.file.tailStart()
-		return Range{start, min(start+blindChunkBytes, end)}, i >= 0 && start < end
+		start, end := int64(i)*unplannedChunkBytes, s.file.tailStart()
+		return Range{start, min(start+unplannedChunkBytes, end)}, i >= 0 && start < end
 	}
 	if i < 0 || i >= len(s.plan) {
 		return Range{}, false
@@ -286,7 +280,7 @@ func (s *stream) ReadAt(p []byte, offset int64) (n int, err error) {
 		copy(p[len(head):], f.tail[offset+int64(len(head))-f.tailStart():])
 	}
 	read := s.readChunks
-	if s.plan == nil && len(head) > blindChunkBytes {
+	if s.plan == nil && len(head) > unplannedChunkBytes {
 		read = f.readPieces
 	}
 	if failure := read(head, offset); failure != nil {
@@ -296,7 +290,7 @@ func (s *stream) ReadAt(p []byte, offset int64) (n int, err error) {
 }
 
 // readPieces fetches straight into p.
-func (f *s3File) readPieces(p []byte, offset int64) error {
+func (f *objectFile) readPieces(p []byte, offset int64) error {
 	requests, ctx := errgroup.WithContext(f.ctx)
 	requests.SetLimit(2 * aheadChunks)
 	for at := 0; at < len(p); at += pieceBytes {
@@ -308,7 +302,7 @@ func (f *s3File) readPieces(p []byte, offset int64) error {
 func (s *stream) readChunks(p []byte, offset int64) error {
 	f := s.file
 	for len(p) > 0 {
-		i := int(offset / blindChunkBytes)
+		i := int(offset / unplannedChunkBytes)
 		if s.plan != nil {
 			if i = sort.Search(len(s.plan), func(i int) bool { return s.plan[i].End > offset }); i == len(s.plan) || s.plan[i].Start > offset {
 				_, err := f.ReadAt(p, offset)
@@ -352,7 +346,7 @@ func (s *stream) copyFrom(i int, p []byte, offset int64) (int, error) {
 }
 
 // moveTo makes a chunk the latest. It fetches ahead only for a reader that
-// comes from the chunk before, or starts a plan: a jump may be all there is.
+// comes from the chunk before, or starts a plan: after a jump, no further read may follow.
 func (s *stream) moveTo(i int) *chunk {
 	f := s.file
 	wanted, _ := s.rangeAt(i)
@@ -398,17 +392,17 @@ func (o *object) cut(chunks []*chunk, n int) []*chunk {
 }
 
 // acquire starts to fetch a chunk, unless someone has it already.
-func (f *s3File) acquire(r Range) *chunk {
+func (f *objectFile) acquire(r Range) *chunk {
 	c := f.chunks[r]
 	if c == nil {
-		// It ends with its last user, who may not be this one.
+		// The fetch is cancelled when the last user releases the chunk, who may not be this one.
 		ctx, cancel := context.WithCancel(context.Background())
 		c = &chunk{Range: r, cancel: cancel, done: make(chan struct{})}
 		f.chunks[r] = c
 		f.store.Buffers.held.Add(r.End - r.Start)
 		go func() {
 			defer close(c.done)
-			c.data = spareChunks.get(int(r.End - r.Start))[:r.End-r.Start]
+			c.data = chunkPool.get(int(r.End - r.Start))[:r.End-r.Start]
 			c.err = f.fetch(ctx, c.data, r.Start)
 		}()
 	}
@@ -423,7 +417,7 @@ func (o *object) release(c *chunk) {
 		delete(o.chunks, c.Range)
 		select {
 		case <-c.done:
-			spareChunks.put(c.data)
+			chunkPool.put(c.data)
 		default: // it is still being filled
 		}
 	}
