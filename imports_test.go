@@ -19,6 +19,7 @@ const (
 	arrays    = "internal/arrays"
 	computed  = "internal/computed"
 	expr      = "internal/expr"
+	filelock  = "internal/filelock"
 	fuzzing   = "internal/fuzzing"
 	judge     = "internal/judge"
 	lance     = "internal/lance"
@@ -48,18 +49,19 @@ var mayImport = map[string][]string{
 	source:            {expr, lance, store},
 	ray:               nil,
 	spill:             nil,
-	state:             {computed},
+	state:             {computed, filelock},
 	computed:          {expr, lance, store},
 	expr:              nil,
 	worker:            nil,
 	namespace:         {lance, store},
 	lance:             {store},
-	store:             nil,
+	store:             {filelock},
 	s3test:            {store},
 	s3test + "/serve": {s3test},
 	storetest:         {store},
 	arrays:            nil,
 	"internal/wait":   nil,
+	filelock:          nil,
 	fuzzing:           nil,
 	judge:             nil,
 }

@@ -16,6 +16,7 @@ import (
 
 	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/store"
+	"lancekeeper/internal/wait"
 )
 
 var (
@@ -88,10 +89,8 @@ func (t *Table) Update(ctx context.Context, decide func(head *Snapshot) (Change,
 		if time.Now().After(deadline) {
 			return outcome, fmt.Errorf("%w, %d times in a row", err, outcome.Conflicts)
 		}
-		select {
-		case <-time.After(pause.NextBackOff()):
-		case <-ctx.Done():
-			return outcome, ctx.Err()
+		if err := wait.Sleep(ctx, pause.NextBackOff()); err != nil {
+			return outcome, err
 		}
 	}
 }

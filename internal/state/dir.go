@@ -12,6 +12,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"lancekeeper/internal/filelock"
 )
 
 // Dir is the state folder, with a file for each table: a header line that
@@ -88,7 +90,7 @@ func (d Dir) Remove(table string) error {
 	if d == "" {
 		return nil
 	}
-	queue, turn := d.turnPaths(table)
+	queue, turn := d.lockPaths(table)
 	var err error
 	for _, path := range []string{d.path(table), d.path(table) + stagingSuffix, d.functionsPath(table), queue, turn} {
 		err = errors.Join(err, os.RemoveAll(path))
@@ -129,7 +131,7 @@ func replaceFile(path string, data []byte) error {
 		return err
 	}
 	defer staging.Close()
-	if errors.Is(syscall.Flock(int(staging.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+	if errors.Is(filelock.Try(staging, filelock.Exclusive), filelock.ErrHeld) {
 		return nil
 	}
 	opened, _ := staging.Stat()

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"lancekeeper/internal/filelock"
 )
 
 // A journal names the files that one pass makes, each before it exists, so that
@@ -67,7 +69,7 @@ func (l *Local) Journal(version func() uint64) (end func(clean bool)) {
 		if clean && !j.hasLeftovers {
 			_ = os.Remove(j.file.Name())
 		}
-		unlockAndClose(j.file)
+		filelock.Close(j.file)
 	}
 }
 
@@ -101,7 +103,7 @@ func (l *Local) startJournal() (*os.File, error) {
 			return nil, err
 		}
 		// Until it is locked, another pass takes it for abandoned and removes it.
-		if !errors.Is(tryLock(f, syscall.LOCK_EX), syscall.EWOULDBLOCK) {
+		if !errors.Is(filelock.Try(f, filelock.Exclusive), filelock.ErrHeld) {
 			if _, err := os.Lstat(f.Name()); err == nil {
 				return f, nil
 			}
@@ -137,10 +139,10 @@ func (l *Local) cleanIfAbandoned(path string, cleanUp func([]Made) error) error 
 	if err != nil {
 		return nil // it has just ended, or is not ours to read
 	}
-	defer unlockAndClose(f)
+	defer filelock.Close(f)
 	// Shared, since NFS gives an exclusive lock only to a writer.
-	lockErr := tryLock(f, syscall.LOCK_SH)
-	if errors.Is(lockErr, syscall.EWOULDBLOCK) {
+	lockErr := filelock.Try(f, filelock.Shared)
+	if errors.Is(lockErr, filelock.ErrHeld) {
 		return nil
 	}
 	// By name: its owner may have removed it since we opened it.

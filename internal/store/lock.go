@@ -4,16 +4,16 @@ import (
 	"context"
 	"errors"
 	"os"
-	"syscall"
 	"time"
+
+	"lancekeeper/internal/filelock"
 )
 
-// Both locks are flock on the root folder: it needs no file in the table, and
-// the kernel lets go of it when its process dies.
+// Both locks are on the root folder, so they need no file in the table.
 
 // Exclude implements Store.
 func (l *Local) Exclude(ctx context.Context, waiting func()) (release func(), err error) {
-	release, err = l.lock(ctx, syscall.LOCK_EX, waiting)
+	release, err = l.lock(ctx, filelock.Exclusive, 50*time.Millisecond, waiting)
 	if errors.Is(err, errNoLocks) {
 		return func() {}, nil // then nobody can be holding it
 	}
@@ -23,7 +23,8 @@ func (l *Local) Exclude(ctx context.Context, waiting func()) (release func(), er
 // Hold waits for a commit in flight and keeps Exclude waiting. Holds do not
 // keep each other out.
 func (l *Local) Hold(ctx context.Context, waiting func()) (release func(), err error) {
-	return l.lock(ctx, syscall.LOCK_SH, waiting)
+	// It keeps polling fast, or busy committers would starve it.
+	return l.lock(ctx, filelock.Shared, time.Millisecond, waiting)
 }
 
 // IsHeld reports whether a Hold is in force at this moment.
@@ -32,46 +33,23 @@ func (l *Local) IsHeld() bool {
 	if err != nil {
 		return false
 	}
-	defer unlockAndClose(root)
+	defer filelock.Close(root)
 	// A commit in flight keeps both kinds of lock out.
-	return errors.Is(tryLock(root, syscall.LOCK_EX), syscall.EWOULDBLOCK) && tryLock(root, syscall.LOCK_SH) == nil
-}
-
-func tryLock(f *os.File, how int) error { return syscall.Flock(int(f.Fd()), how|syscall.LOCK_NB) }
-
-// unlockAndClose does not leave it to Close, as a child process shares the lock
-// from its fork to its exec.
-func unlockAndClose(f *os.File) {
-	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN)
-	_ = f.Close()
+	return errors.Is(filelock.Try(root, filelock.Exclusive), filelock.ErrHeld) && filelock.Try(root, filelock.Shared) == nil
 }
 
 var errNoLocks = errors.New("its file system cannot lock a folder")
 
-// lock polls, because a blocking flock cannot be cancelled.
-func (l *Local) lock(ctx context.Context, how int, waiting func()) (release func(), err error) {
+func (l *Local) lock(ctx context.Context, mode filelock.Mode, slowPoll time.Duration, waiting func()) (release func(), err error) {
 	root, err := os.Open(l.root)
 	if err != nil {
 		return nil, err
 	}
-	patience := time.After(time.Second)
-	for pause := time.Millisecond; ; {
-		err := tryLock(root, how)
-		if err == nil {
-			return func() { unlockAndClose(root) }, nil
-		}
-		if !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, syscall.EINTR) {
-			return nil, errors.Join(errNoLocks, err, root.Close())
-		}
-		select {
-		case <-time.After(pause):
-		case <-patience:
-			waiting()
-			if how == syscall.LOCK_EX { // a hold stays eager, or busy committers would starve it
-				pause = 50 * time.Millisecond
-			}
-		case <-ctx.Done():
-			return nil, errors.Join(ctx.Err(), root.Close())
-		}
+	waiter := filelock.Waiter{Poll: time.Millisecond, SlowPoll: slowPoll, OnSlow: waiting}
+	if err = waiter.Lock(ctx, root, mode); err == nil {
+		return func() { filelock.Close(root) }, nil
+	} else if !errors.Is(err, ctx.Err()) {
+		err = errors.Join(errNoLocks, err)
 	}
+	return nil, errors.Join(err, root.Close())
 }

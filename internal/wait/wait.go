@@ -8,6 +8,9 @@ import (
 
 // Sleep pauses for d, and fails only if ctx ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return ctx.Err()
+	}
 	select {
 	case <-time.After(d):
 		return nil

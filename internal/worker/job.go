@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sync/errgroup"
+
+	"lancekeeper/internal/wait"
 )
 
 // Job is rows to compute. Proceed, Done and Failed are called one at a time.
@@ -176,13 +179,13 @@ func (n *narrowing) split(ctx context.Context, s span) error {
 
 // proveWorking returns nil once a call has given a value since the last failure.
 func (n *narrowing) proveWorking(ctx context.Context) error {
-	const firstPause, longestPause = time.Second, time.Minute
 	if n.streak == 0 {
 		return nil
 	}
 	// Later tries are short, to spare a service that is struggling.
 	patience := mostWitnesses
-	for retries, pause := 0, firstPause; ; retries, pause = retries+1, min(2*pause, longestPause) {
+	pauses := backoff.ExponentialBackOff{InitialInterval: time.Second, MaxInterval: time.Minute, Multiplier: 2}
+	for retries := 0; ; retries++ {
 		if works, err := n.anyWitnessPasses(ctx, patience); works || err != nil {
 			n.streak = 0
 			return err
@@ -192,8 +195,9 @@ func (n *narrowing) proveWorking(ctx context.Context) error {
 		} else if retries == n.spec.Retries {
 			return unusablef("fails on every row tried: %v", n.lastFailure)
 		}
+		pause := pauses.NextBackOff()
 		n.log.Warn("every call fails; trying again", "in", pause.String(), "error", n.lastFailure)
-		if err := sleep(ctx, pause); err != nil {
+		if err := wait.Sleep(ctx, pause); err != nil {
 			return err
 		}
 		patience = 3

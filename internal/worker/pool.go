@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"lancekeeper/internal/arrays"
+	"lancekeeper/internal/wait"
 )
 
 // Spec says how to run a function.
@@ -145,7 +146,7 @@ func (p *Pool) ask(ctx context.Context, request message) (reply message, took ti
 	if err != nil {
 		return reply, 0, err
 	}
-	if err = sleep(ctx, p.untilNextCall()); err == nil {
+	if err = wait.Sleep(ctx, p.untilNextCall()); err == nil {
 		start := time.Now()
 		reply, err = w.exchange(ctx, request, p.spec.Timeout)
 		took = time.Since(start)
@@ -224,9 +225,9 @@ func (p *Pool) untilNextCall() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	wait := max(p.nextCall.Sub(now), 0)
-	p.nextCall = now.Add(wait + p.spec.Interval)
-	return wait
+	delay := max(p.nextCall.Sub(now), 0)
+	p.nextCall = now.Add(delay + p.spec.Interval)
+	return delay
 }
 
 func (p *Pool) rememberWitness(inputs arrow.RecordBatch, values arrow.Array) {
@@ -234,17 +235,5 @@ func (p *Pool) rememberWitness(inputs arrow.RecordBatch, values arrow.Array) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.witness = inputs.NewSlice(row, row+1)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return ctx.Err()
-	}
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
