@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/expr/kernel"
 	"lancekeeper/internal/expr/syntax"
 )
@@ -112,7 +113,7 @@ func (b *binder) retype(n *node, t arrow.DataType) *node {
 	case isNumeric(from) && is(t, arrow.FLOAT16):
 		// Unlike a cast this rounds once, and neither to zero nor to infinity.
 		v, _ := floatOf(b.cast(n, typeFloat64))
-		if bits := kernel.ToHalf(v); math.IsInf(v, 0) || v == 0 || math.Abs(v) < 65520 && bits<<1 != 0 {
+		if bits := arrays.ToHalf(v); math.IsInf(v, 0) || v == 0 || math.Abs(v) < arrays.HalfOverflow && bits<<1 != 0 {
 			return scalar(t, bits)
 		}
 	case is(from, arrow.INT64) && is(t, arrow.TIME32):

@@ -11,6 +11,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"lancekeeper/internal/arrays"
 )
 
 // numberCopier returns nil unless the values are numbers.
@@ -33,7 +35,7 @@ func numberCopier(values arrow.Array, b *builder) copyRow {
 	case *array.Uint64:
 		return unsignedCopier(a.Uint64Values(), b)
 	case *array.Float16:
-		return func(i int) error { return b.addFloat(fromHalf(a.Value(i).Uint16()), 32) }
+		return func(i int) error { return b.addFloat(float64(arrays.FromHalf(a.Value(i).Uint16())), 32) }
 	case *array.Float32:
 		return func(i int) error { return b.addFloat(float64(a.Value(i)), 32) }
 	case *array.Float64:
@@ -128,8 +130,8 @@ func (b *builder) addFloat(value float64, sourceBits int) error {
 		b.put(math.Float64bits(value))
 	case b.id == arrow.FLOAT32 && (!finite || !math.IsInf(float64(float32(value)), 0)):
 		b.put(uint64(math.Float32bits(float32(value))))
-	case b.id == arrow.FLOAT16 && (!finite || math.Abs(value) < halfOverflow):
-		b.put(uint64(toHalf(value)))
+	case b.id == arrow.FLOAT16 && (!finite || math.Abs(value) < arrays.HalfOverflow):
+		b.put(uint64(arrays.ToHalf(value)))
 	case arrow.IsInteger(b.id) && value == math.Trunc(value) && math.Abs(value) < 1<<64:
 		return b.addInteger(uint64(math.Abs(value)), value < 0)
 	case arrow.IsDecimal(b.id) && finite:
@@ -141,36 +143,6 @@ func (b *builder) addFloat(value float64, sourceBits int) error {
 		return b.refuse(fmt.Sprint("the number ", value))
 	}
 	return nil
-}
-
-// halfOverflow is the least value that rounds to a float16's infinity.
-const halfOverflow = 65520
-
-// toHalf rounds to the nearest even, subnormals included.
-func toHalf(value float64) uint16 {
-	sign := uint16(math.Float64bits(value)>>48) & 0x8000
-	switch value = math.Abs(value); {
-	case math.IsNaN(value):
-		return sign | 0x7e00
-	case value >= halfOverflow:
-		return sign | 0x7c00
-	}
-	exponent := max(math.Ilogb(value), -14)
-	return sign | uint16((exponent+14)<<10+int(math.RoundToEven(math.Ldexp(value, 10-exponent))))
-}
-
-func fromHalf(half uint16) float64 {
-	exponent, fraction := int(half>>10&31), float64(half&1023)
-	value := math.Ldexp(1024+fraction, exponent-25)
-	switch {
-	case exponent == 0:
-		value = math.Ldexp(fraction, -24)
-	case exponent == 31 && fraction == 0:
-		value = math.Inf(1)
-	case exponent == 31:
-		value = math.NaN()
-	}
-	return math.Copysign(value, 0.5-float64(half>>15))
 }
 
 // decimal is unscaled / 10^scale.

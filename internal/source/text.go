@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/arrays"
 )
 
 // addText keeps text as it is, or reads it as the builder's type.
@@ -128,7 +130,7 @@ func (b *builder) addNumberText(text string) error {
 // that float is printed.
 func (b *builder) holdsInteger(text string, nearest float64, bits int) bool {
 	if b.id == arrow.FLOAT16 {
-		return fromHalf(toHalf(nearest)) == nearest
+		return float64(arrays.FromHalf(arrays.ToHalf(nearest))) == nearest
 	}
 	return len(text) < 8 || isExactly(text, nearest) || strconv.FormatFloat(nearest, 'f', -1, bits) == text
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
-	"math"
 	"strings"
 	"testing"
 
@@ -157,17 +156,5 @@ func TestALateCellDecides(t *testing.T) {
 	}
 	if got := describe(t, path, "double", "b"); !strings.HasPrefix(got, "b double [1234 ") {
 		t.Errorf("b is %.40s", got)
-	}
-}
-
-func TestEveryHalfFloatRoundsToNearestEven(t *testing.T) {
-	for half := range uint16(0x7bff) {
-		low, middle := fromHalf(half), (fromHalf(half)+fromHalf(half+1))/2
-		if toHalf(low) != half || toHalf(-low) != half|0x8000 || toHalf(middle) != half+half%2 || toHalf(math.Nextafter(middle, 1e9)) != half+1 {
-			t.Fatalf("rounding is wrong around %#x", half)
-		}
-	}
-	if fromHalf(0x3c00) != 1 || fromHalf(0x7bff) != 65504 || fromHalf(1) != 0x1p-24 {
-		t.Error("the scale is wrong")
 	}
 }
