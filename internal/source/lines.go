@@ -7,12 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
@@ -113,42 +114,34 @@ func asUTF8(text *bufio.Reader) io.Reader {
 	switch head, _ := text.Peek(4); {
 	case len(head) < 4:
 	case string(head[:2]) == "\xff\xfe", head[1] == 0 && head[3] == 0:
-		return transform.NewReader(text, utf16Decoder{high: 1})
+		return transform.NewReader(text, strictUTF16{unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder(), "\xfd\xff"})
 	case string(head[:2]) == "\xfe\xff", head[0] == 0 && head[2] == 0:
-		return transform.NewReader(text, utf16Decoder{high: 0})
+		return transform.NewReader(text, strictUTF16{unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder(), "\xff\xfd"})
 	}
 	return text
 }
 
-// utf16Decoder fails where that of x/text would write U+FFFD.
-type utf16Decoder struct {
-	transform.NopResetter
-	high int // which byte of a unit is the high one
+// strictUTF16 fails on half a character, which x/text's decoder turns into U+FFFD.
+type strictUTF16 struct {
+	transform.Transformer
+	replacement string // U+FFFD in the text's byte order
 }
 
-func (d utf16Decoder) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
-	unit := func(at int) rune { return rune(src[at+d.high])<<8 | rune(src[at+1-d.high]) }
-	errHalf := errors.New("the UTF-16 holds half a character")
-	for read < len(src) {
-		size := 2
-		if len(src)-read >= size && utf16.IsSurrogate(unit(read)) {
-			size = 4
-		}
-		switch {
-		case len(src)-read < size && atEOF:
-			return written, read, errHalf
-		case len(src)-read < size:
-			return written, read, transform.ErrShortSrc
-		case len(dst)-written < utf8.UTFMax:
-			return written, read, transform.ErrShortDst
-		}
-		r := unit(read)
-		if size == 4 {
-			if r = utf16.DecodeRune(r, unit(read+2)); r == utf8.RuneError {
-				return written, read, errHalf
-			}
-		}
-		written, read = written+utf8.EncodeRune(dst[written:], r), read+size
+func (d strictUTF16) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+	written, read, err = d.Transformer.Transform(dst, src, atEOF)
+	before, after, replaced := bytes.Cut(dst[:written], []byte("\ufffd"))
+	if !replaced {
+		return written, read, err
 	}
-	return written, read, nil
+	// The text may hold that character itself.
+	unexplained := 1 + bytes.Count(after, []byte("\ufffd"))
+	for unit := range slices.Chunk(src[:read], 2) {
+		if string(unit) == d.replacement {
+			unexplained--
+		}
+	}
+	if unexplained > 0 {
+		return len(before), read, errors.New("the UTF-16 holds half a character")
+	}
+	return written, read, err
 }
