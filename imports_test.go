@@ -43,7 +43,7 @@ var mayImport = map[string][]string{
 	"systemd":         nil,
 	"daemon":          {"watcher", "policy", "engine", state, namespace, lance, store},
 	"watcher":         {namespace, lance, store},
-	"policy":          {source, state, computed, worker, lance, store},
+	"policy":          {state, computed, worker, lance, store},
 	"engine":          {"policy", "seed", ray, source, spill, state, computed, expr, worker, namespace, lance, store},
 	"seed":            {lance},
 	source:            {expr, lance, store},

@@ -167,11 +167,11 @@ func (b *backfill) findTarget(ctx context.Context, head *lance.Snapshot, wanted 
 
 func (b *backfill) newField(ctx context.Context, wanted wantedColumn, all []wantedColumn, nextID *int32) (*schema.Field, error) {
 	if text, stated := b.Types[wanted.name]; stated {
-		field, err := source.ParseType(text)
+		field, err := schema.ParseType(text)
 		if err != nil {
 			return nil, cannot("--type %s: %w", wanted.name, err)
 		}
-		return source.FieldOf(field, nextID)
+		return schema.FieldOf(field, nextID)
 	}
 	// The source keeps what it infers, so a text file is read once for them all.
 	var unstated []string

@@ -17,7 +17,6 @@ import (
 
 	"lancekeeper/internal/computed"
 	"lancekeeper/internal/lance/schema"
-	"lancekeeper/internal/source"
 	"lancekeeper/internal/worker"
 )
 
@@ -65,11 +64,11 @@ func (r Rules) FunctionColumns() (columns []FunctionColumn) {
 }
 
 func (f *Function) newField(nextID *int32) (*schema.Field, error) {
-	field, err := source.ParseType(f.Type)
+	field, err := schema.ParseType(f.Type)
 	if err != nil {
 		return nil, err
 	}
-	return source.FieldOf(field, nextID)
+	return schema.FieldOf(field, nextID)
 }
 
 func (d *decoder) function(n ast.Node) *Function {
@@ -153,7 +152,7 @@ func parsePython(text string) (string, error) {
 }
 
 func parseType(text string) (string, error) {
-	_, err := source.ParseType(text)
+	_, err := schema.ParseType(text)
 	if err != nil && strings.Count(text, "<") > strings.Count(text, ">") {
 		err = fmt.Errorf("%w; inside { }, quote a type that holds a comma", err)
 	}

@@ -36,10 +36,10 @@ type blobParts struct{ *builder }
 
 func newBlobParts() blobParts {
 	f := &schema.Field{Nullable: true}
-	for _, member := range blobStorage.Fields() {
+	for _, member := range schema.BlobStorage.Fields() {
 		f.Children = append(f.Children, &schema.Field{Name: member.Name, Nullable: true})
 	}
-	return blobParts{newBuilder(f, blobStorage)}
+	return blobParts{newBuilder(f, schema.BlobStorage)}
 }
 
 // moveTo adds the blob whose members were just added, and forgets it.

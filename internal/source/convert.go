@@ -120,14 +120,14 @@ func valueCopier(from arrow.Field, values arrow.Array, b *builder) copyRow {
 }
 
 func binaryCopier(from arrow.Field, value func(int) []byte, b *builder) copyRow {
-	switch isJSON := extensionOf(from) == jsonbExtension; {
+	switch isJSON := schema.ExtensionOf(from) == schema.JSONExtension; {
 	case isJSON && !b.isJSON:
 		return failing(b.refuse("Lance's binary JSON"))
 	case from.Metadata.FindKey(cellsKey) >= 0:
 		return func(i int) error { return b.addCell(value(i)) }
 	case isJSON:
 		return func(i int) error { return addBytes(b, value(i)) }
-	case extensionOf(from) == jsonExtension:
+	case schema.ExtensionOf(from) == jsonExtension:
 		return func(i int) error { return b.addText(string(value(i))) }
 	}
 	return func(i int) error { return b.addBinary(value(i)) }

@@ -12,6 +12,8 @@ import (
 	parquetfile "github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	parquetschema "github.com/apache/arrow-go/v18/parquet/schema"
+
+	"lancekeeper/internal/lance/schema"
 )
 
 const parquetMagic = "PAR1"
@@ -58,7 +60,7 @@ func markJSON(column *pqarrow.SchemaField, leaves *parquetschema.Schema) {
 		markJSON(&column.Children[i], leaves)
 	}
 	if len(column.Children) == 0 && column.IsLeaf() && leaves.Column(column.ColIndex).LogicalType().Equals(parquetschema.JSONLogicalType{}) {
-		column.Field.Metadata = arrow.NewMetadata([]string{extensionKey}, []string{jsonExtension})
+		column.Field.Metadata = arrow.NewMetadata([]string{schema.ExtensionKey}, []string{jsonExtension})
 	}
 }
 
@@ -72,7 +74,7 @@ func retypeLeaves(column *pqarrow.SchemaField, retype func(arrow.DataType) arrow
 			retypeLeaves(&column.Children[i], retype)
 			children[i] = *column.Children[i].Field
 		}
-		column.Field.Type = withChildren(column.Field.Type, children)
+		column.Field.Type = schema.WithChildren(column.Field.Type, children)
 	}
 }
 
@@ -116,7 +118,7 @@ func withMetadataOf(origin, f arrow.Field) arrow.Field {
 		for i, child := range originType.Fields() {
 			children[i] = withMetadataOf(child, children[i])
 		}
-		f.Type = withChildren(t, children)
+		f.Type = schema.WithChildren(t, children)
 	}
 	return f
 }

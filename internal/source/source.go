@@ -105,7 +105,7 @@ func (s *Source) Infer(ctx context.Context, columns []string, nextID *int32) ([]
 	fields := make([]*schema.Field, len(own))
 	for i, f := range own {
 		if f, err = storable(f); err == nil {
-			fields[i], err = FieldOf(f, nextID)
+			fields[i], err = schema.FieldOf(f, nextID)
 		}
 		if err != nil {
 			return nil, inputErrorf("%s: column %q: %w", s.location, columns[i], err)

@@ -26,12 +26,12 @@ func writeFile(t *testing.T, dir, name, content string) string {
 
 func statedField(t *testing.T, name, typeName string) *schema.Field {
 	t.Helper()
-	f, err := ParseType(typeName)
+	f, err := schema.ParseType(typeName)
 	if err != nil {
 		t.Fatal(err)
 	}
 	f.Name = name
-	field, err := FieldOf(f, new(int32))
+	field, err := schema.FieldOf(f, new(int32))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -189,7 +189,7 @@ func TestParseType(t *testing.T) {
 		t.Errorf("the items of list<blob> are %+v", f)
 	}
 	for _, text := range []string{"", "int33", "list<", "list<x>", "decimal(2,3)", "timestamp[us, Mars]", "vector(0)", "blob[2]", "struct<a: int, a: int>", "map<x,int>"} {
-		if f, err := ParseType(text); err == nil {
+		if f, err := schema.ParseType(text); err == nil {
 			t.Errorf("%q reads as %s", text, f.Type)
 		}
 	}

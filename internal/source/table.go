@@ -65,7 +65,7 @@ func tableField(f *schema.Field) (arrow.Field, error) {
 		return field, err
 	}
 	if f.IsBlob() {
-		metadata := blobMetadata(f.Metadata)
+		metadata := schema.BlobMetadata(f.Metadata)
 		metadata[cellsKey] = "true"
 		field.Metadata = arrow.MetadataFrom(metadata)
 		return field, nil
@@ -76,7 +76,7 @@ func tableField(f *schema.Field) (arrow.Field, error) {
 			return field, err
 		}
 	}
-	field.Type = withChildren(field.Type, children)
+	field.Type = schema.WithChildren(field.Type, children)
 	return field, nil
 }
 

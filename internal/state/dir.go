@@ -90,9 +90,9 @@ func (d Dir) Remove(table string) error {
 	if d == "" {
 		return nil
 	}
-	queue, turn := d.lockPaths(table)
+	queue, lock := d.lockPaths(table)
 	var err error
-	for _, path := range []string{d.path(table), d.path(table) + stagingSuffix, d.functionsPath(table), queue, turn} {
+	for _, path := range []string{d.path(table), d.path(table) + stagingSuffix, d.functionsPath(table), queue, lock} {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err

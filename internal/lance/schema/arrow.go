@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	jsonExtension = "lance.json"
+	// JSONExtension marks Lance's binary JSON.
+	JSONExtension = "lance.json"
 	// maxFixedSize keeps the size in bits of any fixed-size value far from overflow.
 	maxFixedSize = 1 << 28
 )
@@ -69,10 +70,10 @@ func (f *Field) toArrow(decoded bool) (arrow.Field, error) {
 	if f.IsBlob() {
 		metadata = nil
 	}
-	if f.LogicalType == "json" && metadata[extensionKey] == "" {
+	if f.LogicalType == "json" && metadata[ExtensionKey] == "" {
 		metadata = map[string]string{}
 		maps.Copy(metadata, f.Metadata)
-		metadata[extensionKey] = jsonExtension
+		metadata[ExtensionKey] = JSONExtension
 	}
 	field := arrow.Field{Name: f.Name, Type: dataType, Nullable: f.Nullable}
 	if len(metadata) > 0 {
@@ -215,7 +216,7 @@ func FromArrow(f arrow.Field, nextID *int32) (*Field, error) {
 		if field.LogicalType = leafTypeName(t); field.LogicalType == "" {
 			return nil, fault.Unsupportedf("type %s of field %q", t, f.Name)
 		}
-		if t.ID() == arrow.LARGE_BINARY && field.Metadata[extensionKey] == jsonExtension {
+		if t.ID() == arrow.LARGE_BINARY && field.Metadata[ExtensionKey] == JSONExtension {
 			field.LogicalType = "json"
 		}
 	}

@@ -11,8 +11,7 @@ import (
 )
 
 const (
-	extensionKey = "ARROW:extension:name"
-	noParent     = -1
+	noParent = -1
 	// maxDepth bounds the recursion of everything that walks a schema.
 	maxDepth = 100
 )
@@ -55,7 +54,7 @@ func (f *Field) isSet(key string) bool {
 
 // IsBlob reports whether f is a blob of either version.
 func (f *Field) IsBlob() bool {
-	return f.Metadata[extensionKey] == blobExtension || f.LogicalType == "blob" || f.isSet(BlobKey)
+	return f.Metadata[ExtensionKey] == blobExtension || f.LogicalType == "blob" || f.isSet(BlobKey)
 }
 
 // IsOldBlob reports whether f is a blob of version 1: a large binary, not a struct.
@@ -127,7 +126,7 @@ func metadataOf(p *pb.Field) map[string]string {
 		metadata[key] = string(value)
 	}
 	if name := p.GetExtensionName(); name != "" {
-		metadata[extensionKey] = name
+		metadata[ExtensionKey] = name
 	}
 	return metadata
 }
@@ -142,7 +141,7 @@ func appendProto(out []*pb.Field, fields []*Field, parent int32) []*pb.Field {
 	for _, f := range fields {
 		p := &pb.Field{
 			Id: f.ID, ParentId: parent, Name: f.Name, LogicalType: f.LogicalType, Nullable: f.Nullable,
-			Encoding: legacyEncoding(f.LogicalType), ExtensionName: f.Metadata[extensionKey],
+			Encoding: legacyEncoding(f.LogicalType), ExtensionName: f.Metadata[ExtensionKey],
 		}
 		if f.ID < 0 { // as Lance writes the members of a blob's descriptor
 			p.ParentId = noParent

@@ -1,4 +1,4 @@
-package source
+package schema
 
 import (
 	"errors"
@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 )
 
+// namedTypes are the types that a user can name without parameters.
 var namedTypes = func() map[string]arrow.DataType {
 	types := map[string]arrow.DataType{}
 	for names, t := range map[string]arrow.DataType{
@@ -50,8 +51,6 @@ var namedTypes = func() map[string]arrow.DataType {
 	return types
 }()
 
-var timeUnits = map[string]arrow.TimeUnit{"s": arrow.Second, "ms": arrow.Millisecond, "us": arrow.Microsecond, "ns": arrow.Nanosecond}
-
 // ParseType reads a stated type, such as int32, timestamp[us, UTC] or
 // list<blob>, as a nullable field without a name.
 func ParseType(text string) (arrow.Field, error) {
@@ -68,9 +67,9 @@ func ParseType(text string) (arrow.Field, error) {
 func parseField(name, text string) (f arrow.Field, err error) {
 	f = arrow.Field{Name: name, Nullable: true}
 	if text = strings.TrimSpace(text); strings.EqualFold(text, "blob") {
-		f.Type, f.Metadata = blobStorage, arrow.MetadataFrom(blobMetadata(nil))
+		f.Type, f.Metadata = BlobStorage, arrow.MetadataFrom(BlobMetadata(nil))
 	} else if strings.EqualFold(text, "json") {
-		f = jsonField(name)
+		f = JSONField(name)
 	} else if f.Type = namedTypes[strings.ToLower(text)]; f.Type == nil {
 		f.Type, err = parseParameterized(text)
 	}
@@ -88,7 +87,7 @@ func parseParameterized(text string) (arrow.DataType, error) {
 	case (kind == "decimal" || kind == "numeric" || kind == "decimal128" || kind == "decimal256") && (n == 1 || n == 2):
 		return parseDecimalType(kind, append(arguments, "0"))
 	case kind == "fixed_size_binary" && n == 1:
-		size, err := parseSize(arguments[0])
+		size, err := parseStatedSize(arguments[0])
 		return &arrow.FixedSizeBinaryType{ByteWidth: int(size)}, err
 	case (kind == "list" || kind == "array") && n == 1:
 		item, err := parseItem(arguments[0])
@@ -164,7 +163,7 @@ func parseItem(text string) (arrow.Field, error) {
 	return parseField("item", strings.TrimPrefix(text, "item:"))
 }
 
-func parseSize(text string) (int32, error) {
+func parseStatedSize(text string) (int32, error) {
 	size, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
 	if err != nil || size < 1 {
 		return 0, fmt.Errorf("%q is not a size", text)
@@ -177,7 +176,7 @@ func parseVectorType(itemText, sizeText string) (arrow.DataType, error) {
 	if err != nil {
 		return nil, err
 	}
-	size, err := parseSize(sizeText)
+	size, err := parseStatedSize(sizeText)
 	if err != nil {
 		return nil, err
 	}
@@ -204,7 +203,7 @@ func parseTimestampType(arguments []string) (arrow.DataType, error) {
 }
 
 func parseDecimalType(kind string, arguments []string) (arrow.DataType, error) {
-	precision, err := parseSize(arguments[0])
+	precision, err := parseStatedSize(arguments[0])
 	scale, scaleErr := strconv.ParseInt(arguments[1], 10, 8)
 	switch {
 	case err != nil || scaleErr != nil || precision > 76 || int32(scale) > precision:
