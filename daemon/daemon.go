@@ -52,7 +52,7 @@ type daemon struct {
 	metrics *metrics
 	health  *health
 	systemd systemd
-	// mostRunning is the most passes at once since memory was last given back.
+	// mostRunning is the peak number of passes since memory was last returned to the system.
 	mostRunning int
 
 	inbox        chan func()
@@ -104,7 +104,7 @@ func (d *daemon) run(ctx context.Context) error {
 }
 
 func (d *daemon) schedule(ctx context.Context) {
-	// Fed from here, the watchdog vouches for the scheduler itself.
+	// The loop feeds the watchdog itself, so that systemd notices if it hangs.
 	watchdog := d.systemd.watchdogPeriod()
 	heartbeat := time.NewTicker(min(cmp.Or(watchdog, heartbeatPeriod), heartbeatPeriod))
 	defer heartbeat.Stop()
@@ -118,7 +118,7 @@ func (d *daemon) schedule(ctx context.Context) {
 			return
 		case message := <-d.inbox:
 			message()
-			for range len(d.inbox) { // a burst costs one look over the tables
+			for range len(d.inbox) { // a burst costs one scan of the tables
 				(<-d.inbox)()
 			}
 		case <-due:

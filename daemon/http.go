@@ -14,7 +14,7 @@ import (
 
 const heartbeatPeriod = 5 * time.Second
 
-// health is what the scheduler tells the probes.
+// health is the scheduler's state as the HTTP probes report it.
 type health struct {
 	ready    atomic.Bool
 	lastBeat atomic.Pointer[time.Time]

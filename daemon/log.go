@@ -31,7 +31,7 @@ func (l *problemLog) log(log *slog.Logger, r engine.Report, now time.Time) {
 	note := func(column string, state engine.State, cause string, level slog.Level, message string, args ...any) {
 		p := before[column]
 		delete(before, column)
-		// An I/O error names a new file each time, so its text is no guide.
+		// An I/O error names a new file each time, so its text cannot identify a repeat.
 		if p == nil || p.state != state || p.cause != cause && state != engine.Error {
 			p = &problem{state: state, cause: cause}
 		}

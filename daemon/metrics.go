@@ -170,8 +170,8 @@ func (m *metrics) behindSince(table string, at time.Time) {
 	m.update(table, func(t *tableMetrics) { t.behind = earlier(t.behind, at) })
 }
 
-// planned takes what is pending from a dry run, which knows nothing of what
-// the last pass did or gave up on.
+// planned updates the pending counts from a dry run, whose report lacks what the
+// last pass did or gave up on.
 func (m *metrics) planned(r engine.Report) {
 	m.update(r.Table, func(t *tableMetrics) {
 		columns, indexes := map[string]columnMetrics{}, map[string]indexMetrics{}
@@ -204,7 +204,7 @@ func (m *metrics) passed(r engine.Report, took time.Duration, nextEvent time.Tim
 	})
 }
 
-// passMeter turns one pass's running totals into the table's.
+// passMeter adds one pass's running totals to the table's.
 type passMeter struct {
 	metrics *metrics
 	before  tableMetrics

@@ -22,7 +22,7 @@ import (
 	"lancekeeper/watcher"
 )
 
-// table is a table's place in the queue.
+// table is a table's entry in the queue.
 type table struct {
 	location string
 	rules    policy.Rules
@@ -71,7 +71,7 @@ func (t *table) due() time.Time {
 	return due
 }
 
-// earlier takes a zero time for "never".
+// earlier treats a zero time as "never".
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
@@ -79,8 +79,8 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// startDue starts the passes that are due, and returns when the next will be.
-// They all run at once: the engine makes them take turns.
+// startDue starts the passes that are due, and returns when the next will be. They
+// all run at once, as the engine shares its workers among them.
 func (d *daemon) startDue(ctx context.Context, now time.Time) (next time.Time) {
 	running := 0
 	for _, t := range d.tables {
@@ -99,8 +99,8 @@ func (d *daemon) startDue(ctx context.Context, now time.Time) (next time.Time) {
 	return next
 }
 
-// shrinkAfterRush gives back the memory of many passes at once, as at the
-// start. An idle process collects too seldom to do that by itself.
+// shrinkAfterRush returns memory to the system after many passes have run at once,
+// as at the start. An idle process collects too seldom to do that by itself.
 func (d *daemon) shrinkAfterRush(running int) {
 	const rush = 100
 	if d.mostRunning = max(d.mostRunning, running); running == 0 && d.mostRunning >= rush {
@@ -143,7 +143,7 @@ func (d *daemon) isBehind(ctx context.Context, passes passes, request engine.Req
 		slices.ContainsFunc(plan.Indexes, func(i engine.IndexReport) bool { return i.Kept && i.State == engine.Pending })
 }
 
-// holdPoll is how often to look whether a hold has ended, as nothing tells of that.
+// holdPoll is how often to check whether a hold has ended, since that sends no event.
 const holdPoll = 200 * time.Millisecond
 
 // postpone ends a pass that had work but could not have committed it.
@@ -174,11 +174,11 @@ func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 		d.drop(t)
 		return
 	}
-	// By a reload, or by vanishing and coming back: the watcher queues it again.
+	// A reload cancelled the pass, or the table vanished and came back. The watcher queues it again.
 	if errors.Is(report.Err, context.Canceled) {
 		return
 	}
-	// Being made or being dropped: the watcher tells us when that changes.
+	// The table is being created or dropped. The watcher tells us when that changes.
 	if errors.Is(report.Err, lance.ErrNoTable) {
 		d.metrics.forget(t.location)
 		return
@@ -210,8 +210,8 @@ func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 	}
 }
 
-// blockedOnAFile spots a missing or damaged file. In a table that is being
-// copied in, that ends without a commit to tell of it.
+// blockedOnAFile reports whether a missing or damaged file blocked the pass. If the
+// table is still being copied in, the file will arrive without a commit to wake us.
 func blockedOnAFile(r engine.Report) bool {
 	onAFile := func(state engine.State, reason string) bool {
 		return state == engine.Blocked &&
@@ -234,8 +234,8 @@ func (d *daemon) drop(t *table) {
 	d.goroutines.Go(func() { d.removeState(t.location) })
 }
 
-// removeState spares a table that has merely left the config, and one whose
-// whole folder is away, as on a volume that is not mounted.
+// removeState keeps the state of a table that has only left the config, or whose
+// parent folder is missing too, as on a volume that is not mounted.
 func (d *daemon) removeState(location string) {
 	if _, err := os.Stat(filepath.Dir(location)); err != nil || !watcher.IsGone(location) {
 		return

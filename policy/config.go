@@ -16,21 +16,19 @@ import (
 
 // Config is a config file. The zero value is the config of having none.
 type Config struct {
-	// Workers and Memory (in bytes) are 0 where the file leaves them open.
+	// Workers and Memory (in bytes) are 0 if the file does not set them.
 	Workers int
 	Memory  int64
 	// Listen is the address of the HTTP listener, if there is to be one.
 	Listen string
-	// Poll is how often to look at tables that send no events, and PollAlways
-	// takes every table for one of those.
+	// Poll is how often to check tables that send no events. PollAlways polls every table.
 	Poll       time.Duration
 	PollAlways bool
 
 	ray      *Ray
 	defaults tableSettings
 	entries  []entry
-	// Positions in entries, so that a table's rules cost the same however many
-	// other tables are listed.
+	// These index entries, so that finding a table's rules costs the same however many tables are listed.
 	byPath   map[string]int
 	patterns []int
 }

@@ -28,7 +28,7 @@ type Function struct {
 	Version string            `json:"version"`
 	Where   string            `json:"where,omitempty"`
 	Adopt   computed.Adoption `json:"adopt,omitempty"`
-	// PublishEvery is how long it works before what is done is committed.
+	// PublishEvery is how long the function runs before its results so far are committed.
 	PublishEvery time.Duration `json:"publish_every"`
 }
 
@@ -36,8 +36,7 @@ type Function struct {
 type FunctionColumn struct {
 	computed.Wanted
 	Function *Function
-	// Named means that the entry is for this very table, so that an input which
-	// it lacks is a mistake.
+	// Named means that the entry names this table exactly, so a missing input is an error.
 	Named bool
 }
 

@@ -11,18 +11,18 @@ import (
 
 // IndexPlan is where an index stands, and what to do for it.
 type IndexPlan struct {
-	// ZoneMap is only an Index unless the index is a zone map that is not blocked.
+	// ZoneMap has only its Index set, unless the index is a zone map that is not blocked.
 	lance.ZoneMap
 	ColumnName string
-	// Kept means that it is a zone map, and ours to keep current.
+	// Kept means that the index is a zone map that we keep current.
 	Kept    bool
 	Blocked error
 	// Missing are the fragments that it lacks, apart from those awaiting a fill.
 	Missing                    []uint64
 	RowsIndexed, RowsUnindexed int64
-	// Reason says why it needs a look, or why it gets none though it is behind.
+	// Reason says why the index needs a check, or why it gets none though it is behind.
 	Reason string
-	// Due asks for that look now, and NextRun, if set, for one then.
+	// Due asks for the check now. NextRun, if set, asks for it at that time.
 	Due     bool
 	NextRun time.Time
 }

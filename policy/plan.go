@@ -28,12 +28,11 @@ type Facts struct {
 	// BlockedIndexes are the zone maps, by name, that it has given up on.
 	BlockedIndexes  map[string]error
 	LastIndexCommit time.Time
-	// Now decides whether a column's schedule, or the next index commit, has
-	// come round. If it is zero, neither holds anything back.
+	// Now decides whether a column's schedule, or the next index commit, is due. If it is zero, both are.
 	Now time.Time
-	// CheckAll plans to compute every row, whatever is known and whatever the rules.
+	// CheckAll plans to compute every row, regardless of the cache and the rules.
 	CheckAll bool
-	// RetryFailed tries the failed rows of functions again, where they get a look.
+	// RetryFailed retries the failed rows of functions, in the fragments that are checked.
 	RetryFailed bool
 }
 
@@ -62,7 +61,7 @@ type Settled struct {
 	state.Entry
 }
 
-// Unsettled is a fragment that needs a look.
+// Unsettled is a fragment that needs to be checked.
 type Unsettled struct {
 	Fragment uint64
 	Rows     int64 // live ones
@@ -93,7 +92,7 @@ type Step struct {
 	Follows bool `json:"follows,omitempty"`
 	// Recomputes computes every live row.
 	Recomputes bool `json:"recomputes,omitempty"`
-	// Stops gives the column up at its first failed row.
+	// Stops abandons the column at its first failed row.
 	Stops bool `json:"stops,omitempty"`
 	// Retries calls a function again for the rows on which it has failed.
 	Retries bool `json:"retries,omitempty"`
@@ -110,7 +109,7 @@ const (
 
 type planner struct {
 	Facts
-	bases    []computed.Bases // by fragment position, like tasks
+	digests  []computed.Bases // by fragment position, like tasks
 	tasks    []Task
 	progress map[*computed.Column][]progress // absent for a blocked column
 }
@@ -120,7 +119,7 @@ func Decide(facts Facts) Plan {
 	fragments := facts.Snapshot.Fragments()
 	p := planner{facts, make([]computed.Bases, len(fragments)), make([]Task, len(fragments)), map[*computed.Column][]progress{}}
 	for i, f := range fragments {
-		p.bases[i] = computed.Bases{}
+		p.digests[i] = computed.Bases{}
 		p.tasks[i] = Task{Table: facts.Table, Version: facts.Snapshot.Version(), Fragment: f.GetId()}
 	}
 	var plan Plan
@@ -192,17 +191,17 @@ func (p *planner) planColumn(c *computed.Column) ColumnPlan {
 	return plan
 }
 
-// entry returns the cache's entry if it is true of the fragment at a position.
+// entry returns the cache's entry for the fragment at a position, if it is still valid.
 func (p *planner) entry(c *computed.Column, at int) (state.Entry, bool) {
 	f := p.Snapshot.Fragments()[at]
 	entry, ok := p.Cache.Entries[state.Key{Field: c.Field.ID, Fragment: f.GetId()}]
-	return entry, ok && entry.Basis == p.bases[at].Of(c, f) && entry.HoldsWith(lance.DeletionPath(f))
+	return entry, ok && entry.Basis == p.digests[at].Of(c, f) && entry.HoldsWith(lance.DeletionPath(f))
 }
 
 func (p *planner) failures(c *computed.Column) (found []Settled) {
 	for at, f := range p.Snapshot.Fragments() {
 		entry, ok := p.entry(c, at)
-		// Filling its inputs has moved the basis since this pass stopped there.
+		// Filling the column's inputs has changed its input digest since this pass stopped there.
 		ok = ok || entry.Stopped && errors.Is(p.Blocked[c.Field.ID], ErrStopped)
 		if ok && !entry.Failed.IsZero() {
 			found = append(found, Settled{f.GetId(), entry})
@@ -265,23 +264,23 @@ func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 
 // whyRecompute says why the fragment's stored values cannot be trusted, if so.
 func (p *planner) whyRecompute(c *computed.Column, at int, entry state.Entry, known bool) string {
-	f, stamp := p.Snapshot.Fragments()[at], p.Stamps[c.Field.ID]
-	signature, signed := stamp.Signatures[uint32(f.GetId())]
+	f, set := p.Snapshot.Fragments()[at], p.Stamps[c.Field.ID]
+	signature, signed := set.Signatures[uint32(f.GetId())]
 	switch {
-	case !signed && known && entry.Empty && len(stamp.Signatures) == 0:
+	case !signed && known && entry.Empty && len(set.Signatures) == 0:
 		return "" // a column without values is not worth a commit
 	case !signed:
 		return "its values are not signed"
 	case signature == c.Signature(p.URL, f):
-		// A signature covers the inputs only. A refresh that read older ones
-		// can still land on top of it, if we had no file to conflict with.
-		if entry.Basis != "" && entry.Basis != p.bases[at].Of(c, f) {
+		// A signature covers only the inputs. A LanceDB refresh that read older inputs can
+		// still commit after it, if we wrote no file to conflict with.
+		if entry.Basis != "" && entry.Basis != p.digests[at].Of(c, f) {
 			return "someone else has changed it since we checked it"
 		}
 		return ""
-	case known && stamp.RecordedAt >= entry.Version:
-		// The files that we checked were signed again under another URL.
-		// Signing them back could go on for ever.
+	case known && set.RecordedAt >= entry.Version:
+		// Someone signed the files that we checked under another URL. If we signed them
+		// again, the two of us could alternate for ever.
 		return ""
 	default:
 		return "its inputs have changed since it was signed"

@@ -30,7 +30,7 @@ type Ray struct {
 
 // Placement is what a column asks of Ray.
 type Placement struct {
-	// MinRows is the least backlog that goes there.
+	// MinRows is the smallest backlog that is sent to the cluster.
 	MinRows int64
 	// CPUs and GPUs are for each task.
 	CPUs, GPUs float64
@@ -41,7 +41,7 @@ type placementSettings struct {
 	cpus, gpus *float64
 }
 
-// Placement is for rules that have a Ray.
+// Placement returns what a column asks of the cluster. The rules must have a Ray.
 func (r Rules) Placement(column string) Placement {
 	minRows, placement := r.Ray.minRows, Placement{CPUs: 1}
 	for _, l := range r.layers {
@@ -85,7 +85,7 @@ func (d *decoder) placement(n ast.Node, s *placementSettings) {
 	})
 }
 
-// parseRayAddress takes an empty one for no cluster, so that a variable can decide.
+// parseRayAddress reads an empty address as no cluster, so that a variable can turn Ray off.
 func parseRayAddress(text string) (string, error) {
 	u, err := url.Parse(text)
 	switch {
@@ -120,7 +120,7 @@ func parseNodeProgram(text string) (string, error) {
 	return parseNonEmpty(text)
 }
 
-// parseQuantity follows Ray, which shares out a unit but not several.
+// parseQuantity follows Ray, which allows a fraction only below 1.
 func parseQuantity(least float64) func(string) (float64, error) {
 	const most = 1024
 	return func(text string) (float64, error) {

@@ -35,8 +35,8 @@ type Rules struct {
 	indexGap    time.Duration
 	zoneMaps    []string // to create if absent
 	zoneMapsOff bool
-	// zoneMapsNamed means that the list is for this very table, so that a name
-	// which is none of its columns is a mistake.
+	// zoneMapsNamed means that the list was given for this table exactly, so an
+	// unknown column in it is an error.
 	zoneMapsNamed bool
 	// columnsNamed are the keys of `columns` in the entry for this very table.
 	columnsNamed []string
@@ -78,7 +78,7 @@ type ColumnRules struct {
 	function *Function
 }
 
-// Column returns the rules of a column. Its own settings beat any table's.
+// Column returns the rules of a column. Settings for the column override those for the table.
 func (r Rules) Column(name string) ColumnRules {
 	var rules ColumnRules
 	apply := func(s columnSettings) {
@@ -113,8 +113,8 @@ func (r ColumnRules) Follows(c *computed.Column) bool {
 	return r.contract == recompute || r.contract != keep && c.IsStamped()
 }
 
-// NextRun returns the column's first turn after a time, or zero if it has no
-// schedule or the time is zero.
+// NextRun returns the column's first scheduled run after a time, or zero if it has
+// no schedule or the time is zero.
 func (r ColumnRules) NextRun(after time.Time) time.Time {
 	if r.schedule == nil || after.IsZero() {
 		return time.Time{}
@@ -204,7 +204,7 @@ func (c *Config) Rules(table string) (Rules, bool) {
 			included = false
 			continue
 		}
-		// Only naming the table itself brings it back.
+		// Only an entry for the table itself overrides an exclusion.
 		included = included || e.path == table
 		rules.apply(e.tableSettings, e.path == table)
 		if e.url != "" {

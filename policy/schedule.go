@@ -28,7 +28,7 @@ func parseSchedule(text string) (*schedule, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a schedule (%w); %s", text, err, hint)
 	}
-	// The library makes a second of any shorter interval.
+	// The library rounds a shorter interval up to a second.
 	if _, every, ok := strings.Cut(text, "@every "); ok {
 		if interval, err := time.ParseDuration(every); err == nil && interval < time.Second {
 			return nil, fmt.Errorf("%q is too short; use at least 1s", text)

@@ -165,8 +165,8 @@ func (d *decoder) mistake(at ast.Node, err error) {
 	}
 }
 
-// resolve looks through anchors and aliases. It returns nil for no value, and
-// also after a mistake, which ok tells apart.
+// resolve follows anchors and aliases. It returns nil both for no value and after
+// an error, when ok is false.
 func (d *decoder) resolve(n ast.Node) (resolved ast.Node, ok bool) {
 	if d.visits++; d.visits > maxVisits && n != nil {
 		d.mistake(n, errors.New("aliases make the config too large"))
@@ -209,7 +209,7 @@ func scalarText(n ast.Node) (string, bool) {
 	return "", false
 }
 
-// pairs visits a mapping, the pairs that << merges in before its own.
+// pairs visits a mapping's pairs, starting with those that << merges in.
 func (d *decoder) pairs(n ast.Node, visit func(name string, key, value ast.Node)) {
 	d.nestedPairs(n, 0, visit)
 }

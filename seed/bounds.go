@@ -24,7 +24,7 @@ type ordering struct {
 	// values returns a reader of rows as bounds, which share the array's memory.
 	values  func(a arrow.Array) func(row int) bound
 	compare func(a, b bound) int
-	// nan is the positive quiet NaN, and isNaN knows all. Only floats have them.
+	// nan is the positive quiet NaN, and isNaN recognises every NaN. They are set only for floats.
 	nan   bound
 	isNaN func(b bound) bool
 	// optional means that Lance before 14 leaves this type's bounds null.

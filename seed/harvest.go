@@ -77,7 +77,7 @@ func decodeSeed(data []byte, values arrow.DataType, rowsPerZone, rows uint64) (S
 	for i, column := range batches[0].Columns() {
 		columns[batches[0].ColumnName(i)] = column
 	}
-	// Before any zone is made: the batch's length is only a claim.
+	// Check this before allocating zones, since the batch's length may be false.
 	if want := (rows + rowsPerZone - 1) / rowsPerZone; uint64(batches[0].NumRows()) != want {
 		return Summary{}, fmt.Errorf("it has %d zones, not %d", batches[0].NumRows(), want)
 	}

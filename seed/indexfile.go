@@ -48,7 +48,7 @@ func readSegment(ctx context.Context, t *lance.Table, segment *pb.Index, values 
 
 func decodeSegment(r *file.Reader, names []string, values arrow.DataType) (Summaries, error) {
 	summaries := Summaries{}
-	// A few bytes can claim any number of equal zones, which no writer makes.
+	// A few bytes can claim any number of equal zones, but no real writer makes such a file.
 	const zoneBytes, fixedRoom, roomPerByte = 100, 1 << 20, 1 << 10
 	room := fixedRoom + roomPerByte*r.Size()
 	err := eachBatch(r, names, room/zoneBytes, func(columns map[string]arrow.Array) error {

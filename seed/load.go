@@ -53,11 +53,9 @@ func loadSegment(ctx context.Context, t *lance.Table, s *lance.Snapshot, z lance
 	return live, nil
 }
 
-// Salvage returns the summaries of a zone map that a new segment can take over.
-// It leaves out a fragment that was indexed twice, whose older null rows still
-// count; one that the index claims without zones for all its live rows; one
-// that lacks the signs of NaNs that the zone map needs; and all of a file that
-// we cannot read.
+// Salvage returns the summaries of a zone map that a new segment can reuse. It skips a file that we
+// cannot read. It also skips a fragment that was indexed twice (its older null rows still count),
+// that lacks zones for some live rows, or that lacks the signs of NaNs that the zone map needs.
 func Salvage(ctx context.Context, t *lance.Table, s *lance.Snapshot, z lance.ZoneMap) (Summaries, error) {
 	sound := Summaries{}
 	for _, segment := range z.Segments {
@@ -70,7 +68,7 @@ func Salvage(ctx context.Context, t *lance.Table, s *lance.Snapshot, z lance.Zon
 				continue
 			}
 			f := s.Fragment(id)
-			// Most are sound without a look at the deletions.
+			// Most summaries validate without reading the deletions.
 			if summary.validate(z.Type, f.GetPhysicalRows(), roaring.New()) != nil {
 				deleted, err := t.Deleted(ctx, f)
 				if err != nil && !isUnreadable(err) {

@@ -122,7 +122,7 @@ func (s Summary) Check(ctx context.Context, r *lance.FragmentReader, z lance.Zon
 	return nil
 }
 
-// problemWith takes nil for a null value.
+// problemWith reads a nil value as null.
 func (s Summary) problemWith(offset uint32, v bound, zones []zone, order *ordering) string {
 	switch {
 	case len(zones) == 0:

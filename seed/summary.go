@@ -26,7 +26,7 @@ type zone struct {
 	lacksSigns bool
 }
 
-// withoutSigns returns the zone as version 0 stores it. There is no way back.
+// withoutSigns returns the zone as version 0 stores it, which loses the signs of NaNs.
 func (z zone) withoutSigns(order *ordering) zone {
 	if z.nans > 0 {
 		z.max, z.negativeNaNs, z.lacksSigns = order.nan, 0, true
@@ -49,7 +49,7 @@ func (s Summary) fits(version int32) bool {
 	return version == 0 || !slices.ContainsFunc(s.zones, func(z zone) bool { return z.lacksSigns })
 }
 
-// equal takes summaries whose null rows are known.
+// equal compares two summaries, whose null rows must be known.
 func (s Summary) equal(other Summary) bool {
 	return reflect.DeepEqual(s.zones, other.zones) && s.nulls.Equals(other.nulls)
 }
@@ -116,7 +116,7 @@ func (s *summarizer) add(z *zone, values arrow.Array, from, to int) {
 			greatest = v
 		}
 	}
-	// Copies, or a bound would keep its whole batch alive.
+	// The bounds are copied, or each would keep its whole batch alive.
 	z.min, z.max = slices.Clone(least), slices.Clone(greatest)
 }
 
@@ -128,9 +128,9 @@ func (s *summarizer) finish() Summary {
 	return summary
 }
 
-// validate checks what can be checked without the data, and works out the null
-// rows where the counts give them away. Lance trusts all of it blindly. Its scan
-// passes over deleted rows, so those need neither a zone nor bounds.
+// validate checks what it can without the data, since Lance checks none of it, and
+// infers the null rows where the counts determine them. Lance's scan skips deleted
+// rows, so those need neither a zone nor bounds.
 func (s *Summary) validate(t arrow.DataType, rows uint64, deleted *roaring.Bitmap) error {
 	order := orderingOf(t)
 	nulls := s.nulls

@@ -32,7 +32,7 @@ type Found struct {
 	databases []database
 }
 
-// database is what a search of one folder has shown.
+// database is the result of searching one folder.
 type database struct {
 	location   string
 	hasCatalog bool
@@ -56,7 +56,7 @@ func search(ctx context.Context, path string) (Found, error) {
 	var err error
 	if store.IsLocal(path) {
 		matches, err = expand(path)
-	} else if matches, err = expandRemote(ctx, path); err == nil && len(matches) == 0 {
+	} else if matches, err = expandPrefixes(ctx, path); err == nil && len(matches) == 0 {
 		err = &fs.PathError{Op: "match", Path: path, Err: fs.ErrNotExist}
 	}
 	if err != nil {
@@ -157,15 +157,15 @@ func (f *Found) others() (folders []string) {
 	return folders
 }
 
-// passOver notes tables that LanceDB would not open by any name. Such a one may
-// be a backup, or deregistered, so it is not ours to change unasked.
+// passOver records tables that LanceDB would not open by any name. They may be
+// backups, or deregistered, so we change them only if they are named.
 func (f *Found) passOver(tables []string) {
 	for _, table := range tables {
 		f.PassedOver[table] = "it is not named *.lance, and no namespace lists it; give its own path to have it kept, or exclude it"
 	}
 }
 
-// tablesAmong leaves out a folder that it cannot look into.
+// tablesAmong skips a folder that it cannot list.
 func tablesAmong(ctx context.Context, folders []string) (tables []string) {
 	isTable := make([]bool, len(folders))
 	each(ctx, len(folders), func(ctx context.Context, i int) {
@@ -182,8 +182,8 @@ func tablesAmong(ctx context.Context, folders []string) (tables []string) {
 	return tables
 }
 
-// IsGone reports whether a local table surely does not exist. One that cannot
-// be reached may.
+// IsGone reports whether a local table surely does not exist. It returns false for
+// one that cannot be reached.
 func IsGone(table string) bool {
 	_, err := os.Stat(filepath.Join(table, lance.VersionsDir))
 	return store.IsLocal(table) && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR))

@@ -113,7 +113,7 @@ func (e *folderEvents) watchOnly(folders []string) (added map[string]bool, unwat
 }
 
 func (e *folderEvents) add(folder string) error {
-	if kind := remoteFileSystem(folder); kind != "" {
+	if kind := networkFileSystem(folder); kind != "" {
 		return fmt.Errorf("%s tells nothing of other machines' writes", kind)
 	}
 	err := e.notify.Add(folder)

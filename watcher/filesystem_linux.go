@@ -2,7 +2,7 @@ package watcher
 
 import "golang.org/x/sys/unix"
 
-var remoteFileSystems = map[uint32]string{
+var networkFileSystems = map[uint32]string{
 	unix.NFS_SUPER_MAGIC:   "NFS",
 	unix.SMB_SUPER_MAGIC:   "SMB",
 	unix.SMB2_SUPER_MAGIC:  "SMB",
@@ -18,12 +18,12 @@ var remoteFileSystems = map[uint32]string{
 	0x19830326:             "BeeGFS",
 }
 
-// remoteFileSystem names the folder's file system if it is one on which inotify
-// starts without complaint and then stays silent.
-func remoteFileSystem(folder string) string {
+// networkFileSystem returns the name of the folder's file system, if inotify
+// accepts watches there but sends no events.
+func networkFileSystem(folder string) string {
 	var info unix.Statfs_t
 	if unix.Statfs(folder, &info) != nil {
 		return ""
 	}
-	return remoteFileSystems[uint32(info.Type)]
+	return networkFileSystems[uint32(info.Type)]
 }

@@ -2,5 +2,5 @@
 
 package watcher
 
-// remoteFileSystem cannot tell here; `watch: poll` is the way to say so.
-func remoteFileSystem(string) string { return "" }
+// networkFileSystem cannot detect one on this system, so users must set `watch: poll`.
+func networkFileSystem(string) string { return "" }

@@ -48,9 +48,9 @@ func commit(table string, version uint64, contents string) {
 	server.Put(fmt.Sprintf("%s/_versions/%020d.manifest", table, math.MaxUint64-version), contents)
 }
 
-func newPoller(t *testing.T, paths ...string) *remotePoller {
+func newPoller(t *testing.T, paths ...string) *objectPoller {
 	t.Cleanup(func() { server.SetHook(nil); server.Clear("") })
-	return &remotePoller{Options: Options{Paths: paths}, found: map[string]Found{}}
+	return &objectPoller{Options: Options{Paths: paths}, found: map[string]Found{}}
 }
 
 func names(locations []string) string {
@@ -62,7 +62,7 @@ func names(locations []string) string {
 }
 
 // wantPoll returns the requests of the poll.
-func wantPoll(t *testing.T, r *remotePoller, tables, changed string) []string {
+func wantPoll(t *testing.T, r *objectPoller, tables, changed string) []string {
 	t.Helper()
 	server.Requests()
 	if news := r.poll(t.Context()); names(news.tables) != tables || names(news.changed) != changed {

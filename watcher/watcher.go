@@ -52,11 +52,11 @@ type watcher struct {
 	warned  map[string]bool // by the last search, so that the next does not repeat it
 	warning map[string]bool
 
-	// Of the last search: why a table was passed over, and the database that each was found in.
+	// The last search sets these: why a table was skipped, and the database that each was found in.
 	passedOver, foundIn map[string]string
 
-	remote       remoteNews // of the last poll
-	awaitsRemote bool       // the first is under way
+	lastPoll        pollResult // of the object stores
+	awaitsFirstPoll bool       // the first poll is under way
 }
 
 // table is what the last poll or event has shown of a table.
@@ -74,20 +74,20 @@ func Watch(ctx context.Context, o Options, l Listener) {
 	(&watcher{Options: o, Listener: l, events: events, tables: map[string]*table{}}).run(ctx)
 }
 
-// searchDelay lets one search answer for the many events of a create or a drop.
+// searchDelay lets one search cover the many events of a create or a drop.
 const searchDelay = 20 * time.Millisecond
 
 func (w *watcher) run(ctx context.Context) {
 	poll := time.NewTicker(w.Poll)
 	defer poll.Stop()
-	news := make(chan remoteNews)
-	remote := w.Options
-	remote.Paths = slices.DeleteFunc(slices.Clone(w.Paths), store.IsLocal)
+	results := make(chan pollResult)
+	objectStores := w.Options
+	objectStores.Paths = slices.DeleteFunc(slices.Clone(w.Paths), store.IsLocal)
 	w.Paths = slices.DeleteFunc(slices.Clone(w.Paths), func(path string) bool { return !store.IsLocal(path) })
 	var polling sync.WaitGroup
 	defer polling.Wait()
-	if w.awaitsRemote = len(remote.Paths) > 0; w.awaitsRemote {
-		polling.Go(func() { pollRemote(ctx, remote, news) })
+	if w.awaitsFirstPoll = len(objectStores.Paths) > 0; w.awaitsFirstPoll {
+		polling.Go(func() { pollObjectStores(ctx, objectStores, results) })
 	}
 	w.search(ctx)
 	var searchSoon <-chan time.Time
@@ -106,15 +106,15 @@ func (w *watcher) run(ctx context.Context) {
 				w.Log.Warn("file events failed; searching for tables again", "error", err)
 			}
 			stale = true
-		case polled := <-news:
+		case polled := <-results:
 			if ctx.Err() != nil { // it was cut short
 				return
 			}
-			w.remote, w.awaitsRemote = polled, false
+			w.lastPoll, w.awaitsFirstPoll = polled, false
 			for _, location := range polled.changed {
 				w.Changed(location)
 			}
-			w.tell(ctx)
+			w.notify(ctx)
 		case <-searchSoon:
 			searchSoon = nil
 			w.search(ctx)
@@ -163,20 +163,20 @@ func (w *watcher) search(ctx context.Context) {
 			break
 		}
 	}
-	w.tell(ctx)
+	w.notify(ctx)
 }
 
-// tell gives the listener all the tables, once those on S3 are known too.
-func (w *watcher) tell(ctx context.Context) {
-	if ctx.Err() != nil || w.awaitsRemote {
+// notify gives the listener all the tables, once those in object stores are known too.
+func (w *watcher) notify(ctx context.Context) {
+	if ctx.Err() != nil || w.awaitsFirstPoll {
 		return
 	}
-	for _, p := range w.remote.problems {
+	for _, p := range w.lastPoll.problems {
 		w.warnOfPath(p.path, p.err)
 	}
-	tables := slices.AppendSeq(slices.Clone(w.remote.tables), maps.Keys(w.tables))
+	tables := slices.AppendSeq(slices.Clone(w.lastPoll.tables), maps.Keys(w.tables))
 	slices.Sort(tables)
-	for _, passedOver := range []map[string]string{w.passedOver, w.remote.passedOver} {
+	for _, passedOver := range []map[string]string{w.passedOver, w.lastPoll.passedOver} {
 		for location, reason := range passedOver {
 			if _, watched := slices.BinarySearch(tables, location); !watched && (w.Include == nil || w.Include(location)) {
 				w.warn("passing over a table", "table", location, "reason", reason)
@@ -270,8 +270,8 @@ func (w *watcher) locate(ctx context.Context) (tables, folders []string) {
 	return tables, folders
 }
 
-// unlisted returns the known tables that a search has missed, though nothing
-// shows them to be gone. Its error is no guide, as a glob swallows errors.
+// unlisted returns the known tables that a search has missed but that may still
+// exist. The search's error cannot tell, as a glob hides errors.
 func (w *watcher) unlisted(found []string) (tables []string) {
 	missed := maps.Clone(w.tables)
 	for _, location := range found {

@@ -95,7 +95,7 @@ type backfillDocument struct {
 	Format int  `json:"format"`
 	DryRun bool `json:"dry_run"`
 	engine.BackfillReport
-	// Tables holds the pass that filled the followers, if there was one.
+	// Tables holds the pass that filled the dependent columns, if there was one.
 	Tables []engine.Report `json:"tables"`
 }
 

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// tuneCollector keeps the heap within the budget, unless the environment has its own say.
+// tuneCollector keeps the heap within the budget, unless the environment configures the collector.
 func tuneCollector(budget int64) {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(budget)

@@ -129,7 +129,7 @@ func (d *demo) play(ctx context.Context) error {
 	go func() {
 		defer close(stopped)
 		config := &policy.Config{Poll: 200 * time.Millisecond} // for S3
-		// It can only fail to listen, and it is given no address.
+		// Run fails only if it cannot listen, and the demo gives it no address.
 		_ = daemon.Run(ctx, daemon.Options{Paths: []string{d.location}, Config: config, Passed: func(r engine.Report) {
 			select {
 			case reports <- r:

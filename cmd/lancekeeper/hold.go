@@ -76,7 +76,7 @@ func (a *app) runHeld(args []string) error {
 	child.Stdin, child.Stdout, child.Stderr = os.Stdin, a.stdout, a.stderr
 	signals := make(chan os.Signal, 4)
 	for _, s := range []os.Signal{os.Interrupt, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP} {
-		// Catching what nohup ignores would give the command the default action back.
+		// If we caught a signal that nohup ignores, the command would get its default action back.
 		if !signal.Ignored(s) {
 			signal.Notify(signals, s)
 		}

@@ -45,7 +45,7 @@ func tableError(table string, err, wrongUse error) error {
 	} else if engine.StateOf(err) == engine.Blocked {
 		code = exitSomethingLeft
 	}
-	// On one line, or a name in it could pass for another message.
+	// The error stays on one line, or a name in it could imitate another message.
 	return exitError{code, errors.New(printable(fmt.Sprintf("%s: %v", table, err)))}
 }
 

@@ -130,11 +130,11 @@ func describePlan(out *text, plan []engine.PlannedLook) {
 	const mostNamed = 8
 	var reasons []string
 	fragments := map[string][]string{}
-	for _, look := range plan {
-		if fragments[look.Reason] == nil {
-			reasons = append(reasons, look.Reason)
+	for _, check := range plan {
+		if fragments[check.Reason] == nil {
+			reasons = append(reasons, check.Reason)
 		}
-		fragments[look.Reason] = append(fragments[look.Reason], fmt.Sprint(look.Fragment))
+		fragments[check.Reason] = append(fragments[check.Reason], fmt.Sprint(check.Fragment))
 	}
 	for _, reason := range reasons {
 		ids := fragments[reason]

@@ -41,8 +41,8 @@ func (a *app) writeJSON(doc any) error {
 	return encoder.Encode(doc)
 }
 
-// escaping writes whole JSON documents or log records. Their encoders let DEL,
-// the 8-bit controls and changes of direction through, which steer terminals.
+// escaping is a writer of whole JSON documents or log records. It escapes what their
+// encoders do not and a terminal would obey: DEL, 8-bit controls and changes of direction.
 type escaping struct{ io.Writer }
 
 func (w escaping) Write(p []byte) (int, error) {

@@ -28,7 +28,7 @@ type targets struct {
 	passedOver []passedOver
 }
 
-// passedOver is a table in a database that gets no pass, through no fault.
+// passedOver is a table in a database that is skipped, which is not an error.
 type passedOver struct {
 	Table  string `json:"table"`
 	Reason string `json:"reason"`
@@ -150,8 +150,8 @@ func (t *targets) visit(ctx context.Context, pass func(engine.Request) engine.Re
 	return kept
 }
 
-// exitFor gives the exit code of reports. Pending rows alone are no fault,
-// unless the command was to get through them and writers kept outrunning it.
+// exitFor gives the exit code of reports. Pending rows are a failure only if the
+// command was meant to fill them and other writers kept superseding its work.
 func exitFor(reports []engine.Report, mustFinish bool) error {
 	var err error
 	for _, r := range reports {

@@ -22,7 +22,7 @@ type Encoder func(to []byte, row int) []byte
 //	vector, struct  1, the items or members
 func EncoderOf(a arrow.Array) Encoder {
 	if t := storage(a.DataType()); layoutOf(t) == layoutFixed && a.NullN() == 0 && a.Len() > 0 {
-		// For a number, the general way's calls would cost more than the hash.
+		// For a number, the calls of the general path would cost more than the hash.
 		width := byteWidth(t)
 		data := buffer(a.Data(), 1)[a.Data().Offset()*width:]
 		return func(to []byte, row int) []byte { return append(append(to, 1), data[row*width:][:width]...) }

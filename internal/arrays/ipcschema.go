@@ -21,13 +21,13 @@ const (
 // flatbuffer panics on an offset that leads outside it.
 type flatbuffer struct {
 	data []byte
-	// room is how many more list items it can hold. It also ends a cycle.
+	// room is how many more list items the buffer can hold. The limit also ends a cycle.
 	room int64
 }
 
 var errClaimsTooMuch = errors.New("its schema claims more than the file holds")
 
-// CheckIPCFile must pass before arrow-go opens a file. Like that, it may panic on a damaged one.
+// CheckIPCFile must pass before arrow-go opens a file. Like arrow-go, it may panic on a damaged file.
 func CheckIPCFile(file []byte) error {
 	end := len(file) - len("ARROW1") - 4
 	f := flatbuffer{data: file[end-int(binary.LittleEndian.Uint32(file[end:])) : end]}

@@ -109,7 +109,7 @@ func must(data arrow.ArrayData, err error) arrow.Array {
 // noSource is the source of a run of nulls.
 const noSource = -1
 
-// run is a stretch of consecutive rows of one source.
+// run is a range of consecutive rows of one source.
 type run struct{ source, start, length int }
 
 type runs []run

@@ -15,7 +15,7 @@ import (
 // mostInflated is the size that a compressed buffer may claim.
 const mostInflated = 256 << 20
 
-// bounded panics, which can be recovered from, where memory might run out, which cannot.
+// bounded panics on a large allocation. A panic can be recovered from, and running out of memory cannot.
 type bounded struct {
 	memory.Allocator
 	most int

@@ -55,7 +55,7 @@ type Column struct {
 	// Upstream are the computed columns among Reads.
 	Upstream []*Column
 
-	// Of a function column:
+	// These are set for a function column.
 	Arguments    []*schema.Field // among Reads, in the function's order
 	Filter       Function        // its where, or nil
 	FilterReads  []string        // the names of the Reads that Filter needs
@@ -201,7 +201,7 @@ func inDependencyOrder(declared Columns) Columns {
 	return ordered
 }
 
-// InputBlocked is the reason of a column that reads a blocked one.
+// InputBlocked returns the error for a column that reads a blocked one.
 func InputBlocked(input *Column) error {
 	return fmt.Errorf("it reads %q, which is blocked", input.Name())
 }

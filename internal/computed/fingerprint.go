@@ -17,8 +17,8 @@ type RowKey struct{ Hi, Lo uint64 }
 // Outcome is what came of calling the function for a row.
 type Outcome int64
 
-// The outcome is part of a fingerprint, so that a value which a writer has
-// set to null does not pass for a null result.
+// The outcome is part of a fingerprint, so that a value which a writer has set to
+// null differs from a null result.
 const (
 	GaveValue Outcome = 1 + iota
 	GaveNull
@@ -28,8 +28,8 @@ const (
 // Fingerprint is what the sibling column stores: 62 bits of the key, and the outcome.
 func (k RowKey) Fingerprint(o Outcome) int64 { return int64(k.Lo&^3) | int64(o) }
 
-// RowKeys hashes the rows of a function's Arguments. The keys are in tables
-// for good: a change here makes every user pay for every row again.
+// RowKeys hashes the rows of a function's Arguments. Tables store these keys, so a
+// change here would make every user compute every row again.
 func (c *Column) RowKeys(arguments []arrow.Array) []RowKey {
 	definition := fmt.Sprintf("%s\x00%s", c.Declaration.Salt, c.Declaration.Version)
 	encoders := make([]arrays.Encoder, len(arguments))
@@ -50,7 +50,7 @@ func (c *Column) RowKeys(arguments []arrow.Array) []RowKey {
 	return keys
 }
 
-// shapeOf spells as much of a type as a function can tell from its values.
+// shapeOf describes the parts of a type that a function can observe in its values.
 func shapeOf(f *schema.Field) string {
 	if f.IsBlob() {
 		return "binary"

@@ -39,11 +39,11 @@ type Declaration struct {
 	// Fingerprints is a random token that the sibling column carries too. Unlike
 	// a name or a field id, it survives both a rename and a copy of the table.
 	Fingerprints string `json:"fingerprints,omitempty"`
-	// Trusted is the version that values without a fingerprint are taken to be of.
+	// Trusted is the function version that is assumed for values without a fingerprint.
 	Trusted string `json:"trusted,omitempty"`
 }
 
-// NamedField is a column as the config calls it, and the field that was meant.
+// NamedField pairs a column's name in the config with the id of the field that it meant.
 type NamedField struct {
 	Name  string `json:"name"`
 	Field int32  `json:"field"`
@@ -57,8 +57,8 @@ func (d *Declaration) String() string {
 	return string(text)
 }
 
-// declarationOf returns nil for a column that is no function column. A copy of
-// one, which has another name and another id, is none.
+// declarationOf returns nil unless the column is a function column. A copy of one
+// under another name and id is a plain column.
 func declarationOf(field *schema.Field) (*Declaration, error) {
 	text, ok := field.Metadata[keyFunction]
 	if !ok || IsDeclared(field) {
@@ -80,8 +80,8 @@ func IsOfFunction(field *schema.Field) bool {
 	return d != nil || field.Metadata[keyFingerprints] != ""
 }
 
-// IsRevisedAfter reports whether a column, which may be nil, has a later
-// declaration than some revision, made for the very field. A cast is no revision.
+// IsRevisedAfter reports whether a column, which may be nil, has a declaration that
+// is later than the revision and was made for this field id. A cast does not count.
 func IsRevisedAfter(field *schema.Field, revision int) bool {
 	if field == nil {
 		return false

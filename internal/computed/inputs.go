@@ -60,7 +60,7 @@ func (in inputField) child(f *schema.Field) inputField {
 	return inputField{append(slices.Clip(in.path), f.Name), append(slices.Clip(in.lineage), f.ID)}
 }
 
-// prune keeps the named fields whole, and of their ancestors only the way there.
+// prune keeps the named fields and their ancestors, and drops the ancestors' other children.
 func prune(fields []*schema.Field, named map[int32]bool) []*schema.Field {
 	var kept []*schema.Field
 	for _, f := range fields {

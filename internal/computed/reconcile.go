@@ -15,7 +15,7 @@ import (
 // Adoption says what becomes of values that have no fingerprint.
 type Adoption string
 
-// Without either, a column that may hold such values is refused.
+// With neither choice, a column that may hold such values is refused.
 const (
 	Trust     Adoption = "trust"
 	Recompute Adoption = "recompute"
@@ -147,7 +147,7 @@ func (r *reconciling) findInput(name string) (*schema.Field, error) {
 	return named, nil
 }
 
-// findSibling keeps a sibling that there is, even under keep, or it would go stale.
+// findSibling keeps an existing fingerprint column in use even under keep, or it would go stale.
 func (r *reconciling) findSibling(d *Declaration) error {
 	if siblingWith(r.head, d.Fingerprints) != nil {
 		return nil

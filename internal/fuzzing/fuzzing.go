@@ -15,14 +15,14 @@ const (
 	bytesPerByte = 4 << 10
 )
 
-// patience is far above any decoder's time on a slow, busy machine.
-const patience = 20 * time.Second
+// hangTimeout is far above any decoder's time on a slow, busy machine.
+const hangTimeout = 20 * time.Second
 
 // InProportion runs decode, and fails if it hangs or allocates out of proportion
 // to an input of that many bytes. Nothing else may be allocating meanwhile.
 func InProportion(t testing.TB, inputBytes int, decode func()) {
 	t.Helper()
-	hang := time.AfterFunc(patience, func() { panic(t.Name() + " hangs") })
+	hang := time.AfterFunc(hangTimeout, func() { panic(t.Name() + " hangs") })
 	defer hang.Stop()
 	before := allocated()
 	decode()

@@ -55,9 +55,8 @@ func (c SetFieldMetadata) showsIn(later *Snapshot) bool {
 	})
 }
 
-// WithMetadata is a change that also sets field metadata of ours, to save a
-// commit. Its transaction does not say so, and so it conflicts with no more
-// writers. That suits only keys whose loss does no harm.
+// WithMetadata is a change that also sets our own field metadata, to save a commit. Its transaction
+// omits the metadata, so it causes no extra conflicts. Use it only for keys whose loss does no harm.
 type WithMetadata struct {
 	Change
 	Metadata SetFieldMetadata

@@ -55,8 +55,8 @@ func isFileName(name string) bool {
 	return fs.ValidPath(name) && name != "." && !strings.Contains(name, "\x00")
 }
 
-// under returns the Store of a base path, or the table's own for nil, and the
-// name there of a file that a table keeps in folder.
+// under returns the Store of a base path (the table's own for nil), and the name
+// in that Store of a file in folder.
 func (t *Table) under(baseID *uint32, folder, name string) (store.Store, string, error) {
 	if !isFileName(name) {
 		return nil, "", fault.Corruptf("the name %q leads to no file inside the table", name)

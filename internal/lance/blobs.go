@@ -176,7 +176,7 @@ func (s *Snapshot) RegisterExternal(field *schema.Field, cells arrow.Array) (arr
 		}
 		blob := file.ParseBlob(cell)
 		for _, base := range s.manifest.GetBasePaths() {
-			// A table's own files are no outside objects, and 0 means "no base".
+			// A table's own files are not external objects, and the id 0 means "no base".
 			if name, ok := nameInside(base.GetPath(), blob.URI); ok && !base.GetIsDatasetRoot() && base.GetId() != 0 {
 				blob.ID, blob.URI = base.GetId(), name
 				return file.AppendExternalCell(dst, blob), nil

@@ -52,9 +52,9 @@ type Outcome struct {
 // updateTimeLimit ends a run of lost races, so that the caller can plan again.
 const updateTimeLimit = time.Minute
 
-// Update commits the change that decide makes of the newest version, or
-// nothing if that is nil. After a lost race it asks again with the new head.
-// Lance's conflict rules play no part: decide alone judges what still holds.
+// Update calls decide with the newest version, and commits the change that it
+// returns, if any. After a lost race it calls decide again with the new head.
+// Lance's conflict rules play no part: decide alone judges what is still valid.
 func (t *Table) Update(ctx context.Context, decide func(head *Snapshot) (Change, error)) (Outcome, error) {
 	var outcome Outcome
 	attempt := func() error {
@@ -104,7 +104,7 @@ func (t *Table) commit(ctx context.Context, head *Snapshot, change Change) (*Sna
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	// From here on we finish, to know what to clean up.
+	// Cancelling stops nothing from here on, since we must learn the outcome to clean up.
 	ctx = context.WithoutCancel(ctx)
 	transactionPath := "_transactions/" + next.manifest.GetTransactionFile()
 	hasFile := next.manifest.GetTransactionFile() != ""
@@ -115,7 +115,7 @@ func (t *Table) commit(ctx context.Context, head *Snapshot, change Change) (*Sna
 	}
 	if err := t.publish(ctx, next, change); err != nil {
 		if errors.Is(err, ErrUnknownOutcome) {
-			t.untidy.Store(true)
+			t.hasLeftovers.Store(true)
 		} else if hasFile {
 			_ = t.Store.Remove(ctx, transactionPath) // else it is left to Sweep
 		}
@@ -196,7 +196,7 @@ func (t *Table) put(ctx context.Context, next *Snapshot) error {
 	case err == nil || errors.Is(putErr, fs.ErrExist):
 		return ErrConflict
 	case errors.Is(err, fs.ErrNotExist) && !errors.Is(putErr, store.ErrMayLand):
-		// Unless the table has moved on, and cleanup has been here already.
+		// The put has failed, unless the table has moved on and cleanup has already removed our version.
 		head, err := t.HeadVersion(ctx)
 		if errors.Is(err, ErrNoTable) || err == nil && head < next.Version() {
 			return putErr
@@ -205,8 +205,8 @@ func (t *Table) put(ctx context.Context, next *Snapshot) error {
 	return fmt.Errorf("%w: %w", ErrUnknownOutcome, putErr)
 }
 
-// confirmOnChain catches a put that succeeded only because cleanup had freed
-// the name of an old version, far below the head, and takes it back.
+// confirmOnChain undoes a put that succeeded only because cleanup had freed the
+// name of an old version, far below the head.
 func (t *Table) confirmOnChain(ctx context.Context, ours *Snapshot, versions []uint64, change Change) error {
 	above, _ := slices.BinarySearch(versions, ours.Version()+1)
 	if above == len(versions) {
@@ -216,15 +216,15 @@ func (t *Table) confirmOnChain(ctx context.Context, ours *Snapshot, versions []u
 		if ours.Version() > 1 && !slices.Contains(versions, ours.Version()-1) {
 			return t.confirmNotDropped(ctx, ours)
 		}
-		t.confirmed.Store(&sighting{ours, time.Now()})
+		t.confirmed.Store(&confirmedCommit{ours, time.Now()})
 		return nil
 	}
 	later, err := t.read(ctx, ours.naming, versions[above])
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
 	}
-	// The very next commit may have undone ours, by a restore or a delete. Then
-	// it is the younger one, and cleanup has not been through here.
+	// The next commit may have undone ours, by a restore or a delete. In that case it
+	// is newer than ours, and cleanup has not freed our version's name.
 	undone := later.Version() == ours.Version()+1 && later.Time().After(ours.Time()) &&
 		slices.Contains(versions, ours.Version()-1)
 	if undone || change.showsIn(later) {
@@ -233,9 +233,8 @@ func (t *Table) confirmOnChain(ctx context.Context, ours *Snapshot, versions []u
 	return t.takeBack(ctx, ours, "lies below the head")
 }
 
-// confirmNotDropped is for a commit whose predecessor is gone. On S3 a put
-// succeeds in a table that has been dropped; unlike a cleanup, that took the
-// files of the writers too.
+// confirmNotDropped checks a commit whose predecessor is gone. In an object store a put succeeds
+// even in a dropped table. A drop, unlike a cleanup, also removes the other writers' files.
 func (t *Table) confirmNotDropped(ctx context.Context, ours *Snapshot) error {
 	for _, fragment := range ours.Fragments() {
 		for _, f := range fragment.GetFiles() {

@@ -69,7 +69,7 @@ func (t *Table) CommitInfo(ctx context.Context, s *Snapshot, version uint64) (in
 	return info, nil
 }
 
-// encodedFields yields the fields of a manifest's section, as far as they are sound.
+// encodedFields yields the fields of a manifest's section, up to the first damaged one.
 func encodedFields(body []byte, offset uint64) func(yield func(protowire.Number, []byte) bool) {
 	return func(yield func(protowire.Number, []byte) bool) {
 		if len(body) < 4 || offset > uint64(len(body)-4) {

@@ -58,7 +58,7 @@ func (t *Table) CreateDataFile(ctx context.Context, version file.Version) (*Data
 	return w, nil
 }
 
-// Seal does the part of Finish that does not wait for the disk.
+// Seal does the part of Finish that needs no wait for the disk.
 func (w *DataFileWriter) Seal() error {
 	if w.sealed == nil {
 		summary, err := w.Close()

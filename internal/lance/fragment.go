@@ -72,8 +72,8 @@ func (r *FragmentReader) Cursor(ctx context.Context, field *schema.Field) (*Curs
 	return &Cursor{cursor, source, r, field, holders}, nil
 }
 
-// storedIDs are the fields that may have a column with something in it. A
-// struct's own, in format 2.0, is empty, and each file with a member has one.
+// storedIDs returns the fields whose columns may hold data. In format 2.0 a struct's
+// own column is empty, and is repeated in each file that has one of its members.
 func storedIDs(f *schema.Field) (ids []int32) {
 	if f.IsLeaf() {
 		return []int32{f.ID}
@@ -109,9 +109,8 @@ func (c *Cursor) Read(start int64, n int) (arrow.Array, error) {
 // Rows counts the fragment's rows, deleted ones too.
 func (r *FragmentReader) Rows() int64 { return int64(r.fragment.GetPhysicalRows()) }
 
-// Holder returns the one file that serves a whole column, and the name that
-// the column had when that was written. It returns nil if there is no such
-// file, or if the file's own schema does not bear the manifest out.
+// Holder returns the one file that serves a whole column, and the column's name when that file was
+// written. It returns nil if there is no such file, or if the file's schema disagrees with the manifest.
 func (r *FragmentReader) Holder(ctx context.Context, column *schema.Field) (holder *file.Reader, storedName string, err error) {
 	var serving *pb.DataFile
 	for _, id := range leafIDs(column) {

@@ -134,7 +134,7 @@ func (s *Snapshot) indicesWithout(fieldIDs []int32, fragments *roaring.Bitmap) (
 			continue
 		}
 		covered, err := Covered(index)
-		// Lance would work a missing list out from the index's old contents.
+		// Lance would infer a missing list from the index's old contents.
 		if err != nil || emptied[index.GetName()] {
 			covered = roaring.New()
 		}

@@ -8,8 +8,7 @@ import (
 	"lancekeeper/internal/lance/pb"
 )
 
-// Planning takes time by the product of these, so a manifest beyond them is
-// refused instead.
+// Planning time grows with the product of these limits, so a manifest beyond them is refused.
 const (
 	mostFields  = 100_000
 	mostIndexes = 10_000

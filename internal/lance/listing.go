@@ -14,7 +14,7 @@ import (
 type listing struct {
 	versions []uint64 // oldest first, and never empty
 	naming   naming
-	headTag  string // on S3
+	headTag  string // in an object store
 }
 
 func (l listing) head() uint64 { return l.versions[len(l.versions)-1] }
@@ -25,7 +25,7 @@ const (
 	onlyHead    = math.MaxUint64
 )
 
-// The entries of a page on S3: a few, and the most that there can be.
+// The sizes of a short and of the longest page of an object store's listing.
 const (
 	shortPage = 8
 	fullPage  = 1000
@@ -85,19 +85,18 @@ func (t *Table) listExpecting(ctx context.Context, from uint64, expected naming)
 	return l, nil
 }
 
-// Pulse is what a poll has seen of a table on S3.
-type Pulse struct {
+// PollState is what the last poll has seen of a table in an object store.
+type PollState struct {
 	version uint64
 	tag     string // tells a table that was made anew and has reached the same version
 	naming  naming
-	// guesses are the polls to come that only look for the next version.
+	// guesses counts the coming polls that only check whether the next version exists.
 	guesses int
 }
 
-// Poll reports whether the table has moved since p, and updates that. It takes
-// one request while the table is idle, unless the head is only found by paging
-// through all versions: that is then left to every twelfth poll.
-func (t *Table) Poll(ctx context.Context, p *Pulse) (moved bool, err error) {
+// Poll reports whether the table has changed since p, and updates p. An idle table costs one
+// request. If finding the head means paging through all versions, only every twelfth poll does that.
+func (t *Table) Poll(ctx context.Context, p *PollState) (moved bool, err error) {
 	if p.guesses > 0 {
 		p.guesses--
 		if found, err := store.Exists(ctx, t.Store, p.naming.manifestPath(p.version+1)); err != nil || !found {
@@ -109,7 +108,7 @@ func (t *Table) Poll(ctx context.Context, p *Pulse) (moved bool, err error) {
 		return false, err
 	}
 	moved = l.head() != p.version || l.headTag != p.tag
-	if *p = (Pulse{version: l.head(), tag: l.headTag, naming: l.naming}); len(l.versions) >= fullPage-shortPage {
+	if *p = (PollState{version: l.head(), tag: l.headTag, naming: l.naming}); len(l.versions) >= fullPage-shortPage {
 		p.guesses = 11
 	}
 	return moved, nil

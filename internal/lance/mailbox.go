@@ -73,7 +73,7 @@ func (m *Mailbox) Renew(ctx context.Context) error {
 	if err := store.WriteAll(ctx, m.table.Store, name, nil); err != nil {
 		return err
 	}
-	// Two stay, as a listing can miss both a name that goes and one that comes.
+	// Two leases stay, as a listing can miss both a name that is removed and one that is added.
 	if m.leases = append(m.leases, name); len(m.leases) <= 2 {
 		return nil
 	}
@@ -89,13 +89,13 @@ func (m *Mailbox) AnnounceClosing(ctx context.Context) error {
 
 // Mail is what a mailbox holds.
 type Mail struct {
-	// Renewed is by the owner's clock, and zero if the job is withdrawn.
+	// Renewed is the lease's time by the owner's clock, or zero if the job is withdrawn.
 	Renewed time.Time
 	Closing bool
 	Results []int // tasks
 }
 
-// Look costs one listing.
+// Look returns the mailbox's contents, at the cost of one listing.
 func (m *Mailbox) Look(ctx context.Context) (mail Mail, err error) {
 	entries, err := m.table.Store.List(ctx, m.dir())
 	for _, e := range entries {
@@ -131,7 +131,7 @@ func (m *Mailbox) Take(ctx context.Context, task int) ([]byte, error) {
 
 // Withdraw removes the mailbox, which ends its job.
 func (m *Mailbox) Withdraw(ctx context.Context) (err error) {
-	// A result that is being posted can keep the folder from going.
+	// The folder may stay if a result is being posted.
 	for range 3 {
 		if err = m.table.removeFolder(ctx, m.dir()); err == nil {
 			break
@@ -181,15 +181,14 @@ func (m *Mailbox) files(ctx context.Context, wanted func(dataFile string) bool) 
 	return names, err
 }
 
-// Discard is for the owner, once the job is over: it removes the mailbox, and
-// the job's data files but for those that it has taken. What it cannot remove
-// is left to Sweep.
+// Discard removes the mailbox and the job's data files, except those that the owner has
+// taken. The owner calls it once the job is over. What it cannot remove is left to Sweep.
 func (m *Mailbox) Discard(ctx context.Context, taken map[string]bool) error {
 	err := m.Withdraw(ctx)
 	names, listErr := m.files(ctx, func(dataFile string) bool { return !taken[dataFile] })
 	s := &sweep{table: m.table, unnamed: map[string][]string{"": names}}
 	if err = errors.Join(err, listErr, s.remove(ctx)); err != nil {
-		m.table.untidy.Store(true)
+		m.table.hasLeftovers.Store(true)
 	}
 	return err
 }
@@ -204,7 +203,7 @@ func (t *Table) withJobFiles(ctx context.Context, made []store.Made) ([]store.Ma
 		}
 		m := &Mailbox{Tag: found[1], table: t}
 		ended[m.Tag] = true
-		// First, since a worker that starts a file looks for the lease afterwards.
+		// The lease goes first, since a worker checks it after starting a file.
 		if err := m.Withdraw(ctx); err != nil {
 			return nil, err
 		}

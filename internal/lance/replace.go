@@ -48,7 +48,7 @@ func (r ReplaceData) apply(head *Snapshot, d *draft) error {
 		return err
 	}
 
-	// Also one that we cannot maintain, as Lance may seek a seed for it.
+	// This includes a zone map that we cannot maintain, as Lance may look for a seed for it.
 	hasZoneMap := slices.ContainsFunc(head.indices, func(index *pb.Index) bool {
 		return kindOf(index) == ZoneMapKind && dependsOn(index, replaced)
 	})

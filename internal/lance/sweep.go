@@ -18,10 +18,10 @@ import (
 	"lancekeeper/internal/store"
 )
 
-// Journal notes the files that are made through t from now on, so that Sweep
-// finds them if this process dies. end reports whether some may be left over
-// all the same; the journal then stays for Sweep. Call neither while t is in use.
-func (t *Table) Journal() (end func(failed bool) (untidy bool)) {
+// Journal records the files that are made through t from now on, so that Sweep
+// finds them if this process dies. end reports whether some files may be left
+// over, in which case the journal stays for Sweep. Call neither while t is in use.
+func (t *Table) Journal() (end func(failed bool) (hasLeftovers bool)) {
 	endJournal := t.Store.Journal(func() uint64 {
 		if newest := t.newest.Load(); newest != nil {
 			return newest.Version()
@@ -30,9 +30,9 @@ func (t *Table) Journal() (end func(failed bool) (untidy bool)) {
 	})
 	t.Store = watchedRemovals{t.Store, t}
 	return func(failed bool) bool {
-		untidy := failed || t.untidy.Load()
-		endJournal(!untidy)
-		return untidy
+		hasLeftovers := failed || t.hasLeftovers.Load()
+		endJournal(!hasLeftovers)
+		return hasLeftovers
 	}
 }
 
@@ -43,9 +43,9 @@ type watchedRemovals struct {
 
 func (w watchedRemovals) Remove(ctx context.Context, name string) error {
 	err := w.Store.Remove(ctx, name)
-	// What stays in a mailbox goes with it, and Discard says if that fails.
+	// Files left in a mailbox are removed with it, and Discard reports if that fails.
 	if err != nil && !mailboxPath.MatchString(name) {
-		w.table.untidy.Store(true)
+		w.table.hasLeftovers.Store(true)
 	}
 	return err
 }
@@ -71,7 +71,7 @@ func (t *Table) Sweep(ctx context.Context) (removed int, err error) {
 		return nil
 	})
 	if errors.Is(err, errUndecided) { // a commit of this pass would decide it
-		t.untidy.Store(true)
+		t.hasLeftovers.Store(true)
 	}
 	if errors.Is(err, errHeld) || errors.Is(err, errUndecided) {
 		err = nil
@@ -137,8 +137,8 @@ func (s *sweep) run(ctx context.Context) error {
 	if err := s.readVersions(ctx); err != nil || len(s.unnamed) == 0 {
 		return err
 	}
-	// A signature file is named by its contents, so a commit in flight may have
-	// adopted it. That is worth a short wait, but not the length of a hold.
+	// A signature file is named by its contents, so a commit in flight may be using
+	// it. We wait briefly for such a commit, but not for a hold.
 	if slices.ContainsFunc(s.files(), func(name string) bool { return path.Ext(name) == ".sig" }) {
 		brief, giveUp := context.WithCancel(ctx)
 		defer giveUp()
@@ -150,8 +150,7 @@ func (s *sweep) run(ctx context.Context) error {
 		}
 		defer release()
 	}
-	// Again in any case: a listing can miss both a version that cleanup is
-	// removing and its successor.
+	// Always list again: a listing can miss both a version that cleanup is removing and its successor.
 	if err := s.readVersions(ctx); err != nil {
 		return err
 	}
@@ -163,9 +162,9 @@ func (s *sweep) run(ctx context.Context) error {
 	return s.remove(ctx)
 }
 
-// readVersions strikes off the files that the versions not yet read name.
+// readVersions reads the remaining versions, and keeps the files that they name from being removed.
 func (s *sweep) readVersions(ctx context.Context) (err error) {
-	// What a version names may pass to a newer one just before cleanup takes it.
+	// A newer version may take over this one's files just before cleanup removes it.
 	for attempt := 0; attempt < 5 && len(s.unnamed) > 0; attempt++ {
 		if err = s.readListedVersions(ctx); !errors.Is(err, fs.ErrNotExist) {
 			break
@@ -252,7 +251,7 @@ func (s *sweep) remove(ctx context.Context) (err error) {
 		return err
 	}
 	for folder := range folders {
-		// A file that the journal has lost keeps its folder.
+		// A folder stays if it holds a file that the journal does not name.
 		if left, listErr := s.table.Store.List(ctx, folder); listErr != nil || len(left) == 0 {
 			err = errors.Join(err, listErr, s.table.Store.Remove(ctx, folder))
 		}

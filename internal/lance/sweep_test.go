@@ -176,7 +176,7 @@ func TestATidyPassLeavesNoJournal(t *testing.T) {
 	if err := table.Append(t.Context(), oneRow()); err != nil {
 		t.Fatal(err)
 	}
-	if untidy := end(false); untidy || len(filesUnder(root+"/_lancekeeper")) > 0 {
+	if hasLeftovers := end(false); hasLeftovers || len(filesUnder(root+"/_lancekeeper")) > 0 {
 		t.Errorf("left %v", filesUnder(root))
 	}
 }
@@ -196,7 +196,7 @@ func TestAnInterruptedJobLeavesNoJournalOnceDiscarded(t *testing.T) {
 	if err := mailbox.Discard(t.Context(), nil); err != nil {
 		t.Fatal(err)
 	}
-	if untidy, left := end(false), filesUnder(root); untidy || !slices.Equal(left, before) {
-		t.Errorf("untidy is %v; left %v, want %v", untidy, left, before)
+	if hasLeftovers, left := end(false), filesUnder(root); hasLeftovers || !slices.Equal(left, before) {
+		t.Errorf("hasLeftovers is %v; left %v, want %v", hasLeftovers, left, before)
 	}
 }

@@ -29,14 +29,14 @@ type Table struct {
 	// table's external blobs may be read.
 	ExternalPrefixes []string
 
-	// newest spares a pass from parsing the same manifest for each commit.
+	// newest saves a pass from parsing the same manifest for each commit.
 	newest atomic.Pointer[Snapshot]
-	// readable is the last version that CheckReadable has passed, or ours after it.
+	// readable is the last version that passed CheckReadable, or our own commit on top of it.
 	readable atomic.Pointer[Snapshot]
-	// confirmed is our last commit on S3, if the listing after it showed no newer.
-	confirmed atomic.Pointer[sighting]
-	// untidy is set once a file of ours may be left without a version.
-	untidy atomic.Bool
+	// confirmed is our last commit to an object store, if the listing after it showed no newer version.
+	confirmed atomic.Pointer[confirmedCommit]
+	// hasLeftovers is set once a file of ours may exist that no version names.
+	hasLeftovers atomic.Bool
 	// fileTag ends the random part of the names of its data files. See Mailbox.
 	fileTag []byte
 }
@@ -100,14 +100,14 @@ func (t *Table) HeadVersion(ctx context.Context) (uint64, error) {
 	return l.head(), nil
 }
 
-type sighting struct {
+type confirmedCommit struct {
 	head *Snapshot
 	time time.Time
 }
 
 // Head returns the newest version.
 func (t *Table) Head(ctx context.Context) (*Snapshot, error) {
-	// A listing that has only just come back is as good as another.
+	// The listing after our last commit is recent enough to reuse.
 	if last := t.confirmed.Swap(nil); last != nil && time.Since(last.time) < 20*time.Millisecond {
 		return last.head, ctx.Err()
 	}

@@ -127,8 +127,8 @@ func (s *Snapshot) NewZoneMap(column *schema.Field) (ZoneMap, error) {
 	if hasRequiredMember(column) {
 		return z, fault.Unsupportedf("a new zone map on a struct with a non-nullable member, which would make LanceDB's optimize fail")
 	}
-	// Narrow values are as quick to scan as a seed is to find. With seeds on a
-	// nested type, pylance refuses appends whose items differ in name or nullability.
+	// Narrow values need no seed, as scanning them is as quick as finding one. Nested types
+	// get none, or pylance would refuse appends whose items differ in name or nullability.
 	_, isNested := z.Type.(arrow.NestedType)
 	narrow, isFixed := z.Type.(arrow.FixedWidthDataType)
 	z.UsesSeeds = !isNested && (!isFixed || narrow.BitWidth() > 64)
@@ -206,10 +206,9 @@ func (s *Snapshot) ZoneMapsOn(fieldIDs []int32) (zoneMaps []ZoneMap) {
 	return zoneMaps
 }
 
-// keepsStaleNulls reports whether the index is a zone map whose file would go
-// on listing the null rows of these fragments, since we cannot rewrite it. Lance
-// before 15 counts those rows again once it has extended the map. A map of an
-// unknown version is out of its reach.
+// keepsStaleNulls reports whether the index is a zone map that we cannot rewrite, and
+// whose file lists null rows of these fragments. Lance before 15 counts those rows
+// again once it has extended the map. It cannot extend a map of an unknown version.
 func (s *Snapshot) keepsStaleNulls(index Index, fragments *roaring.Bitmap) bool {
 	if index.Kind != ZoneMapKind || !slices.ContainsFunc(index.Segments, hasKnownVersion) {
 		return false

@@ -31,9 +31,8 @@ const (
 
 var unescapeName = strings.NewReplacer("%24", "$", "%25", "%")
 
-// managedKeys mark a catalog that holds its tables' versions: the name of Lance's
-// setting, and the specification's key. Lance 6 writes neither, so a row of a
-// version counts too.
+// managedKeys mark a catalog that holds its tables' versions. They are Lance's setting and the
+// specification's key. Lance 6 writes neither, so a row that describes a version counts too.
 var managedKeys = []string{"table_version_storage_enabled", "table_version_management"}
 
 // Table is a catalog's entry for a table.

@@ -59,8 +59,8 @@ func (r *Reader) check(ctx context.Context, table string) (Table, error) {
 	return Table{}, nil
 }
 
-// readIfAny is Read for a folder that most likely has no catalog. On S3 the
-// question costs a request, so a recent "no" stands if mayRecall is set.
+// readIfAny is Read for a folder that most likely has no catalog. In an object
+// store that costs a request, so with mayRecall a recent negative answer is reused.
 func (r *Reader) readIfAny(ctx context.Context, folder string, mayRecall bool) (*Catalog, error) {
 	if store.IsLocal(folder) {
 		if _, err := os.Stat(Join(folder, CatalogDir)); errors.Is(err, fs.ErrNotExist) {

@@ -25,9 +25,9 @@ type Client struct {
 var ErrUnknown = errors.New("404 Not Found")
 
 const (
-	requestPatience = 30 * time.Second
-	uploadPatience  = 10 * time.Minute
-	mostReplyBytes  = 1 << 20
+	requestTimeout = 30 * time.Second
+	uploadTimeout  = 10 * time.Minute
+	mostReplyBytes = 1 << 20
 )
 
 // A redirect leads to a login page at best, and would turn a POST into a GET.
@@ -35,11 +35,11 @@ var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request
 
 // call decodes the answer into reply, unless that is nil.
 func (c Client) call(ctx context.Context, method, path string, body []byte, reply any) error {
-	patience := requestPatience
+	timeout := requestTimeout
 	if method == http.MethodPut {
-		patience = uploadPatience
+		timeout = uploadTimeout
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, c.Address+path, bytes.NewReader(body))
 	if err != nil {
@@ -89,7 +89,7 @@ func (c Client) notAnAPI(answer error) error {
 	return fmt.Errorf("%s answered %w; ray.address must be that of Ray's dashboard", c.Address, answer)
 }
 
-// lastLine is where a Python traceback has its cause.
+// lastLine returns the line in which a Python traceback gives its cause.
 func lastLine(text string) string {
 	const most = 600
 	text = strings.TrimSpace(text)
@@ -100,7 +100,7 @@ func lastLine(text string) string {
 // Status is where a job stands.
 type Status struct {
 	Ended bool
-	// Failure is nil unless it has ended without running all its tasks.
+	// Failure is nil unless the job has ended without running all its tasks.
 	Failure error
 }
 

@@ -8,7 +8,7 @@ import (
 	"io"
 )
 
-// Hopeless is a worker's error that no retry mends. It ends the job.
+// Hopeless wraps a worker's error that a retry cannot fix. It ends the job.
 type Hopeless struct{ Cause error }
 
 func (h Hopeless) Error() string { return h.Cause.Error() }
@@ -20,8 +20,8 @@ type reply struct {
 }
 
 // Serve is a worker's end of the driver's pipes. It answers the header and each
-// task with a line, until its input ends. That also ends the context of the line
-// in hand, since it means that Ray has lost or stopped the process that asked.
+// task with a line, until its input ends. The end of the input also cancels the
+// current task, since Ray has then lost or stopped the process that asked.
 func Serve(ctx context.Context, in io.Reader, out io.Writer, handle func(ctx context.Context, line []byte) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -20,11 +20,11 @@ var driverSource []byte
 
 // Job is what the driver reads.
 type Job struct {
-	// Binary is our program on the nodes. Without it, they get a copy of this one.
+	// Binary is the path of our program on the nodes. If it is empty, they get a copy of this program.
 	Binary string `json:"binary"`
 	// StartSeconds is how long to wait for the first worker.
 	StartSeconds float64 `json:"start_seconds"`
-	// Header is a worker's first line, and then it gets a line for each task.
+	// Header is the first line that a worker gets. A line for each task follows.
 	Header string `json:"header"`
 	Tasks  []Task `json:"tasks"`
 }
@@ -36,8 +36,8 @@ type Task struct {
 	GPUs float64 `json:"gpus"`
 }
 
-// Submit starts a job, with labels for the dashboard. If mayRun, it may have
-// started in spite of an error.
+// Submit starts a job, with labels for the dashboard. mayRun says that the job may
+// have started in spite of an error.
 func (c Client) Submit(ctx context.Context, id string, job Job, labels map[string]string) (mayRun bool, err error) {
 	encoded, err := json.Marshal(job)
 	if err != nil {
@@ -58,7 +58,7 @@ func (c Client) Submit(ctx context.Context, id string, job Job, labels map[strin
 		environment["py_modules"] = []string{module}
 	}
 	request, err := json.Marshal(map[string]any{
-		// Imported, so that Ray's workers import it too and keep its globals between tasks.
+		// The driver is imported, so that Ray's workers import it too and keep its globals between tasks.
 		"entrypoint":    `python -c "import lancekeeper_driver; lancekeeper_driver.main()"`,
 		"submission_id": id, "runtime_env": environment, "metadata": labels,
 	})
@@ -68,7 +68,7 @@ func (c Client) Submit(ctx context.Context, id string, job Job, labels map[strin
 	return true, c.call(ctx, http.MethodPost, "/api/jobs/", request, &struct{}{})
 }
 
-// openProgram gets the running one, even if an upgrade has replaced its file.
+// openProgram opens the running executable, even if an upgrade has replaced its file.
 func openProgram() (*os.File, error) {
 	if f, err := os.Open("/proc/self/exe"); err == nil {
 		return f, nil

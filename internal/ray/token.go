@@ -17,7 +17,7 @@ const (
 	tokenPathVariable = "RAY_AUTH_TOKEN_PATH"
 )
 
-// token is what a request carries, if anything. Only its source may be printed.
+// token is the credential that a request carries, if any. Only its source may be printed.
 type token struct {
 	value  string
 	source string // a variable or a file
@@ -35,7 +35,7 @@ func findToken() (token, error) {
 	if path := os.Getenv(tokenPathVariable); path != "" {
 		found, err := readToken(path)
 		if err != nil {
-			// Without the path, in case that is the token itself in the wrong variable.
+			// The error leaves out the path, which may be the token itself in the wrong variable.
 			return token{}, fmt.Errorf("%s must name a file with Ray's token: %w", tokenPathVariable, err)
 		}
 		return found, nil

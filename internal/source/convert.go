@@ -50,7 +50,7 @@ func convert(column rawColumn, as *schema.Field) (arrow.Array, error) {
 	return array.MakeFromData(data), nil
 }
 
-// needsNoCheck reports whether any bits are a value of t.
+// needsNoCheck reports whether every bit pattern is a valid value of t.
 func needsNoCheck(t arrow.DataType) bool {
 	if vector, ok := t.(*arrow.FixedSizeListType); ok {
 		return needsNoCheck(vector.Elem())

@@ -66,7 +66,7 @@ func (c *csvFiles) eachRow(ctx context.Context, columns []int, visit rowVisitor)
 	return nil
 }
 
-// check refuses a row whose cells may not be under their names.
+// check refuses a row whose cells may not line up with the header.
 func (l *csvLayout) check(r *csvRecords) error {
 	isName := func(cell textCell, name string) bool { return strings.Trim(cell.text, " \ufeff") == name }
 	switch named := len(l.header); {
@@ -84,7 +84,7 @@ func (l *csvLayout) check(r *csvRecords) error {
 
 func (c *csvFiles) newProfile() profile { return &csvProfile{layout: c.parts[0]} }
 
-// isNullWord knows how programs write a missing value where text cannot be meant.
+// isNullWord recognises the words that programs write for a missing value in a column that is not text.
 func isNullWord(text string) bool {
 	switch text {
 	case "", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaT", `\N`:

@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// The layout is told from so much of the start of a file.
+	// The layout is detected from this much of the start of a file.
 	sampleRecords = 200
 	sampleLines   = 20_000
-	// A header may follow so many rows of titles and notes.
+	// At most this many rows of titles and notes may precede the header.
 	maxTitleRows = 30
 )
 
@@ -112,8 +112,8 @@ func commonest(records []csvRecord, widthOf func([]textCell) int) (width, count 
 
 func fullWidth(cells []textCell) int { return len(cells) }
 
-// score ranks delimiters: one must split a row of names, then as many rows as
-// possible into as many cells, and then into more of them.
+// score ranks delimiters. The best splits a row of names, then gives the most rows
+// an equal number of cells, and then gives the most cells.
 func (s csvSample) score() []int {
 	if len(s.records) == 0 {
 		return nil
@@ -132,7 +132,7 @@ func (s csvSample) score() []int {
 	if !slices.ContainsFunc(header, isValue) {
 		named = 1
 	}
-	// Where the first row is one name, decimal commas below it split nothing.
+	// If the first row is a single name, commas below it may be decimal marks and not delimiters.
 	if len(s.records[0].cells) == 1 && named == 0 {
 		return []int{0}
 	}
@@ -146,8 +146,8 @@ func isValue(cell textCell) bool {
 	return isMoment || countDigits(unsigned(text)) > 0 && readNumber(text).isNumber()
 }
 
-// headerIndex passes over titles: rows that fill fewer cells than the table's
-// rows do, or notes with a value that are set off from a row of names.
+// headerIndex skips titles. A title fills fewer cells than the table's rows do, or
+// is a note with a value that is set apart from a row of names.
 func (s csvSample) headerIndex() int {
 	width, _ := commonest(s.records, filledWidth)
 	if full, _ := commonest(s.records, fullWidth); full > 1 {
@@ -203,7 +203,7 @@ func (s csvSample) layout(f *inputFile) (*csvLayout, error) {
 	return l, nil
 }
 
-// provenMarks asks only a column of numbers: beside 4,5,6 the cell 1,2 is a list.
+// provenMarks considers only columns of numbers: beside 4,5,6 the cell 1,2 is a list.
 func provenMarks(rows []csvRecord, column int, delimiter byte) (marks decimalMarks) {
 	for _, row := range rows {
 		if column >= len(row.cells) {

@@ -18,7 +18,7 @@ const (
 // writtenNumber is a cell as a number of some locale.
 type writtenNumber struct {
 	text string
-	// marks are those under which it is a number.
+	// marks are the decimal marks with which the cell reads as a number.
 	marks decimalMarks
 	// isAmbiguous says that the two readings differ, as for 1,234.
 	isAmbiguous bool
@@ -62,9 +62,8 @@ func readNumber(text string) writtenNumber {
 
 func (n writtenNumber) isNumber() bool { return n.marks != 0 }
 
-// proof returns the decimal mark that the number shows beyond doubt, if any.
-// 1,234,567 and 10.100.200.250 may be no numbers at all, nor may "1,2" in a
-// file whose writer thought commas fit to separate things.
+// proof returns the decimal mark that the number shows beyond doubt, if any. 1,234,567
+// and 10.100.200.250 may not be numbers, and neither may "1,2" in a comma-separated file.
 func (n writtenNumber) proof(delimiter byte) decimalMarks {
 	switch {
 	case n.marks == pointMark && strings.Contains(n.text, "."):
@@ -75,8 +74,7 @@ func (n writtenNumber) proof(delimiter byte) decimalMarks {
 	return 0
 }
 
-// plain spells the number without separators and with a decimal point. What is
-// no number stays as it is.
+// plain spells the number without separators and with a decimal point. It returns other text unchanged.
 func (n writtenNumber) plain(mark decimalMarks) string {
 	if !n.isNumber() || n.isPlain && (mark != commaMark || !n.isAmbiguous) {
 		return n.text

@@ -13,12 +13,12 @@ import (
 type csvProfile struct {
 	layout *csvLayout
 	kinds  valueKinds
-	// marks are those that some number can only be read with; proven, beyond doubt.
+	// marks are the decimal marks that some cell needs to read as a number. proven are those beyond doubt.
 	marks, proven decimalMarks
 	// The first cells like 1.234, like 1,234, and with any mark but a decimal point.
 	ambiguousPoint, ambiguousComma, localized example
-	// stray is the first of the cells that make a column text though they are
-	// words among values, or values in a spelling that we do not read.
+	// stray is the first suspicious cell that makes the column text: a word among
+	// values, or a value in a spelling that we do not read.
 	stray         example
 	values, words int64
 	// hasCodes says that a cell like 007 has made the column text anyway.
@@ -112,11 +112,11 @@ func (p *csvProfile) decimalMark(text string) decimalMarks {
 	case p.marks != 0:
 		return p.marks
 	case p.layout.marks == commaMark && p.layout.delimiter != ';' && strings.Contains(text, "."):
-		// Another column's 1,2 may be a pair, which is too little to make 1.234 a thousand.
+		// 1,2 in another column may be a pair, so it does not prove that 1.234 means 1234.
 	case p.layout.marks != 0 && (p.layout.marks != eitherMark || p.layout.delimiter != ','):
 		return p.layout.marks
 	case p.layout.delimiter != ';' && p.ambiguousComma.text == "" && strings.Contains(text, "."):
-		// Semicolons are what the locales with a decimal comma write.
+		// Locales with a decimal comma separate cells by semicolons.
 		return pointMark
 	}
 	return eitherMark

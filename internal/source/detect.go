@@ -91,7 +91,7 @@ func inputFiles(ctx context.Context, location string, entries []store.Entry) (fi
 	return files, nil
 }
 
-// openFiles goes by the first file; any other must then read the same way.
+// openFiles detects the format from the first file. The other files must match it.
 func openFiles(ctx context.Context, files []*inputFile) (format, error) {
 	head := make([]byte, 8)
 	err := files[0].read(ctx, func(f *openFile) error {

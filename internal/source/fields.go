@@ -16,9 +16,8 @@ const (
 	cellsKey = "lancekeeper:cells"
 )
 
-// storable returns the plain, nullable field for a source's. Of the metadata
-// only what says what the values are stays: the rest, such as the definition
-// of a computed column, is about the source.
+// storable returns the plain, nullable field for a source's field. It keeps only the metadata that
+// gives the values' type. The rest, such as the definition of a computed column, describes the source.
 func storable(f arrow.Field) (arrow.Field, error) {
 	if f.Nullable = true; schema.IsArrowBlob(f) {
 		return f, nil

@@ -46,7 +46,7 @@ func newInputFile(ctx context.Context, folder, name string, isPart bool) (_ *inp
 	return f, opened.Close()
 }
 
-// read lets use read the file, and fails if that has changed by the end.
+// read passes the open file to use, and fails if the file has changed by the end.
 func (f *inputFile) read(ctx context.Context, use func(*openFile) error) error {
 	file, err := f.folder.Open(ctx, f.name)
 	if err != nil {

@@ -26,8 +26,8 @@ const (
 	numericKinds = integerKind | floatKind | notFiniteKind | inexactKind
 )
 
-// numberKinds takes a number with a decimal point. One whose spelling a number
-// would not keep, as 007 and +4930123456, is text.
+// numberKinds classifies a number with a decimal point. It counts as text if
+// parsing would lose its spelling, as for 007 and +4930123456.
 func numberKinds(text string) valueKinds {
 	form, digits := numberFormOf(text), unsigned(text)
 	switch {

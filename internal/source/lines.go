@@ -109,7 +109,7 @@ func (l *lines) errorAt(line int64, format string, args ...any) error {
 
 func linePlace(f *inputFile, line int64) string { return f.at(fmt.Sprintf("line %d", line)) }
 
-// asUTF8 knows UTF-16 by its byte order mark, or by the zeros in ASCII.
+// asUTF8 recognises UTF-16 by its byte order mark, or by the zero bytes of ASCII characters.
 func asUTF8(text *bufio.Reader) io.Reader {
 	switch head, _ := text.Peek(4); {
 	case len(head) < 4:

@@ -126,8 +126,8 @@ func plainSize(values arrow.Array, from, to int) (size int64) {
 	return rows
 }
 
-// nextBatchRows paces a format that is asked for rows, not bytes. Batches start
-// at one row and grow by steps, as nothing tells the size of a value beforehand.
+// nextBatchRows sizes the batches of a format that is read by rows, not bytes. They
+// start at one row and grow in steps, as the size of a value is not known beforehand.
 func nextBatchRows(last []rawColumn, batchBytes int64) int {
 	if last == nil {
 		return 1

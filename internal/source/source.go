@@ -55,8 +55,8 @@ func (s *Source) Close() error { return nil }
 // Columns returns the names of the columns, in the source's order.
 func (s *Source) Columns() []string { return slices.Clone(s.format.names()) }
 
-// Find returns the source's spelling of a name, or "" if it has none. Failing an
-// exact match it ignores case, surrounding spaces, and space against underscore.
+// Find returns the source's spelling of a name, or "" if it has none. Without an exact
+// match it ignores case and surrounding spaces, and treats a space as an underscore.
 func (s *Source) Find(name string) (string, error) {
 	for _, spelling := range []func(string) string{func(name string) string { return name }, looseName} {
 		var found []string

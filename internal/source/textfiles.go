@@ -25,8 +25,8 @@ type textSyntax interface {
 	names() []string
 	eachRow(ctx context.Context, columns []int, visit rowVisitor) error
 	newProfile() profile
-	// textAdder returns how a column's cells become values. whole costs a pass
-	// over the source, so it is for cells that cannot be read by themselves.
+	// textAdder returns the conversion for a column's cells. Calling whole costs a
+	// pass over the source, so it is only for cells that are ambiguous by themselves.
 	textAdder(whole func() (profile, error)) func(b *builder, text string) error
 }
 

@@ -113,7 +113,7 @@ type moment struct {
 	hasClock, hasZone bool
 }
 
-// digitsValue reads what a pattern has matched; nothing is 0.
+// digitsValue parses the digits that a pattern has matched. An empty match is 0.
 func digitsValue(digits string) int {
 	n, _ := strconv.Atoi(digits)
 	return n

@@ -5,8 +5,8 @@ import (
 	"hash/maphash"
 )
 
-// Index finds the id of a key among one group's. Unlike a map it copies keys
-// into one buffer, and keeps its memory from group to group.
+// Index finds the id of a key in one group. Unlike a map it copies keys into one
+// buffer, and reuses its memory from group to group.
 type Index struct {
 	keys    []byte
 	entries []indexEntry
@@ -53,7 +53,7 @@ func (x *Index) Find(key []byte) (id uint64, found bool) {
 	return 0, false
 }
 
-// slot returns the one that holds the key, or else the free one where it belongs.
+// slot returns the slot that holds the key, or else the free one where it belongs.
 func (x *Index) slot(hash uint64, key []byte) *int32 {
 	for at := hash; ; at++ {
 		slot := &x.slots[at&uint64(len(x.slots)-1)]

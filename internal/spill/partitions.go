@@ -14,7 +14,7 @@ import (
 func cannotSpill(err error) error { return fmt.Errorf("cannot spill to disk: %w", err) }
 
 func createTemp(dir string) (*os.File, error) {
-	// Where the file system can, it has no name even for a moment.
+	// If the file system allows it, the file never has a name at all.
 	if f, err := openUnnamed(cmp.Or(dir, os.TempDir())); err == nil {
 		return f, nil
 	}

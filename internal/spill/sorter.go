@@ -91,7 +91,7 @@ const chunksPerRun = 128
 // NewSorter returns a Sorter that holds about budget bytes of rows at a time.
 func NewSorter(dir string, budget int64) *Sorter { return &Sorter{dir: dir, budget: budget} }
 
-// Add takes rows over. It may not be called after Next.
+// Add takes ownership of rows. It may not be called after Next.
 func (s *Sorter) Add(rows Rows) error {
 	if len(rows.Positions) == 0 {
 		return nil
@@ -129,9 +129,9 @@ func (s *Sorter) writePending() error {
 	return nil
 }
 
-// Next removes and returns rows in order, all of positions below end. Without
-// repeated positions, they are all the rows below reached, which is at most
-// end; it returns no rows only if none are left below end.
+// Next removes and returns the next rows in order, all with positions below end.
+// If no position repeats, they are all the rows below reached, which is at most
+// end. It returns no rows only if none are left below end.
 func (s *Sorter) Next(end uint64) (_ Rows, reached uint64, err error) {
 	if s.pending != nil {
 		s.runs = append(s.runs, &run{})

@@ -1,6 +1,5 @@
-// Package state remembers which fragments are settled and which rows failed.
-// It is only a cache: every entry names the basis it was made for, so a stale
-// one is never believed, and a lost one costs a second look at its fragment.
+// Package state remembers which fragments are settled and which rows failed. It is only a cache: each entry
+// names its input digest, so a stale entry is ignored, and a lost one costs another check of its fragment.
 package state
 
 import (
@@ -17,7 +16,7 @@ type Key struct {
 
 // Cache is what we know of one table.
 type Cache struct {
-	// URL is the one that its entries were signed under.
+	// URL is the table's URL in the signatures that the entries rely on.
 	URL string
 	// ExternalBlobs are the folders that were allowed when its rows failed.
 	ExternalBlobs []string
@@ -26,7 +25,7 @@ type Cache struct {
 	Indexes       map[string]CheckedIndex // by name
 }
 
-// CheckedIndex is a zone map as it was when we found it sound, or made it so.
+// CheckedIndex identifies a zone map that we have checked or written.
 type CheckedIndex struct {
 	Fingerprint string `json:"fingerprint"`
 	Segment     string `json:"segment"`
@@ -40,7 +39,7 @@ func NewCache() Cache {
 // History is when a column was last worked on.
 type History struct {
 	LastFill time.Time `json:"last_fill,omitzero"`
-	// LastRun is when a column with a schedule last had its turn.
+	// LastRun is when a column with a schedule last ran.
 	LastRun time.Time `json:"last_run,omitzero"`
 	Outage  Outage    `json:"outage,omitzero"`
 }
@@ -50,25 +49,25 @@ type Outage struct {
 	Reason string `json:"reason"`
 	// Function identifies the settings that it was tried with.
 	Function string `json:"function"`
-	// A process that starts anew tries at once.
+	// The pause is not stored, so a new process tries at once.
 	Pause   time.Duration `json:"-"`
 	RetryAt time.Time     `json:"-"`
 }
 
-// Entry is the outcome of a look at one column in one fragment.
+// Entry is the outcome of checking one column in one fragment.
 type Entry struct {
 	Basis computed.Basis `json:"basis"`
 	// Version is the table's version when the entry was made.
 	Version uint64 `json:"version"`
-	// Deletions names the fragment's deletion file at the time. Those rows
-	// were passed over, and a restore can bring them back.
+	// Deletions names the fragment's deletion file at the time. Its rows were skipped,
+	// and a restore can bring them back.
 	Deletions string `json:"deletions,omitempty"`
-	// Followed means that stored values were checked or vouched for by a
-	// signature, and not merely kept.
+	// Followed means that the stored values were compared with their inputs or had a
+	// matching signature, and were not merely kept.
 	Followed bool `json:"followed,omitempty"`
 	// Empty means that no row has a value.
 	Empty bool `json:"empty,omitempty"`
-	// Stopped means that the look ended at a failed row and stored nothing.
+	// Stopped means that the check ended at a failed row and stored nothing.
 	Stopped bool `json:"stopped,omitempty"`
 	// Failed are the rows on which the expression failed, and Errors the
 	// messages of the first MaxErrors of them.
@@ -76,10 +75,10 @@ type Entry struct {
 	Errors []RowError `json:"errors,omitempty"`
 	// Waiting are the rows left null because a computed input failed.
 	Waiting Rows `json:"waiting,omitzero"`
-	// Unfilled are the rows that are null because no function was called for
-	// them, or for an input of theirs: they are outside a where, or put off.
+	// Unfilled are the rows that are null because no function was called for them or
+	// for one of their inputs: they are outside a where, or deferred.
 	Unfilled Rows `json:"unfilled,omitzero"`
-	// Partial means that a function's rows were put off, to publish the others.
+	// Partial means that some of a function's rows were deferred, to publish the others.
 	Partial bool `json:"partial,omitempty"`
 }
 
@@ -90,21 +89,20 @@ const MaxErrors = 50
 type RowError struct {
 	Offset  uint32 `json:"offset"`
 	Message string `json:"message"`
-	// Fingerprint lets the message follow a function's failed row when that moves.
+	// Fingerprint finds a function's failed row again after the row has moved.
 	Fingerprint int64 `json:"fingerprint,omitempty"`
 }
 
-// Unusable are the rows whose null is no value for a dependant to read.
+// Unusable returns the rows that a dependant must not read, as their null is not a result.
 func (e Entry) Unusable() Rows { return e.Failed.Union(e.Waiting) }
 
-// HoldsWith reports whether the entry is still true, as it stands, of its
-// fragment with this deletion file.
+// HoldsWith reports whether the entry is still valid for its fragment with this deletion file.
 func (e Entry) HoldsWith(deletions string) bool {
 	return e.Deletions == deletions || e.Deletions == "" && e.Failed.IsZero() && e.Waiting.IsZero() && e.Unfilled.IsZero()
 }
 
-// AfterDeleting returns the entry for a fragment that has lost more rows, or
-// false if only a new look can tell.
+// AfterDeleting returns the entry for a fragment that has lost more rows, or false
+// if the fragment must be checked again.
 func (e Entry) AfterDeleting(deletions string, deleted Rows) (Entry, bool) {
 	var remaining []RowError
 	for _, rowError := range e.Errors {

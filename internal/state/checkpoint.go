@@ -92,7 +92,7 @@ type storedRow struct {
 	Place
 }
 
-// Place is a row in a block.
+// Place locates a row in a block.
 type Place struct{ Block, Row int32 }
 
 func (w Workspace) checkpointFiles() (paths []string) {
@@ -108,10 +108,10 @@ func (w Workspace) checkpointFiles() (paths []string) {
 	return paths
 }
 
-// Checkpoints reads the keys of every checkpoint, as far as each is sound.
+// Checkpoints reads the keys of every checkpoint, up to its first damaged block.
 func (w Workspace) Checkpoints() *Checkpoints { return loadCheckpoints(w.checkpointFiles()) }
 
-// CheckpointsFrom is Checkpoints with one fragment's first, in case not all fit.
+// CheckpointsFrom is like Checkpoints, but reads one fragment's first in case not all fit in memory.
 func (w Workspace) CheckpointsFrom(fragment uint64) *Checkpoints {
 	var own, others []string
 	for _, path := range w.checkpointFiles() {
@@ -218,7 +218,7 @@ func (c *Checkpoints) Remove() {
 	}
 }
 
-// RemoveCheckpoints deletes those of the scans that are done.
+// RemoveCheckpoints deletes the checkpoints of finished scans.
 func (w Workspace) RemoveCheckpoints(done func(fragment uint64, liveRows int64) bool) {
 	for _, path := range w.checkpointFiles() {
 		var fragment uint64

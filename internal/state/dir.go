@@ -58,8 +58,7 @@ func (d Dir) path(table string) string {
 	return filepath.Join(string(d), fmt.Sprintf("%x.state", sum[:16]))
 }
 
-// Load returns a table's cache. With an error it returns an empty one, which
-// is as good to work with.
+// Load returns a table's cache. With an error it returns an empty cache, which the caller can use.
 func (d Dir) Load(table string) (Cache, error) {
 	if d == "" {
 		return NewCache(), nil
@@ -116,10 +115,10 @@ func (d Dir) Save(table string, cache Cache) error {
 	return replaceFile(d.path(table), append(header(body), body...))
 }
 
-// stagingSuffix is fixed, so that the next save takes over what a kill has left.
+// stagingSuffix is fixed, so that the next save reuses a file that a killed process left.
 const stagingSuffix = ".new"
 
-// replaceFile gives way to another process that is saving the same file, whose
+// replaceFile does nothing if another process is saving the same file, since its
 // contents are as good as ours.
 func replaceFile(path string, data []byte) error {
 	// Private, because error messages quote the table's values.

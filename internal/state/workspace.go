@@ -22,12 +22,12 @@ func (d Dir) functionsPath(table string) string {
 
 // Workspace returns a function column's folder, which need not exist.
 func (d Dir) Workspace(table string, c *computed.Column) Workspace {
-	// Hashed, as the salt is the table's word.
+	// The salt comes from the table, so it is not safe as a file name.
 	sum := sha256.Sum256([]byte(c.Declaration.Salt))
 	return Workspace(filepath.Join(d.functionsPath(table), fmt.Sprintf("%x", sum[:8])))
 }
 
-// KeepWorkspaces removes the table's other ones.
+// KeepWorkspaces removes all of the table's workspaces except those in kept.
 func (d Dir) KeepWorkspaces(table string, kept []Workspace) {
 	entries, err := os.ReadDir(d.functionsPath(table))
 	if err != nil {
@@ -45,7 +45,7 @@ func (d Dir) KeepWorkspaces(table string, kept []Workspace) {
 type progress struct {
 	Format        int     `json:"format"`
 	RowsPerSecond float64 `json:"rows_per_second"`
-	// Expires is when to take the process for gone, unless it has written again.
+	// Expires is when the process counts as gone, unless it has written again.
 	Expires time.Time `json:"expires"`
 }
 
@@ -53,7 +53,7 @@ const progressFormat = 1
 
 func (w Workspace) progressPath() string { return filepath.Join(string(w), "progress.json") }
 
-// SaveProgress tells other processes of a rate, for some time.
+// SaveProgress publishes a rate for other processes to read, until validFor has passed.
 func (w Workspace) SaveProgress(rowsPerSecond float64, validFor time.Duration) error {
 	data, err := json.Marshal(progress{progressFormat, rowsPerSecond, time.Now().Add(validFor)})
 	if err != nil {

@@ -32,14 +32,14 @@ const (
 	journalMagic  = "lancekeeper-journal "
 	journalHeader = journalMagic + "1 "
 
-	// foreignJournalAge is how long a journal is left alone whose owner's lock we
-	// might not see. It is the time that Lance's cleanup gives unfinished writes.
+	// foreignJournalAge is how long we leave a journal alone if we might not see its
+	// owner's lock. Lance's cleanup gives unfinished writes the same time.
 	foreignJournalAge = 7 * 24 * time.Hour
 	// mostJournalBytes is room for millions of files.
 	mostJournalBytes = 256 << 20
 )
 
-// Made is a line of a journal: no version up to Version had a use for the file.
+// Made is a line of a journal. No version up to Version names the file.
 type Made struct {
 	Name    string
 	Version uint64
@@ -73,7 +73,7 @@ func (l *Local) Journal(version func() uint64) (end func(clean bool)) {
 	}
 }
 
-// note fails no write: without a journal, a kill costs disk space for a while.
+// note ignores errors: without a journal, a kill only costs disk space for a while.
 func (l *Local) note(name string) {
 	j := l.journal.Load()
 	if j == nil {
@@ -102,7 +102,7 @@ func (l *Local) startJournal() (*os.File, error) {
 		if err != nil {
 			return nil, err
 		}
-		// Until it is locked, another pass takes it for abandoned and removes it.
+		// Until the file is locked, another pass may remove it as abandoned.
 		if !errors.Is(filelock.Try(f, filelock.Exclusive), filelock.ErrHeld) {
 			if _, err := os.Lstat(f.Name()); err == nil {
 				return f, nil
@@ -140,12 +140,12 @@ func (l *Local) cleanIfAbandoned(path string, cleanUp func([]Made) error) error 
 		return nil // it has just ended, or is not ours to read
 	}
 	defer filelock.Close(f)
-	// Shared, since NFS gives an exclusive lock only to a writer.
+	// The lock is shared, since NFS gives an exclusive lock only to a writer.
 	lockErr := filelock.Try(f, filelock.Shared)
 	if errors.Is(lockErr, filelock.ErrHeld) {
 		return nil
 	}
-	// By name: its owner may have removed it since we opened it.
+	// Check the name, as the owner may have removed the file since we opened it.
 	info, err := os.Lstat(path)
 	if err != nil || !info.Mode().IsRegular() {
 		return unlessGone(err)
@@ -165,7 +165,7 @@ func (l *Local) cleanIfAbandoned(path string, cleanUp func([]Made) error) error 
 	return unlessGone(os.Remove(path))
 }
 
-// parseJournal reads up to the first damaged line. Only a later format is not known.
+// parseJournal reads up to the first damaged line. known is false only for a later format.
 func parseJournal(text string) (boot string, made []Made, known bool) {
 	header, body, whole := strings.Cut(text, "\n")
 	boot, ours := strings.CutPrefix(header, journalHeader)

@@ -60,7 +60,7 @@ func Resolve(location, base string) (string, error) {
 	case "s3":
 		bucket, prefix, _ := strings.Cut(location[len("s3://"):], "/")
 		_, query, _ := strings.Cut(location, "?")
-		// The message must not repeat it.
+		// The message must not quote the location, which may hold a secret.
 		if strings.ContainsAny(bucket, ":@") || strings.Contains(query, "=") {
 			return "", errors.New("an s3:// location takes no keys, port or query; set the AWS_ variables instead")
 		}

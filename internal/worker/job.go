@@ -18,10 +18,10 @@ import (
 // Job is rows to compute. Proceed, Done and Failed are called one at a time.
 type Job struct {
 	Inputs arrow.RecordBatch
-	// Witnesses are single rows from elsewhere, the likeliest to succeed first.
+	// Witnesses yields single rows from outside Inputs, the likeliest to succeed first.
 	// They are tried only after a failure, to see whether the function works at all.
 	Witnesses iter.Seq[arrow.RecordBatch]
-	// Proceed is asked before each batch. Once it says no, the rest is left out.
+	// Proceed is called before each batch. Once it returns false, the remaining rows are skipped.
 	Proceed func() bool
 	// Done gets the values of the rows from start on, as soon as they are known.
 	Done func(start int, values arrow.Array, took time.Duration)
@@ -29,8 +29,8 @@ type Job struct {
 	Failed func(row int, cause error)
 }
 
-// Run computes a job in batches. After an error, such as ErrUnusable, what
-// Done and Failed were told until then stays true.
+// Run computes a job in batches. The results already passed to Done and Failed
+// stay valid after an error, such as ErrUnusable.
 func (p *Pool) Run(ctx context.Context, job Job) error {
 	r := &run{Pool: p, Job: job}
 	rows := int(job.Inputs.NumRows())
@@ -43,8 +43,8 @@ func (p *Pool) Run(ctx context.Context, job Job) error {
 				}
 			}()
 			for s, ok := r.nextBatch(); ok; s, ok = r.nextBatch() {
-				if err := r.settle(ctx, s); err != nil {
-					// The calls under way are paid for, so they may finish.
+				if err := r.computeBatch(ctx, s); err != nil {
+					// Start no more calls. Those in flight are already paid for, so they may finish.
 					r.locked(func() { r.next = rows })
 					return err
 				}
@@ -85,7 +85,7 @@ func (r *run) nextBatch() (s span, ok bool) {
 	return s, ok
 }
 
-// try calls the function once. failure is that call's; err ends the job.
+// try calls the function once. failure is the function's own error, and err ends the job.
 func (r *run) try(ctx context.Context, s span) (proves bool, failure, err error) {
 	inputs := r.Inputs.NewSlice(int64(s.start), int64(s.end))
 	values, took, err := r.call(ctx, inputs)
@@ -98,15 +98,14 @@ func (r *run) try(ctx context.Context, s span) (proves bool, failure, err error)
 	return provingRow(inputs, values) >= 0, nil, nil
 }
 
-// settle computes a batch, and narrows it down if it fails. A row is condemned
-// only if it fails on its own twice, with a value for another row before,
-// between and after, so that no outage can be the cause.
-func (r *run) settle(ctx context.Context, batch span) error {
+// computeBatch bisects a batch if it fails. A row counts as failed only if it fails alone twice,
+// and another row succeeds before, between and after. That rules out an outage as the cause.
+func (r *run) computeBatch(ctx context.Context, batch span) error {
 	_, failure, err := r.try(ctx, batch)
 	if failure == nil {
 		return err
 	}
-	n := &narrowing{run: r, lastFailure: failure, streak: 1}
+	n := &bisection{run: r, lastFailure: failure, streak: 1}
 	if err := n.proveWorking(ctx); err != nil {
 		return err
 	}
@@ -133,16 +132,16 @@ func (r *run) settle(ctx context.Context, batch span) error {
 	return nil
 }
 
-// narrowing is the search for a failed batch's bad rows.
-type narrowing struct {
+// bisection is the search for a failed batch's bad rows.
+type bisection struct {
 	*run
 	suspects    []int // ascending
 	streak      int   // of failed calls since the last proof that the function works
 	lastFailure error
-	gaveNull    bool // for a witness
+	gaveNull    bool // for a probe row
 }
 
-func (n *narrowing) try(ctx context.Context, s span) (failure, err error) {
+func (n *bisection) try(ctx context.Context, s span) (failure, err error) {
 	const longestStreak = 16 // before we ask whether an outage has begun
 	if n.streak >= longestStreak {
 		if err := n.proveWorking(ctx); err != nil {
@@ -159,7 +158,7 @@ func (n *narrowing) try(ctx context.Context, s span) (failure, err error) {
 }
 
 // split halves rows that have failed together.
-func (n *narrowing) split(ctx context.Context, s span) error {
+func (n *bisection) split(ctx context.Context, s span) error {
 	if s.end-s.start == 1 {
 		n.suspects = append(n.suspects, s.start)
 		return nil
@@ -178,15 +177,15 @@ func (n *narrowing) split(ctx context.Context, s span) error {
 }
 
 // proveWorking returns nil once a call has given a value since the last failure.
-func (n *narrowing) proveWorking(ctx context.Context) error {
+func (n *bisection) proveWorking(ctx context.Context) error {
 	if n.streak == 0 {
 		return nil
 	}
 	// Later tries are short, to spare a service that is struggling.
-	patience := mostWitnesses
+	probes := maxProbeRows
 	pauses := backoff.ExponentialBackOff{InitialInterval: time.Second, MaxInterval: time.Minute, Multiplier: 2}
 	for retries := 0; ; retries++ {
-		if works, err := n.anyWitnessPasses(ctx, patience); works || err != nil {
+		if works, err := n.anyProbePasses(ctx, probes); works || err != nil {
 			n.streak = 0
 			return err
 		}
@@ -200,43 +199,43 @@ func (n *narrowing) proveWorking(ctx context.Context) error {
 		if err := wait.Sleep(ctx, pause); err != nil {
 			return err
 		}
-		patience = 3
+		probes = 3
 	}
 }
 
-const mostWitnesses = 24
+const maxProbeRows = 24
 
-func (n *narrowing) anyWitnessPasses(ctx context.Context, patience int) (bool, error) {
-	for witness := range n.witnesses {
-		if isBlank(witness, 0) {
+func (n *bisection) anyProbePasses(ctx context.Context, probes int) (bool, error) {
+	for probeRow := range n.probeRows {
+		if isBlank(probeRow, 0) {
 			continue
 		}
-		values, _, err := n.call(ctx, witness)
+		values, _, err := n.call(ctx, probeRow)
 		if err != nil && !errors.As(err, &failedCall{}) {
 			return false, err
 		} else if err == nil && values.IsValid(0) {
 			return true, nil
 		}
 		n.gaveNull = n.gaveNull || err == nil
-		if patience--; errors.Is(err, errTimeout) {
-			patience -= mostWitnesses / 3
+		if probes--; errors.Is(err, errTimeout) {
+			probes -= maxProbeRows / 3
 		}
-		if patience <= 0 {
+		if probes <= 0 {
 			break
 		}
 	}
 	return false, nil
 }
 
-func (n *narrowing) witnesses(yield func(arrow.RecordBatch) bool) {
+func (n *bisection) probeRows(yield func(arrow.RecordBatch) bool) {
 	n.mu.Lock()
-	known := n.witness
+	known := n.probeRow
 	n.mu.Unlock()
 	if known != nil && !yield(known) {
 		return
 	}
-	for witness := range n.Witnesses {
-		if !yield(witness) {
+	for probeRow := range n.Witnesses {
+		if !yield(probeRow) {
 			return
 		}
 	}
@@ -246,7 +245,7 @@ func (n *narrowing) witnesses(yield func(arrow.RecordBatch) bool) {
 			rows = append(rows, row)
 		}
 	}
-	// Bad rows tend to lie together, so these are spread out, the last one first.
+	// Bad rows tend to be adjacent, so the probes are spread out, starting with the last row.
 	const own = 8
 	for at := len(rows) - 1; at >= 0; at -= (len(rows) + own - 1) / own {
 		if !yield(n.Inputs.NewSlice(rows[at], rows[at]+1)) {

@@ -64,11 +64,10 @@ func (s Spec) Missing() string {
 	return ""
 }
 
-// ErrUnusable marks a fault of the function as a whole, which is no row's.
+// ErrUnusable marks a fault of the whole function, as opposed to a bad row.
 var ErrUnusable = errors.New("its function")
 
-// unusablef keeps only the text of causes: a missing interpreter must not pass
-// for a missing file of the table.
+// unusablef does not wrap its causes, or a missing interpreter would look like a missing file of the table.
 func unusablef(format string, args ...any) error {
 	return fmt.Errorf("%w %s", ErrUnusable, fmt.Sprintf(format, args...))
 }
@@ -84,17 +83,17 @@ type Pool struct {
 	spec   Spec
 	result arrow.DataType
 	log    *slog.Logger
-	turns  *semaphore.Weighted
+	slots  *semaphore.Weighted
 
 	mu       sync.Mutex
 	idle     []*process
 	nextCall time.Time
-	witness  arrow.RecordBatch // one row that has lately given a value
+	probeRow arrow.RecordBatch // one row that has lately given a value
 }
 
 // NewPool returns a pool for a function whose results are of this type.
 func NewPool(spec Spec, result arrow.DataType, log *slog.Logger) *Pool {
-	return &Pool{spec: spec, result: result, log: log, turns: semaphore.NewWeighted(int64(spec.Concurrency))}
+	return &Pool{spec: spec, result: result, log: log, slots: semaphore.NewWeighted(int64(spec.Concurrency))}
 }
 
 // Stop ends the workers that are not in a call. Later calls start new ones.
@@ -133,15 +132,15 @@ func (p *Pool) call(ctx context.Context, inputs arrow.RecordBatch) (values arrow
 	if int64(values.Len()) != inputs.NumRows() {
 		return nil, 0, unusablef("is at fault: it returned %d values for %d rows", values.Len(), inputs.NumRows())
 	}
-	p.rememberWitness(inputs, values)
+	p.rememberProbeRow(inputs, values)
 	return values, took, nil
 }
 
 func (p *Pool) ask(ctx context.Context, request message) (reply message, took time.Duration, err error) {
-	if err := p.turns.Acquire(ctx, 1); err != nil {
+	if err := p.slots.Acquire(ctx, 1); err != nil {
 		return reply, 0, err
 	}
-	defer p.turns.Release(1)
+	defer p.slots.Release(1)
 	w, err := p.takeWorker(ctx)
 	if err != nil {
 		return reply, 0, err
@@ -220,7 +219,7 @@ func (p *Pool) startWorker(ctx context.Context) (*process, error) {
 	return nil, err
 }
 
-// untilNextCall books a place under the rate limit.
+// untilNextCall reserves the next slot under the rate limit, and returns the time until then.
 func (p *Pool) untilNextCall() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -230,10 +229,10 @@ func (p *Pool) untilNextCall() time.Duration {
 	return delay
 }
 
-func (p *Pool) rememberWitness(inputs arrow.RecordBatch, values arrow.Array) {
+func (p *Pool) rememberProbeRow(inputs arrow.RecordBatch, values arrow.Array) {
 	if row := int64(provingRow(inputs, values)); row >= 0 {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.witness = inputs.NewSlice(row, row+1)
+		p.probeRow = inputs.NewSlice(row, row+1)
 	}
 }

@@ -21,12 +21,12 @@ import (
 //go:embed runner.py
 var runnerSource string
 
-// guardScript ends its process group once its input closes, which happens
-// however we die. That takes a hung worker, and whatever it has started.
+// guardScript kills its process group once its input closes, which happens however
+// we die. That ends a hung worker and all its children.
 const guardScript = `read _; kill -s KILL 0`
 
-// exitPatience is how long a worker has to exit by itself.
-const exitPatience = 2 * time.Second
+// exitTimeout is how long a worker has to exit by itself.
+const exitTimeout = 2 * time.Second
 
 var errTimeout = errors.New("no answer")
 
@@ -81,7 +81,7 @@ func startProcess(spec Spec, log *slog.Logger) (_ *process, err error) {
 	p.startGuard()
 	p.worker.Stdin, p.worker.Stdout, p.worker.Stderr, p.worker.Dir = theirs[0], theirs[1], theirs[2], spec.Dir
 	p.worker.Env = slices.DeleteFunc(p.worker.Environ(), isForTheService)
-	// A group of its own also keeps a terminal's Ctrl-C from passing for a crash.
+	// A separate group also keeps a terminal's Ctrl-C from the worker, where it would look like a crash.
 	p.worker.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if p.guard != nil {
 		p.worker.SysProcAttr.Pgid = p.guard.Process.Pid
@@ -157,15 +157,14 @@ func asText(said []byte) string {
 	return strings.ToValidUTF8(string(said[:min(len(said), most)]), "?")
 }
 
-// exchange sends a message and waits for the answer. After an error the
-// process is of no more use.
-func (p *process) exchange(ctx context.Context, request message, patience time.Duration) (message, error) {
+// exchange sends a message and waits for the answer. After an error the process cannot be used again.
+func (p *process) exchange(ctx context.Context, request message, limit time.Duration) (message, error) {
 	if len(p.replies) > 0 {
 		return message{}, fmt.Errorf("%w: it answered without being asked", errProtocol)
 	}
 	// A write that fails shows as an exit or a time-out.
 	go func() { _ = request.writeTo(p.input) }()
-	timeout := time.NewTimer(patience)
+	timeout := time.NewTimer(limit)
 	defer timeout.Stop()
 	exited, leftovers := p.exited, (<-chan time.Time)(nil)
 	for {
@@ -178,11 +177,11 @@ func (p *process) exchange(ctx context.Context, request message, patience time.D
 			}
 			return message{}, p.whyGone()
 		case <-exited: // its last answer may still be in the pipe, and a child of its may hold that open
-			exited, leftovers = nil, time.After(exitPatience)
+			exited, leftovers = nil, time.After(exitTimeout)
 		case <-leftovers:
 			return message{}, p.whyGone()
 		case <-timeout.C:
-			return message{}, fmt.Errorf("%w within %s", errTimeout, patience)
+			return message{}, fmt.Errorf("%w within %s", errTimeout, limit)
 		case <-ctx.Done():
 			return message{}, ctx.Err()
 		}
@@ -205,7 +204,7 @@ func closesSoon(c <-chan struct{}) bool {
 	select {
 	case <-c:
 		return true
-	case <-time.After(exitPatience):
+	case <-time.After(exitTimeout):
 		return false
 	}
 }

@@ -88,7 +88,7 @@ func readMessage(r *bufio.Reader, chatter func([]byte)) (message, error) {
 	}
 }
 
-// readBody believes a large length only as far as the bytes come.
+// readBody allocates as the bytes arrive, so a false length cannot exhaust memory.
 func readBody(r io.Reader, length int) ([]byte, error) {
 	const firstPart = 16 << 20
 	var body []byte

@@ -142,8 +142,8 @@ func (t *translation) find(s string, limit int) [][]int {
 // alphabet gives one stand-in to all characters that a pattern cannot tell
 // apart. It is a word character exactly if they are, and a line feed stays one.
 type alphabet struct {
-	starts  []rune // of the stretches in which no set of the pattern begins or ends
-	standIn []byte // for each stretch
+	starts  []rune // of the intervals in which no set of the pattern begins or ends
+	standIn []byte // for each interval
 }
 
 // newAlphabet returns nil if ASCII has too few characters.
@@ -167,7 +167,7 @@ func newAlphabet(tree *node) *alphabet {
 	slices.Sort(a.starts)
 	a.starts = slices.Compact(a.starts)
 
-	kinds := make([]int, len(a.starts)) // stretches of one kind are in the same sets
+	kinds := make([]int, len(a.starts)) // intervals of one kind are in the same sets
 	for _, set := range sets {
 		var split [2 * utf8.RuneSelf]int
 		count := 0
@@ -199,7 +199,7 @@ func (a *alphabet) assign(kinds []int) bool {
 			spare[isASCIIWord(c)] = append(spare[isASCIIWord(c)], c)
 		}
 	}
-	chosen := map[int]byte{kinds[a.stretch('\n')]: '\n'}
+	chosen := map[int]byte{kinds[a.interval('\n')]: '\n'}
 	for i, start := range a.starts {
 		if _, done := chosen[kinds[i]]; !done {
 			word := isWord(start)
@@ -213,7 +213,7 @@ func (a *alphabet) assign(kinds []int) bool {
 	return true
 }
 
-func (a *alphabet) stretch(c rune) int {
+func (a *alphabet) interval(c rune) int {
 	next, _ := slices.BinarySearch(a.starts, c+1)
 	return next - 1
 }
@@ -221,7 +221,7 @@ func (a *alphabet) stretch(c rune) int {
 func (a *alphabet) standIns(set charset.Set) charset.Set {
 	var ranges []charset.Range
 	for _, r := range set {
-		for _, c := range a.standIn[a.stretch(r.Lo) : a.stretch(r.Hi)+1] {
+		for _, c := range a.standIn[a.interval(r.Lo) : a.interval(r.Hi)+1] {
 			ranges = append(ranges, single(rune(c))...)
 		}
 	}
@@ -231,7 +231,7 @@ func (a *alphabet) standIns(set charset.Set) charset.Set {
 func (a *alphabet) respell(s string) []byte {
 	out := make([]byte, 0, len(s))
 	for _, c := range s {
-		out = append(out, a.standIn[a.stretch(c)])
+		out = append(out, a.standIn[a.interval(c)])
 	}
 	return out
 }

@@ -70,9 +70,9 @@ func dictionaryBytes(s *Shape, n, items, itemBytes int) int {
 func (d *distinctValues) mayFit(s *Shape, v *Values, size int) bool {
 	d.reset()
 	n, random := min(v.Len/4, 512), rand.NewPCG(1, uint64(v.Len))
-	stretch, equalNeighbours := v.Len/n, 0
+	stride, equalNeighbours := v.Len/n, 0
 	for i := range n {
-		at := i*stretch + int(random.Uint64()%uint64(stretch-1))
+		at := i*stride + int(random.Uint64()%uint64(stride-1))
 		d.add(s, v, at)
 		if bytes.Equal(v.At(s, at), v.At(s, at+1)) {
 			equalNeighbours++

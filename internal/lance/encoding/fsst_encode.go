@@ -106,7 +106,7 @@ func (e *fsstEncoder) codec(values *pb.Codec) *pb.Codec {
 // readableByWords returns data with room to read a word at any of its bytes, and at its end.
 func readableByWords(data []byte) []byte { return slices.Grow(data, fsstSymbolSize) }
 
-// fsstLane is a stretch of values being compressed. Each step waits for the one
+// fsstLane is a range of values being compressed. Each step waits for the one
 // before it, so several lanes advance in turn and the processor overlaps them.
 type fsstLane struct{ value, in, out, endValue int }
 

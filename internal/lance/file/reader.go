@@ -200,7 +200,7 @@ func (r *Reader) openColumn(index int, shape *encoding.Shape, want int64) (*colu
 	return column, nil
 }
 
-// sourceOf lets a remote file fetch a column's buffers, and no others, ahead of need.
+// sourceOf lets an object store fetch a column's buffers, and no others, ahead of need.
 func (r *Reader) sourceOf(column *pb.ColumnMetadata) io.ReaderAt {
 	if r.planner == nil {
 		return r.source

@@ -12,25 +12,24 @@ import (
 	"lancekeeper/internal/lance/schema"
 )
 
-// Basis identifies all that a column's rows in one fragment were, or would be,
-// computed from and stored in: the definition, the field ids, the files that
-// serve its inputs and itself, and the bases of its computed inputs. While it
-// stays the same, work done on that fragment holds. Deletions and the column's
-// own name are no part of it.
+// InputDigest identifies all that a column's rows in one fragment are computed from
+// and stored in: the definition, the field ids, the files of the column and of its
+// inputs, and the digests of its computed inputs. Work on the fragment is valid
+// while the digest stays the same. Deletions and the column's name do not count.
 type Basis string
 
-// Basis returns the column's basis in a fragment.
+// Basis returns the column's input digest in a fragment.
 func (c *Column) Basis(f *pb.Fragment) Basis {
 	return Bases{}.Of(c, f)
 }
 
-// Bases remembers the bases of one fragment, as dependants ask for them again.
+// InputDigests caches the digests of one fragment, as dependants ask for them again.
 type Bases map[*Column]Basis
 
-// Of returns a column's basis in the fragment.
+// Of returns a column's input digest in the fragment.
 func (known Bases) Of(c *Column, f *pb.Fragment) Basis {
-	if basis, ok := known[c]; ok {
-		return basis
+	if digest, ok := known[c]; ok {
+		return digest
 	}
 	text := append(make([]byte, 0, 512), c.definition...)
 	text = binary.LittleEndian.AppendUint64(text, f.GetPhysicalRows())
@@ -76,7 +75,7 @@ func filesServing(f *pb.Fragment, ids []int32) func(yield func(*pb.DataFile, int
 	}
 }
 
-// describe digests the part of a basis that all fragments share.
+// describe hashes the part of an input digest that all fragments share.
 func describe(c *Column) []byte {
 	h := sha256.New()
 	var write func(fields []*schema.Field)

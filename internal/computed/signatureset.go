@@ -17,7 +17,7 @@ import (
 	"lancekeeper/internal/store"
 )
 
-// Stamp is LanceDB's record of what a column's values were computed from.
+// SignatureSet is LanceDB's record of what a column's values were computed from.
 type Stamp struct {
 	Signatures map[uint32]uint64 // by fragment id
 	RecordedAt uint64            // the version that the signatures describe
@@ -40,9 +40,8 @@ func (c *Column) IsStamped() bool {
 	return ok
 }
 
-// ReadStamp returns the column's stamp. One that is absent, damaged, of a
-// later format or made for another expression vouches for no fragment, which
-// is how LanceDB takes it too.
+// ReadStamp returns the column's signature set. As in LanceDB, the set is empty if
+// it is absent, damaged, of a later format or made for another expression.
 func (c *Column) ReadStamp(ctx context.Context, s store.Store) (Stamp, error) {
 	metadata := c.Field.Metadata
 	if version, ok := metadata[keyDefinition]; ok && version != c.definitionVersion() {
@@ -102,18 +101,18 @@ func digestOf(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// WriteStamp stores a stamp's signatures and returns the field metadata that
-// puts it in force. created is the file's name, unless it was there already.
-func (c *Column) WriteStamp(ctx context.Context, s store.Store, stamp Stamp) (metadata map[string]string, created string, err error) {
-	data := encodeSidecar(stamp.Signatures)
+// WriteStamp stores a signature set and returns the field metadata that refers to
+// it. created is the file's name, unless the file existed already.
+func (c *Column) WriteStamp(ctx context.Context, s store.Store, set Stamp) (metadata map[string]string, created string, err error) {
+	data := encodeSidecar(set.Signatures)
 	digest := digestOf(data)
 	metadata = map[string]string{
 		keySignatures: sidecarPrefix + digest,
 		keyDefinition: c.definitionVersion(),
-		keyRecordedAt: strconv.FormatUint(stamp.RecordedAt, 10),
+		keyRecordedAt: strconv.FormatUint(set.RecordedAt, 10),
 	}
 	name := sidecarPath(digest)
-	// It is seldom there, and on S3 a look costs as much as the put.
+	// The file seldom exists, and in an object store checking costs as much as the put.
 	if s.ObjectStore() != nil {
 		if err = s.PutIfAbsent(ctx, name, data); !errors.Is(err, fs.ErrExist) {
 			return metadata, name, err

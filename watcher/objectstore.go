@@ -17,14 +17,14 @@ import (
 	"lancekeeper/internal/store"
 )
 
-// expandRemote returns the prefixes that a location names. It lists only those
+// expandPrefixes returns the prefixes that a location names. It lists only those
 // in which a wildcard must be matched.
-func expandRemote(ctx context.Context, location string) ([]string, error) {
+func expandPrefixes(ctx context.Context, location string) ([]string, error) {
 	cut := strings.LastIndexByte(location, '/')
 	if _, err := store.At(location); err != nil || !hasGlob(location) {
 		return []string{location}, nil //nolint:nilerr // a pass refuses it by name
 	}
-	parents, err := expandRemote(ctx, location[:cut])
+	parents, err := expandPrefixes(ctx, location[:cut])
 	if err != nil {
 		return nil, err
 	}
@@ -50,8 +50,8 @@ func expandRemote(ctx context.Context, location string) ([]string, error) {
 	return matches, nil
 }
 
-// remoteNews is the outcome of a poll.
-type remoteNews struct {
+// pollResult is the outcome of one poll of the object stores.
+type pollResult struct {
 	tables, changed []string
 	problems        []problem
 	passedOver      map[string]string
@@ -62,22 +62,22 @@ type problem struct {
 	err  error
 }
 
-// remotePoller polls the paths on S3. It runs beside the watcher, so that a slow
-// store holds up no file event.
-type remotePoller struct {
+// objectPoller polls the paths in object stores. It has its own goroutine, so that
+// a slow store delays no file event.
+type objectPoller struct {
 	Options
 	found  map[string]Found // by path, as last seen
-	pulses map[string]*lance.Pulse
+	states map[string]*lance.PollState
 	polls  int
 }
 
-func pollRemote(ctx context.Context, o Options, news chan<- remoteNews) {
-	r := &remotePoller{Options: o, found: map[string]Found{}}
+func pollObjectStores(ctx context.Context, o Options, result chan<- pollResult) {
+	r := &objectPoller{Options: o, found: map[string]Found{}}
 	ticker := time.NewTicker(o.Poll)
 	defer ticker.Stop()
 	for {
 		select {
-		case news <- r.poll(ctx):
+		case result <- r.poll(ctx):
 		case <-ctx.Done():
 			return
 		}
@@ -89,7 +89,7 @@ func pollRemote(ctx context.Context, o Options, news chan<- remoteNews) {
 	}
 }
 
-// pollTime is room for a listing of many pages, but ends one that hangs.
+// pollTime allows for a listing of many pages, but ends one that hangs.
 const pollTime = 30 * time.Second
 
 // each runs a request for each of n things.
@@ -107,28 +107,28 @@ func each(ctx context.Context, n int, request func(ctx context.Context, i int)) 
 	_ = requests.Wait()
 }
 
-func (r *remotePoller) poll(ctx context.Context) (news remoteNews) {
-	locations := r.locate(ctx, &news)
-	pulses, moved := make([]*lance.Pulse, len(locations)), make([]bool, len(locations))
+func (r *objectPoller) poll(ctx context.Context) (result pollResult) {
+	locations := r.locate(ctx, &result)
+	states, moved := make([]*lance.PollState, len(locations)), make([]bool, len(locations))
 	each(ctx, len(locations), func(ctx context.Context, i int) {
-		pulses[i], moved[i] = pollTable(ctx, locations[i], r.pulses[locations[i]])
+		states[i], moved[i] = pollTable(ctx, locations[i], r.states[locations[i]])
 	})
-	r.pulses = map[string]*lance.Pulse{}
+	r.states = map[string]*lance.PollState{}
 	for i, location := range locations {
-		if pulses[i] != nil {
-			r.pulses[location], news.tables = pulses[i], append(news.tables, location)
+		if states[i] != nil {
+			r.states[location], result.tables = states[i], append(result.tables, location)
 		}
 		if moved[i] {
-			news.changed = append(news.changed, location)
+			result.changed = append(result.changed, location)
 		}
 	}
-	return news
+	return result
 }
 
 // pollTable returns nil for a table without a version.
-func pollTable(ctx context.Context, location string, last *lance.Pulse) (now *lance.Pulse, moved bool) {
+func pollTable(ctx context.Context, location string, last *lance.PollState) (now *lance.PollState, moved bool) {
 	if now = last; now == nil {
-		now = &lance.Pulse{}
+		now = &lance.PollState{}
 	}
 	s, err := store.At(location)
 	if err == nil {
@@ -138,21 +138,21 @@ func pollTable(ctx context.Context, location string, last *lance.Pulse) (now *la
 		return nil, false
 	}
 	if err != nil { // a pass reports it, and goes on trying
-		moved, *now = *now != lance.Pulse{}, lance.Pulse{}
+		moved, *now = *now != lance.PollState{}, lance.PollState{}
 	}
 	return now, moved || last == nil
 }
 
-// pollsPerCheck is how seldom a database's other folders are checked for tables.
+// pollsPerCheck is the number of polls between checks of a database's other folders for tables.
 const pollsPerCheck = 60
 
-// locate searches the paths, except one that is itself a table. What it cannot
-// list keeps the tables that it had.
-func (r *remotePoller) locate(ctx context.Context, news *remoteNews) []string {
+// locate searches the paths, except those that are tables themselves. A path that
+// cannot be listed keeps its known tables.
+func (r *objectPoller) locate(ctx context.Context, result *pollResult) []string {
 	found, failures := make([]Found, len(r.Paths)), make([]error, len(r.Paths))
 	each(ctx, len(r.Paths), func(ctx context.Context, i int) {
 		path := r.Paths[i]
-		if found[i] = r.found[path]; found[i].Named && r.pulses[path] != nil {
+		if found[i] = r.found[path]; found[i].Named && r.states[path] != nil {
 			return
 		}
 		now, err := search(ctx, path)
@@ -169,13 +169,13 @@ func (r *remotePoller) locate(ctx context.Context, news *remoteNews) []string {
 		found[i] = now
 	})
 	r.polls++
-	news.passedOver = map[string]string{}
+	result.passedOver = map[string]string{}
 	tables := map[string]bool{}
 	for i, path := range r.Paths {
 		if r.found[path] = found[i]; failures[i] != nil {
-			news.problems = append(news.problems, problem{path, failures[i]})
+			result.problems = append(result.problems, problem{path, failures[i]})
 		}
-		maps.Copy(news.passedOver, found[i].PassedOver)
+		maps.Copy(result.passedOver, found[i].PassedOver)
 		for _, location := range found[i].Tables {
 			if r.Include == nil || r.Include(location) {
 				tables[location] = true

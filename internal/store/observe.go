@@ -8,8 +8,8 @@ import (
 	"syscall"
 )
 
-// These look at what other processes are writing. They give hints, on which no
-// commit depends for its safety, so an error counts as nothing to be seen.
+// These methods observe what other processes are writing. No commit depends on
+// them for its safety, so they treat an error as an empty result.
 
 // Stat describes a file or folder, or returns nil.
 func (l *Local) Stat(name string) fs.FileInfo {
@@ -20,9 +20,9 @@ func (l *Local) Stat(name string) fs.FileInfo {
 	return info
 }
 
-// Glance describes the wanted entries of dir. It reads no more than so many
-// names, however many there are.
-func (l *Local) Glance(dir string, most int, wanted func(name string) bool) (found []fs.FileInfo) {
+// Glance describes the wanted entries of dir. It stops after the work of reading
+// limit names, so it can miss some.
+func (l *Local) Glance(dir string, limit int, wanted func(name string) bool) (found []fs.FileInfo) {
 	if !fs.ValidPath(dir) {
 		return nil
 	}
@@ -31,11 +31,11 @@ func (l *Local) Glance(dir string, most int, wanted func(name string) bool) (fou
 		return nil
 	}
 	defer f.Close()
-	// A description costs about as much as this many names.
+	// One stat costs about as much as reading this many names.
 	const statCost = 5
-	for most > 0 {
-		names, _ := f.Readdirnames(min(most, 256))
-		if most -= len(names); len(names) == 0 {
+	for limit > 0 {
+		names, _ := f.Readdirnames(min(limit, 256))
+		if limit -= len(names); len(names) == 0 {
 			break
 		}
 		for _, name := range names {
@@ -43,7 +43,7 @@ func (l *Local) Glance(dir string, most int, wanted func(name string) bool) (fou
 				continue
 			}
 			if info := l.Stat(path.Join(dir, name)); info != nil {
-				found, most = append(found, info), most-statCost
+				found, limit = append(found, info), limit-statCost
 			}
 		}
 	}
