@@ -166,12 +166,7 @@ func (r *Rules) apply(s tableSettings, named bool) {
 	override(&r.MaxDelay, s.maxDelay)
 	override(&r.CommitGap, s.commitGap)
 	override(&r.GiveWay, s.giveWay)
-	if s.catchUp != nil {
-		r.catchUp = s.catchUp
-	}
-	if s.zone != nil {
-		r.zone = s.zone
-	}
+	r.catchUp, r.zone = cmp.Or(s.catchUp, r.catchUp), cmp.Or(s.zone, r.zone)
 	r.layers = append(r.layers, layer{s.all, maps.Clone(s.named)})
 }
 

@@ -21,8 +21,6 @@ type bound = []byte
 
 // ordering is how Lance orders the values of a type in a zone map.
 type ordering struct {
-	// values returns a reader of rows as bounds, which share the array's memory.
-	values  func(a arrow.Array) func(row int) bound
 	compare func(a, b bound) int
 	// nan is the positive quiet NaN, and isNaN recognises every NaN. They are set only for floats.
 	nan   bound
@@ -41,13 +39,13 @@ func isNegative(b bound) bool { return int64(topAligned(b)) < 0 }
 func orderingOf(t arrow.DataType) *ordering {
 	switch id := t.ID(); {
 	case id == arrow.BOOL:
-		return &ordering{values: booleans, compare: bytes.Compare}
+		return &ordering{compare: bytes.Compare}
 	case arrow.IsBaseBinary(id):
-		return &ordering{values: byteStrings, compare: bytes.Compare}
+		return &ordering{compare: bytes.Compare}
 	case arrow.IsDecimal(id):
-		return &ordering{values: fixedWidth, compare: compareWide, optional: true}
+		return &ordering{compare: compareWide, optional: true}
 	case arrow.IsUnsignedInteger(id):
-		return &ordering{values: fixedWidth, compare: func(a, b bound) int { return cmp.Compare(topAligned(a), topAligned(b)) }}
+		return &ordering{compare: func(a, b bound) int { return cmp.Compare(topAligned(a), topAligned(b)) }}
 	case id == arrow.FLOAT16:
 		return floats(binary.LittleEndian.AppendUint16(nil, 0x7e00), 0x7c00<<48)
 	case id == arrow.FLOAT32:
@@ -55,7 +53,7 @@ func orderingOf(t arrow.DataType) *ordering {
 	case id == arrow.FLOAT64:
 		return floats(binary.LittleEndian.AppendUint64(nil, 0x7ff8<<48), 0x7ff0<<48)
 	case arrow.IsPrimitive(id): // signed integers, and the times stored as them
-		return &ordering{values: fixedWidth, compare: func(a, b bound) int { return cmp.Compare(int64(topAligned(a)), int64(topAligned(b))) }}
+		return &ordering{compare: func(a, b bound) int { return cmp.Compare(int64(topAligned(a)), int64(topAligned(b))) }}
 	}
 	return nil
 }
@@ -80,7 +78,7 @@ func floats(nan bound, infinity uint64) *ordering {
 		return bits ^ bits>>63&math.MaxInt64
 	}
 	return &ordering{
-		values: fixedWidth, nan: nan,
+		nan:     nan,
 		compare: func(a, b bound) int { return cmp.Compare(key(a), key(b)) },
 		isNaN:   func(b bound) bool { return topAligned(b)&math.MaxInt64 > infinity },
 	}
@@ -96,48 +94,11 @@ func compareWide(a, b bound) int {
 	return order
 }
 
-func fixedWidth(a arrow.Array) func(int) bound {
-	if a.Len() == 0 {
-		return nil
-	}
-	width := a.DataType().(arrow.FixedWidthDataType).BitWidth() / 8
-	data := a.Data().Buffers()[1].Bytes()[a.Data().Offset()*width:]
-	return func(row int) bound { return data[row*width : (row+1)*width] }
-}
-
-func booleans(a arrow.Array) func(int) bound {
-	values, no, yes := a.(*array.Boolean), bound{0}, bound{1}
-	return func(row int) bound {
-		if values.Value(row) {
-			return yes
-		}
-		return no
-	}
-}
-
-func byteStrings(a arrow.Array) func(int) bound {
-	if a.Len() == 0 {
-		return nil
-	}
-	buffers, data := a.Data().Buffers(), bound{}
-	if buffers[2] != nil && buffers[2].Len() > 0 {
-		data = buffers[2].Bytes()
-	}
-	if arrow.IsLargeBinaryLike(a.DataType().ID()) {
-		return between(arrow.GetData[int64](buffers[1].Bytes())[a.Data().Offset():], data)
-	}
-	return between(arrow.GetData[int32](buffers[1].Bytes())[a.Data().Offset():], data)
-}
-
-func between[O int32 | int64](offsets []O, data []byte) func(int) bound {
-	return func(row int) bound { return data[offsets[row]:offsets[row+1]] }
-}
-
 // boundsOf copies a column of bounds out of an array.
 func boundsOf(a arrow.Array) []bound {
 	bounds := make([]bound, a.Len())
-	if order := orderingOf(a.DataType()); order != nil && a.NullN() < a.Len() {
-		value := order.values(a)
+	if orderingOf(a.DataType()) != nil && a.NullN() < a.Len() {
+		value := arrays.RawValues(a)
 		for row := range bounds {
 			if a.IsValid(row) {
 				bounds[row] = slices.Clone(value(row))

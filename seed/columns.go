@@ -6,7 +6,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/lance"
@@ -46,16 +45,15 @@ func columnsOf(names []string, values arrow.DataType, fragment uint64, zones []z
 		order := orderingOf(values)
 		zones = each(zones, func(z zone) zone { return z.withoutSigns(order) })
 	}
-	uint32s, uint64s := arrow.PrimitiveTypes.Uint32, arrow.PrimitiveTypes.Uint64
 	all := map[string]arrow.Array{
 		"min":            arrayOf(values, each(zones, func(z zone) bound { return z.min })),
 		"max":            arrayOf(values, each(zones, func(z zone) bound { return z.max })),
-		"null_count":     numbers(uint32s, each(zones, func(z zone) uint32 { return z.nulls })),
-		"nan_count":      numbers(uint32s, each(zones, func(z zone) uint32 { return z.nans })),
-		negativeNaNCount: numbers(uint32s, each(zones, func(z zone) uint32 { return z.negativeNaNs })),
-		"fragment_id":    numbers(uint64s, slices.Repeat([]uint64{fragment}, len(zones))),
-		"zone_start":     numbers(uint64s, each(zones, func(z zone) uint64 { return z.start })),
-		"zone_length":    numbers(uint64s, each(zones, func(z zone) uint64 { return z.length })),
+		"null_count":     arrays.FromNumbers(each(zones, func(z zone) uint32 { return z.nulls })),
+		"nan_count":      arrays.FromNumbers(each(zones, func(z zone) uint32 { return z.nans })),
+		negativeNaNCount: arrays.FromNumbers(each(zones, func(z zone) uint32 { return z.negativeNaNs })),
+		"fragment_id":    arrays.FromNumbers(slices.Repeat([]uint64{fragment}, len(zones))),
+		"zone_start":     arrays.FromNumbers(each(zones, func(z zone) uint64 { return z.start })),
+		"zone_length":    arrays.FromNumbers(each(zones, func(z zone) uint64 { return z.length })),
 	}
 	return each(names, func(name string) arrow.Array { return all[name] })
 }
@@ -66,11 +64,6 @@ func each[T, U any](items []T, f func(T) U) []U {
 		results[i] = f(item)
 	}
 	return results
-}
-
-func numbers[T uint32 | uint64](t arrow.DataType, values []T) arrow.Array {
-	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}
-	return array.MakeFromData(array.NewData(t, len(values), buffers, nil, 0, 0))
 }
 
 // zonesOf reverses columnsOf. Columns that names leaves out give zeros.

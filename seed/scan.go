@@ -102,7 +102,7 @@ func (s Summary) Check(ctx context.Context, r *lance.FragmentReader, z lance.Zon
 		}
 		value := func(int) bound { return bound{} }
 		if order != nil && values.NullN() < values.Len() {
-			value = order.values(values)
+			value = arrays.RawValues(values)
 		}
 		for it.HasNext() && int64(it.PeekNext()) < start+int64(values.Len()) {
 			offset := it.Next()

@@ -11,6 +11,8 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"lancekeeper/internal/arrays"
 )
 
 // zone is the statistics of a run of physical rows.
@@ -88,7 +90,7 @@ func (s *summarizer) add(z *zone, values arrow.Array, from, to int) {
 	hasNulls := values.NullN() > 0
 	var value func(int) bound
 	if s.order != nil && values.NullN() < values.Len() {
-		value = s.order.values(values)
+		value = arrays.RawValues(values)
 	} else if !hasNulls {
 		return
 	}

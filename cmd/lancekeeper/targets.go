@@ -6,9 +6,9 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"lancekeeper/engine"
 	"lancekeeper/internal/lance"
@@ -121,8 +121,8 @@ func (t *targets) visit(ctx context.Context, pass func(engine.Request) engine.Re
 	const atOnce = 16 // the engine shares its workers among them
 	all := t.find(ctx)
 	reports := make([]engine.Report, len(all))
-	places := make(chan struct{}, atOnce)
-	var passes sync.WaitGroup
+	var passes errgroup.Group
+	passes.SetLimit(atOnce)
 	for i, table := range all {
 		if table.err != nil {
 			reports[i] = engine.Report{
@@ -131,13 +131,12 @@ func (t *targets) visit(ctx context.Context, pass func(engine.Request) engine.Re
 			}
 			continue
 		}
-		places <- struct{}{}
-		passes.Go(func() {
-			defer func() { <-places }()
+		passes.Go(func() error {
 			reports[i] = pass(engine.Request{Table: table.location, Rules: table.rules})
+			return nil
 		})
 	}
-	passes.Wait()
+	_ = passes.Wait() // errors are in the reports
 	kept := []engine.Report{}
 	for i, r := range reports {
 		// A failed create_table leaves a folder without a version.

@@ -2,7 +2,9 @@ package arrays
 
 import (
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
 // RawValues returns a reader of the bytes of a's values as Arrow stores them,
@@ -38,4 +40,10 @@ func rawBetween[O offset](offsets []O, data []byte) func(int) []byte {
 		data = []byte{}
 	}
 	return func(row int) []byte { return data[offsets[row]:offsets[row+1]] }
+}
+
+// FromNumbers views numbers as an array without nulls.
+func FromNumbers[T uint32 | uint64 | int64](values []T) arrow.Array {
+	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}
+	return array.MakeFromData(array.NewData(arrow.GetDataType[T](), len(values), buffers, nil, 0, 0))
 }

@@ -16,18 +16,18 @@ var errOffsetOverflow = errors.New("the values do not fit 32-bit offsets")
 // Take returns a[rows[0]], a[rows[1]] and so on; a row of -1 gives null. It
 // panics if a row is out of range, or if repeating rows overflows 32-bit offsets.
 func Take(a arrow.Array, rows []int32) arrow.Array {
-	var plan runs
+	var plan Selection
 	for _, row := range rows {
 		switch {
 		case row < 0:
-			plan.add(noSource, 0, 1)
+			plan.Add(noSource, 0, 1)
 		case int(row) < a.Len():
-			plan.add(0, int(row), 1)
+			plan.Add(0, int(row), 1)
 		default:
 			panic(fmt.Sprintf("arrays: row %d of %d", row, a.Len()))
 		}
 	}
-	return must(gather(a.DataType(), []arrow.ArrayData{a.Data()}, plan))
+	return must(plan.Gather(a.DataType(), a))
 }
 
 // Patch returns base with base[rows[i]] = values[i]; rows must ascend. The
@@ -39,48 +39,38 @@ func Patch(base arrow.Array, rows []int32, values arrow.Array) (arrow.Array, err
 	if len(rows) != values.Len() {
 		return nil, fmt.Errorf("cannot patch %d rows with %d values", len(rows), values.Len())
 	}
-	var plan runs
+	var plan Selection
 	next := 0
 	for i, r := range rows {
 		row := int(r)
 		if row < next || row >= base.Len() {
 			return nil, fmt.Errorf("cannot patch row %d of %d: rows must ascend within the array", row, base.Len())
 		}
-		plan.add(0, next, row-next)
-		plan.add(1, i, 1)
+		plan.Add(0, next, row-next)
+		plan.Add(1, i, 1)
 		next = row + 1
 	}
-	plan.add(0, next, base.Len()-next)
+	plan.Add(0, next, base.Len()-next)
 	if _, nested := base.DataType().(arrow.NestedType); !nested && len(rows) == base.Len() {
 		return values, nil
 	}
-	data, err := gather(base.DataType(), []arrow.ArrayData{base.Data(), values.Data()}, plan)
-	if err != nil {
-		return nil, err
-	}
-	return array.MakeFromData(data), nil
+	return plan.Gather(base.DataType(), base, values)
 }
 
 // Concat joins one or more arrays of the SameType. It fails if 32-bit offsets would overflow.
 func Concat(parts []arrow.Array) (arrow.Array, error) {
-	var plan runs
-	sources := make([]arrow.ArrayData, len(parts))
+	var plan Selection
 	for i, part := range parts {
-		sources[i] = part.Data()
-		plan.add(i, 0, part.Len())
+		plan.Add(i, 0, part.Len())
 	}
-	data, err := gather(parts[0].DataType(), sources, plan)
-	if err != nil {
-		return nil, err
-	}
-	return array.MakeFromData(data), nil
+	return plan.Gather(parts[0].DataType(), parts...)
 }
 
 // Nulls returns n nulls of type t.
 func Nulls(t arrow.DataType, n int) arrow.Array {
-	var plan runs
-	plan.add(noSource, 0, n)
-	return must(gather(t, nil, plan))
+	var plan Selection
+	plan.Add(noSource, 0, n)
+	return must(plan.Gather(t))
 }
 
 // Zeros returns n values that are zero or empty, and null only if t allows nothing else.
@@ -99,11 +89,11 @@ func withoutValidity(data arrow.ArrayData) arrow.ArrayData {
 	return array.NewData(data.DataType(), data.Len(), append([]*memory.Buffer{nil}, data.Buffers()[1:]...), children, 0, 0)
 }
 
-func must(data arrow.ArrayData, err error) arrow.Array {
+func must(a arrow.Array, err error) arrow.Array {
 	if err != nil {
 		panic("arrays: " + err.Error())
 	}
-	return array.MakeFromData(data)
+	return a
 }
 
 // noSource is the source of a run of nulls.
@@ -112,25 +102,40 @@ const noSource = -1
 // run is a range of consecutive rows of one source.
 type run struct{ source, start, length int }
 
-type runs []run
+// Selection is a sequence of rows from several arrays of one type. The zero value is empty.
+type Selection []run
 
-// add appends a run, joining it to the last one where it continues that.
-func (p *runs) add(source, start, length int) {
+// Add appends length rows from start on of the source with that index, or nulls for source -1.
+func (s *Selection) Add(source, start, length int) {
 	if length == 0 {
 		return
 	}
-	if n := len(*p); n > 0 {
-		last := &(*p)[n-1]
+	if n := len(*s); n > 0 {
+		last := &(*s)[n-1]
 		if last.source == source && (source == noSource || last.start+last.length == start) {
 			last.length += length
 			return
 		}
 	}
-	*p = append(*p, run{source, start, length})
+	*s = append(*s, run{source, start, length})
+}
+
+// Gather copies the selected rows into an array of type t, which must be the
+// SameType as the sources. It fails if 32-bit offsets would overflow.
+func (s Selection) Gather(t arrow.DataType, sources ...arrow.Array) (arrow.Array, error) {
+	data := make([]arrow.ArrayData, len(sources))
+	for i, source := range sources {
+		data[i] = source.Data()
+	}
+	gathered, err := gather(t, data, s)
+	if err != nil {
+		return nil, err
+	}
+	return array.MakeFromData(gathered), nil
 }
 
 // gather concatenates the runs of the sources into an array of type t.
-func gather(t arrow.DataType, sources []arrow.ArrayData, plan runs) (arrow.ArrayData, error) {
+func gather(t arrow.DataType, sources []arrow.ArrayData, plan Selection) (arrow.ArrayData, error) {
 	g := gatherer{sources: sources, plan: plan}
 	for _, r := range plan {
 		g.rows += r.length
@@ -173,7 +178,7 @@ func gather(t arrow.DataType, sources []arrow.ArrayData, plan runs) (arrow.Array
 
 type gatherer struct {
 	sources  []arrow.ArrayData
-	plan     runs
+	plan     Selection
 	rows     int
 	buffers  []*memory.Buffer
 	children []arrow.ArrayData
@@ -241,7 +246,7 @@ func (g *gatherer) gatherFixed(width int) {
 }
 
 // gatherOffsets adds the offsets buffer and returns the runs of items behind it.
-func gatherOffsets[O offset](g *gatherer, limit int) (items runs, total int, err error) {
+func gatherOffsets[O offset](g *gatherer, limit int) (items Selection, total int, err error) {
 	sources := make([][]O, len(g.sources))
 	for i, source := range g.sources {
 		sources[i] = offsets[O](source)
@@ -263,7 +268,7 @@ func gatherOffsets[O offset](g *gatherer, limit int) (items runs, total int, err
 		for _, end := range from[1:] {
 			out = append(out, end+shift)
 		}
-		items.add(r.source, int(from[0]), size)
+		items.Add(r.source, int(from[0]), size)
 		total += size
 	}
 	g.addBuffer(arrow.GetBytes(out))
@@ -292,18 +297,18 @@ func gatherList[O offset](g *gatherer, t arrow.DataType, limit int) error {
 }
 
 // childPlan returns the runs of a child that has perRow items for every row.
-func (g *gatherer) childPlan(perRow int) runs {
-	plan := make(runs, 0, len(g.plan))
+func (g *gatherer) childPlan(perRow int) Selection {
+	plan := make(Selection, 0, len(g.plan))
 	for _, r := range g.plan {
 		if r.source != noSource {
 			r.start += g.sources[r.source].Offset()
 		}
-		plan.add(r.source, r.start*perRow, r.length*perRow)
+		plan.Add(r.source, r.start*perRow, r.length*perRow)
 	}
 	return plan
 }
 
-func (g *gatherer) gatherChild(i int, t arrow.DataType, plan runs) error {
+func (g *gatherer) gatherChild(i int, t arrow.DataType, plan Selection) error {
 	sources := make([]arrow.ArrayData, len(g.sources))
 	for s, source := range g.sources {
 		sources[s] = source.Children()[i]

@@ -9,24 +9,30 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
 // mostInflated is the size that a compressed buffer may claim.
 const mostInflated = 256 << 20
 
-// bounded panics on a large allocation. A panic can be recovered from, and running out of memory cannot.
-type bounded struct {
-	memory.Allocator
-	most int
+// BoundedAllocator panics on a buffer of more than this many bytes. A panic can be
+// recovered from, while a damaged length that exhausts memory cannot.
+type BoundedAllocator int
+
+// Allocate implements memory.Allocator.
+func (limit BoundedAllocator) Allocate(size int) []byte { return limit.Reallocate(size, nil) }
+
+// Reallocate implements memory.Allocator.
+func (limit BoundedAllocator) Reallocate(size int, old []byte) []byte {
+	if size > int(limit) {
+		panic(fmt.Sprintf("a buffer claims %d bytes", size))
+	}
+	b := make([]byte, size)
+	copy(b, old)
+	return b
 }
 
-func (b bounded) Allocate(size int) []byte {
-	if size > b.most+64 { // buffers are padded
-		panic(fmt.Sprintf("a buffer of %d bytes", size))
-	}
-	return b.Allocator.Allocate(size)
-}
+// Free implements memory.Allocator.
+func (BoundedAllocator) Free([]byte) {}
 
 // DecodingPanic describes what a decoder of untrusted bytes has panicked with.
 // The runtime's own words, such as "slice bounds out of range", would tell a
@@ -64,7 +70,7 @@ func ColumnFromStream(stream []byte, t arrow.DataType) (values arrow.Array, err 
 		return nil, fmt.Errorf("no Arrow stream: %w", err)
 	}
 	r, err := ipc.NewReader(bytes.NewReader(stream), ipc.WithEnsureNativeEndian(true), ipc.WithBodySizeLimit(int64(len(stream))),
-		ipc.WithAllocator(bounded{memory.NewGoAllocator(), max(len(stream), mostInflated)}))
+		ipc.WithAllocator(BoundedAllocator(max(len(stream), mostInflated)+64))) // buffers are padded
 	if err != nil {
 		return nil, fmt.Errorf("no Arrow stream: %w", err)
 	}

@@ -2,7 +2,6 @@ package lance
 
 import (
 	"bytes"
-	"fmt"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -28,7 +27,7 @@ func DecodeArrowFile(data []byte) (schema *arrow.Schema, batches []arrow.RecordB
 	if err := arrays.CheckIPCFile(data); err != nil {
 		return nil, nil, err
 	}
-	r, err := ipc.NewFileReader(bytes.NewReader(data), ipc.WithAllocator(boundedAllocator{limit: 1<<20 + 64*len(data)}),
+	r, err := ipc.NewFileReader(bytes.NewReader(data), ipc.WithAllocator(arrays.BoundedAllocator(1<<20+64*len(data))),
 		ipc.WithMetadataSizeLimit(int64(len(data))), ipc.WithBodySizeLimit(int64(len(data))))
 	if err != nil {
 		return nil, nil, err
@@ -52,19 +51,3 @@ func recoverAsError(err *error) {
 		*err = arrays.DecodingPanic(r)
 	}
 }
-
-// boundedAllocator stops a damaged length from exhausting memory.
-type boundedAllocator struct{ limit int }
-
-func (a boundedAllocator) Allocate(size int) []byte { return a.Reallocate(size, nil) }
-
-func (a boundedAllocator) Reallocate(size int, old []byte) []byte {
-	if size > a.limit {
-		panic(fmt.Sprintf("a buffer claims %d bytes", size))
-	}
-	b := make([]byte, size)
-	copy(b, old)
-	return b
-}
-
-func (boundedAllocator) Free([]byte) {}

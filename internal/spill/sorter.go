@@ -6,7 +6,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"lancekeeper/internal/arrays"
 )
@@ -18,10 +17,7 @@ type Rows struct {
 }
 
 // Uint64s views numbers as an array.
-func Uint64s(values []uint64) arrow.Array {
-	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}
-	return array.MakeFromData(array.NewData(arrow.PrimitiveTypes.Uint64, len(values), buffers, nil, 0, 0))
-}
+func Uint64s(values []uint64) arrow.Array { return arrays.FromNumbers(values) }
 
 func (r Rows) bytes() (size int64) {
 	for _, column := range r.Columns {

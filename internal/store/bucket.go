@@ -104,6 +104,15 @@ const (
 	writeGrace = 2 * time.Second
 )
 
+// requestFor is request for one file, whose key attempt gets.
+func (s *ObjectStore) requestFor(ctx context.Context, verb, name string, attempt func(ctx context.Context, key string) error) (inDoubt bool, err error) {
+	key, err := s.key(name)
+	if err != nil {
+		return false, err
+	}
+	return s.request(ctx, verb, name, func(ctx context.Context) error { return attempt(ctx, key) })
+}
+
 // request retries attempt while its failure is transient. verb and name go into the error.
 // inDoubt says that a failed attempt may have taken effect, or still may.
 func (s *ObjectStore) request(ctx context.Context, verb, name string, attempt func(context.Context) error) (inDoubt bool, err error) {

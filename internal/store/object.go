@@ -121,11 +121,7 @@ func (s *ObjectStore) IsOrdered() bool { return s.bucket.ordered }
 
 // size fails with fs.ErrNotExist if there is no such file.
 func (s *ObjectStore) size(ctx context.Context, name string) (size int64, err error) {
-	key, err := s.key(name)
-	if err != nil {
-		return 0, err
-	}
-	_, err = s.request(ctx, "looking for", name, func(ctx context.Context) (err error) {
+	_, err = s.requestFor(ctx, "looking for", name, func(ctx context.Context, key string) (err error) {
 		size, err = s.bucket.api.size(ctx, key)
 		return err
 	})
@@ -133,11 +129,7 @@ func (s *ObjectStore) size(ctx context.Context, name string) (size int64, err er
 }
 
 func (s *ObjectStore) put(ctx context.Context, name string, data []byte, ifAbsent bool) (tag string, inDoubt bool, err error) {
-	key, err := s.key(name)
-	if err != nil {
-		return "", false, err
-	}
-	inDoubt, err = s.request(ctx, "writing", name, func(ctx context.Context) (err error) {
+	inDoubt, err = s.requestFor(ctx, "writing", name, func(ctx context.Context, key string) (err error) {
 		tag, err = s.bucket.api.put(ctx, key, data, ifAbsent)
 		return err
 	})
@@ -220,11 +212,7 @@ func (s *ObjectStore) checkConditionalPut(ctx context.Context) error {
 
 // Remove implements Store.
 func (s *ObjectStore) Remove(ctx context.Context, name string) error {
-	key, err := s.key(name)
-	if err != nil {
-		return err
-	}
-	_, err = s.request(ctx, "removing", name, func(ctx context.Context) error { return s.bucket.api.remove(ctx, key) })
+	_, err := s.requestFor(ctx, "removing", name, s.bucket.api.remove)
 	return unlessGone(err)
 }
 

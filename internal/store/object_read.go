@@ -158,11 +158,7 @@ func (o *object) fetch(ctx context.Context, p []byte, offset int64) error {
 }
 
 func (s *ObjectStore) get(ctx context.Context, name, span, tag string, receive func(download) error) error {
-	key, err := s.key(name)
-	if err != nil {
-		return err
-	}
-	_, err = s.request(ctx, "reading", name, func(ctx context.Context) error { return s.bucket.api.get(ctx, key, span, tag, receive) })
+	_, err := s.requestFor(ctx, "reading", name, func(ctx context.Context, key string) error { return s.bucket.api.get(ctx, key, span, tag, receive) })
 	return err
 }
 

@@ -41,15 +41,7 @@ var orders = map[arrow.Type]*Ordered{
 	arrow.FLOAT32:    ordered(func(a, b int32) int { return cmp.Compare(a^a>>31&math.MaxInt32, b^b>>31&math.MaxInt32) }),
 	arrow.FLOAT64:    ordered(func(a, b int64) int { return cmp.Compare(a^a>>63&math.MaxInt64, b^b>>63&math.MaxInt64) }),
 	arrow.DECIMAL128: ordered(decimal.Cmp),
-	arrow.BOOL: ordered(func(a, b bool) int {
-		switch {
-		case a == b:
-			return 0
-		case a:
-			return 1
-		}
-		return -1
-	}),
+	arrow.BOOL:       ordered(falseFirst),
 }
 
 // OrderOf returns the comparisons of t, or nil if we have none.

@@ -180,16 +180,4 @@ func floatRemainder[T Float](a, b T) T {
 
 // PowerOfTen multiplies by repeated squaring, as Rust's powi does; beyond 1e22
 // that is not the nearest float.
-func PowerOfTen(exponent int32) float64 {
-	power, base := 1.0, 10.0
-	for n := max(int64(exponent), -int64(exponent)); n > 0; n >>= 1 {
-		if n&1 == 1 {
-			power *= base
-		}
-		base *= base
-	}
-	if exponent < 0 {
-		return 1 / power
-	}
-	return power
-}
+func PowerOfTen(exponent int32) float64 { return powerOfTenIn[float64](exponent) }
