@@ -16,6 +16,9 @@ import (
 // and stored in: the definition, the field ids, the files of the column and of its
 // inputs, and the digests of its computed inputs. Work on the fragment is valid
 // while the digest stays the same. Deletions and the column's name do not count.
+type InputDigest = Basis
+
+// Basis is the name by which the released API of policy knows an InputDigest.
 type Basis string
 
 // Basis returns the column's input digest in a fragment.

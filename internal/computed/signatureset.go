@@ -18,6 +18,9 @@ import (
 )
 
 // SignatureSet is LanceDB's record of what a column's values were computed from.
+type SignatureSet = Stamp
+
+// Stamp is the name by which the released API of policy knows a SignatureSet.
 type Stamp struct {
 	Signatures map[uint32]uint64 // by fragment id
 	RecordedAt uint64            // the version that the signatures describe
