@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/file"
@@ -161,7 +162,7 @@ func TestSeedsThatDoNotFitAreRejected(t *testing.T) {
 		"counts NaNs":     encode(t, noNulls, zoneOf(0, 4, 0, 1, a, b)),
 		"not as many":     encode(t, noNulls, zoneOf(0, 4, 1, 0, a, b)),
 		"are unknown":     encode(t, nil, zoneOf(0, 4, 1, 0, a, b)),
-		"not utf8":        plant(t, writerOf(arrow.PrimitiveTypes.Uint32), numbers(arrow.PrimitiveTypes.Uint32, []uint32{1, 2, 3, 4})),
+		"not utf8":        plant(t, writerOf(arrow.PrimitiveTypes.Uint32), arrays.FromNumbers([]uint32{1, 2, 3, 4})),
 	} {
 		if _, err := decodeSeed(seed, text, 4, 4); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
