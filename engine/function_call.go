@@ -133,7 +133,7 @@ func (c *collector) call(ctx context.Context, positions rowSet) error {
 	}
 	job := worker.Job{
 		Inputs:    s.inputsOf(arguments),
-		Witnesses: s.witnesses(ctx),
+		ProbeRows: s.witnesses(ctx),
 		Proceed:   func() bool { return s.proceed(ctx) },
 		Done: func(start int, values arrow.Array, took time.Duration) {
 			done := positions[start : start+values.Len()]

@@ -48,7 +48,7 @@ func (p *pass) takeFunctionsTurn(ctx context.Context) (end func(), waited bool, 
 	if p.functions == nil {
 		return func() {}, false, nil
 	}
-	return p.stateDir.TakeTurn(ctx, p.Table, func() { p.log.Info("waiting for another process, which is calling the table's functions") })
+	return p.stateDir.LockFunctions(ctx, p.Table, func() { p.log.Info("waiting for another process, which is calling the table's functions") })
 }
 
 func (r *functionRun) scanOf(task policy.Task) (*functionScan, error) {

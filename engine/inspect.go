@@ -118,7 +118,7 @@ func (p *pass) findLag(ctx context.Context) error {
 	var versions []uint64
 	for _, plan := range p.plan.Columns {
 		field := plan.Column.Field.ID
-		pending := map[uint64]computed.Basis{}
+		pending := map[uint64]computed.InputDigest{}
 		for _, u := range plan.Unsettled {
 			if seen, ok := p.inspected[state.Key{Field: field, Fragment: u.Fragment}]; !ok || seen.changed > 0 {
 				pending[u.Fragment] = plan.Column.Basis(p.snapshot.Fragment(u.Fragment))
@@ -148,7 +148,7 @@ func (p *pass) findLag(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func hasAnyBasis(s *lance.Snapshot, field int32, bases map[uint64]computed.Basis) bool {
+func hasAnyBasis(s *lance.Snapshot, field int32, bases map[uint64]computed.InputDigest) bool {
 	c := computed.Bind(s).ByID(field)
 	if c == nil || c.Blocked != nil {
 		return false

@@ -147,7 +147,7 @@ func (p *pass) commitFiles(ctx context.Context, files []*staged) ([]*staged, err
 	// The new file is part of the basis now.
 	columns := computed.Bind(outcome.Head)
 	for _, s := range valid {
-		bases := computed.Bases{}
+		bases := computed.InputDigests{}
 		for i, c := range s.columns {
 			s.columns[i].entry.Basis = bases.Of(columns.ByID(c.field), outcome.Head.Fragment(s.fragment))
 			p.countWritten(c)

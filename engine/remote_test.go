@@ -91,7 +91,7 @@ func TestRayJobStopsWithItsPass(t *testing.T) {
 		stop()
 		<-j.stopped
 		err := survivor.handle(t.Context(), []byte(j.Tasks[1].Line))
-		if _, createErr := survivor.table.Store.Create(t.Context(), "data/late-lk.lance"); !errors.As(err, &ray.Hopeless{}) || createErr == nil {
+		if _, createErr := survivor.table.Store.Create(t.Context(), "data/late-lk.lance"); !errors.As(err, &ray.PermanentError{}) || createErr == nil {
 			t.Errorf("a worker that outlives the job goes on: %v, %v", err, createErr)
 		}
 		return err
@@ -135,7 +135,7 @@ func TestRayRefusals(t *testing.T) {
 		return func(j *mockJob) error {
 			j.Header = strings.Replace(j.Header, old, new, 1)
 			err := j.runAll()
-			if !errors.As(err, &ray.Hopeless{}) {
+			if !errors.As(err, &ray.PermanentError{}) {
 				t.Errorf("Ray would try again after %v", err)
 			}
 			return err

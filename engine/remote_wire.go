@@ -66,9 +66,9 @@ func sourceOf(spec worker.Spec) (path, digest string) {
 type remoteTask struct {
 	Number int `json:"number"`
 	policy.Task
-	Bases     []computed.Basis `json:"bases"` // by step
-	Deletions string           `json:"deletions,omitempty"`
-	Workers   int              `json:"workers"`
+	Bases     []computed.InputDigest `json:"bases"` // by step
+	Deletions string                 `json:"deletions,omitempty"`
+	Workers   int                    `json:"workers"`
 }
 
 // remoteResult has neither columns nor a failure if the table has outrun its task.

@@ -52,7 +52,7 @@ type rayWorker struct {
 const memoryPerCPU = 256 << 20
 
 func hopelessf(format string, args ...any) error {
-	return ray.Hopeless{Cause: fmt.Errorf(format, args...)}
+	return ray.PermanentError{Cause: fmt.Errorf(format, args...)}
 }
 
 func (w *rayWorker) close() {
@@ -110,7 +110,7 @@ func (w *rayWorker) join(header []byte) error {
 	}
 	s, err := w.open(w.Table)
 	if err != nil {
-		return ray.Hopeless{Cause: err}
+		return ray.PermanentError{Cause: err}
 	}
 	w.table, w.checkpoints = lance.NewTable(leased{s, w}), map[int32]*state.Checkpoints{}
 	w.table.ExternalPrefixes = w.ExternalBlobs
@@ -169,7 +169,7 @@ func (w *rayWorker) run(ctx context.Context, task remoteTask) (remoteResult, err
 	defer cancel(nil)
 	watching.Go(func() {
 		for pause(limited, w.timing.renew/3) == nil {
-			if _, err := w.look(limited); errors.As(err, &ray.Hopeless{}) {
+			if _, err := w.look(limited); errors.As(err, &ray.PermanentError{}) {
 				cancel(err)
 			}
 		}

@@ -61,7 +61,7 @@ func (p *pass) sign(ctx context.Context, turn *commitTurn, done []*staged) (uint
 
 func (p *pass) commitStamps(ctx context.Context, fresh checked) (uint64, error) {
 	var created []string
-	var stamps map[*computed.Column]computed.Stamp
+	var stamps map[*computed.Column]computed.SignatureSet
 	outcome, err := p.table.Update(ctx, func(head *lance.Snapshot) (_ lance.Change, err error) {
 		if stamps, err = p.newStamps(ctx, head, fresh); err != nil || len(stamps) == 0 {
 			return nil, err
@@ -99,16 +99,16 @@ func (p *pass) commitStamps(ctx context.Context, fresh checked) (uint64, error) 
 // knownStamp spares a pass from fetching a column's signatures again.
 type knownStamp struct {
 	key string
-	computed.Stamp
+	computed.SignatureSet
 }
 
 // stampKey covers the definition and the digest of the signatures' file.
 func stampKey(fieldMetadata map[string]string) string { return fmt.Sprintf("%q", fieldMetadata) }
 
-func (p *pass) readStamp(ctx context.Context, c *computed.Column) (computed.Stamp, error) {
+func (p *pass) readStamp(ctx context.Context, c *computed.Column) (computed.SignatureSet, error) {
 	key := stampKey(c.Field.Metadata)
 	if known, ok := p.knownStamps.Load(c.Field.ID); ok && known.(knownStamp).key == key {
-		return known.(knownStamp).Stamp, nil
+		return known.(knownStamp).SignatureSet, nil
 	}
 	stamp, err := c.ReadStamp(ctx, p.table.Store)
 	if err == nil {
@@ -118,9 +118,9 @@ func (p *pass) readStamp(ctx context.Context, c *computed.Column) (computed.Stam
 }
 
 // readStamps returns those of the wanted columns that are not blocked, by field id.
-func (p *pass) readStamps(ctx context.Context, columns computed.Columns, wanted func(*computed.Column) bool) (map[int32]computed.Stamp, error) {
+func (p *pass) readStamps(ctx context.Context, columns computed.Columns, wanted func(*computed.Column) bool) (map[int32]computed.SignatureSet, error) {
 	columns = slices.DeleteFunc(slices.Clone(columns), func(c *computed.Column) bool { return c.Blocked != nil || !wanted(c) })
-	stamps := map[int32]computed.Stamp{}
+	stamps := map[int32]computed.SignatureSet{}
 	var mu sync.Mutex
 	return stamps, store.Each(p.table.Store, len(columns), func(i int) error {
 		stamp, err := p.readStamp(ctx, columns[i])
@@ -135,13 +135,13 @@ func (p *pass) readStamps(ctx context.Context, columns computed.Columns, wanted 
 }
 
 // newStamps returns the stamps of head that the checked fragments would change.
-func (p *pass) newStamps(ctx context.Context, head *lance.Snapshot, fresh checked) (map[*computed.Column]computed.Stamp, error) {
+func (p *pass) newStamps(ctx context.Context, head *lance.Snapshot, fresh checked) (map[*computed.Column]computed.SignatureSet, error) {
 	columns := computed.Bind(head)
 	stored, err := p.readStamps(ctx, columns, func(c *computed.Column) bool { return fresh[c.Field.ID] != nil })
 	if err != nil {
 		return nil, err
 	}
-	stamps := map[*computed.Column]computed.Stamp{}
+	stamps := map[*computed.Column]computed.SignatureSet{}
 	for _, c := range columns {
 		entries := fresh[c.Field.ID]
 		stamp, wanted := stored[c.Field.ID]
@@ -175,7 +175,7 @@ func (p *pass) newStamps(ctx context.Context, head *lance.Snapshot, fresh checke
 			worthSigning = worthSigning || !entry.Empty
 		}
 		if changed && worthSigning {
-			stamps[c] = computed.Stamp{Signatures: signatures, RecordedAt: head.Version()}
+			stamps[c] = computed.SignatureSet{Signatures: signatures, RecordedAt: head.Version()}
 		}
 	}
 	return stamps, nil

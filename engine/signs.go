@@ -58,7 +58,7 @@ func (s *signs) glance(dir string, wanted func(name string) bool) []fs.FileInfo 
 	if !s.now.IsZero() {
 		spent += s.Rules.Settle
 	}
-	return s.folder.Glance(dir, atLeast+int(min(spent, 10*time.Second)/10/timePerName), wanted)
+	return s.folder.ScanDir(dir, atLeast+int(min(spent, 10*time.Second)/10/timePerName), wanted)
 }
 
 // isInProgress passes over what a crashed writer has left.

@@ -18,7 +18,7 @@ type Facts struct {
 	URL      string // as its signatures spell it
 	Snapshot *lance.Snapshot
 	Columns  computed.Columns
-	Stamps   map[int32]computed.Stamp // by field id
+	Stamps   map[int32]computed.SignatureSet // by field id
 	Cache    state.Cache
 	Rules    Rules
 	// Only limits the plan to these columns and the computed ones they read.
@@ -109,7 +109,7 @@ const (
 
 type planner struct {
 	Facts
-	digests  []computed.Bases // by fragment position, like tasks
+	digests  []computed.InputDigests // by fragment position, like tasks
 	tasks    []Task
 	progress map[*computed.Column][]progress // absent for a blocked column
 }
@@ -117,9 +117,9 @@ type planner struct {
 // Decide plans a pass. It is pure: no I/O, no clock, and facts stay as they are.
 func Decide(facts Facts) Plan {
 	fragments := facts.Snapshot.Fragments()
-	p := planner{facts, make([]computed.Bases, len(fragments)), make([]Task, len(fragments)), map[*computed.Column][]progress{}}
+	p := planner{facts, make([]computed.InputDigests, len(fragments)), make([]Task, len(fragments)), map[*computed.Column][]progress{}}
 	for i, f := range fragments {
-		p.digests[i] = computed.Bases{}
+		p.digests[i] = computed.InputDigests{}
 		p.tasks[i] = Task{Table: facts.Table, Version: facts.Snapshot.Version(), Fragment: f.GetId()}
 	}
 	var plan Plan

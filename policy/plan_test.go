@@ -142,7 +142,7 @@ t.refresh_column("a"); t.refresh_column("b")`, dir)
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := &scene{t: t, a: columns[0], b: columns[1], Facts: Facts{
-				URL: table.Store.URL(), Snapshot: head, Columns: columns, Cache: state.NewCache(), Stamps: map[int32]computed.Stamp{},
+				URL: table.Store.URL(), Snapshot: head, Columns: columns, Cache: state.NewCache(), Stamps: map[int32]computed.SignatureSet{},
 			}}
 			for _, column := range columns {
 				if s.Stamps[column.Field.ID], err = column.ReadStamp(t.Context(), table.Store); err != nil {

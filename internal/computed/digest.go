@@ -22,15 +22,15 @@ type InputDigest = Basis
 type Basis string
 
 // Basis returns the column's input digest in a fragment.
-func (c *Column) Basis(f *pb.Fragment) Basis {
-	return Bases{}.Of(c, f)
+func (c *Column) Basis(f *pb.Fragment) InputDigest {
+	return InputDigests{}.Of(c, f)
 }
 
 // InputDigests caches the digests of one fragment, as dependants ask for them again.
-type Bases map[*Column]Basis
+type InputDigests map[*Column]InputDigest
 
 // Of returns a column's input digest in the fragment.
-func (known Bases) Of(c *Column, f *pb.Fragment) Basis {
+func (known InputDigests) Of(c *Column, f *pb.Fragment) InputDigest {
 	if digest, ok := known[c]; ok {
 		return digest
 	}
@@ -54,7 +54,7 @@ func (known Bases) Of(c *Column, f *pb.Fragment) Basis {
 		text = append(text, known.Of(upstream, f)...)
 	}
 	sum := sha256.Sum256(text)
-	known[c] = Basis(hex.EncodeToString(sum[:16]))
+	known[c] = InputDigest(hex.EncodeToString(sum[:16]))
 	return known[c]
 }
 

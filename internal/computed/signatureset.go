@@ -45,24 +45,24 @@ func (c *Column) IsStamped() bool {
 
 // ReadStamp returns the column's signature set. As in LanceDB, the set is empty if
 // it is absent, damaged, of a later format or made for another expression.
-func (c *Column) ReadStamp(ctx context.Context, s store.Store) (Stamp, error) {
+func (c *Column) ReadStamp(ctx context.Context, s store.Store) (SignatureSet, error) {
 	metadata := c.Field.Metadata
 	if version, ok := metadata[keyDefinition]; ok && version != c.definitionVersion() {
-		return Stamp{}, nil
+		return SignatureSet{}, nil
 	}
 	recordedAt, _ := strconv.ParseUint(metadata[keyRecordedAt], 10, 64)
 	digest, ok := strings.CutPrefix(metadata[keySignatures], sidecarPrefix)
 	if !ok {
-		return Stamp{decodeInline(metadata[keySignatures]), recordedAt}, nil
+		return SignatureSet{decodeInline(metadata[keySignatures]), recordedAt}, nil
 	}
 	if sum, _ := hex.DecodeString(digest); len(sum) != sha256.Size || len(digest) != 2*sha256.Size {
-		return Stamp{}, nil
+		return SignatureSet{}, nil
 	}
 	data, err := store.ReadAll(ctx, s, sidecarPath(digest))
 	if errors.Is(err, fs.ErrNotExist) || err == nil && digestOf(data) != digest {
-		return Stamp{}, nil
+		return SignatureSet{}, nil
 	}
-	return Stamp{decodeSidecar(data), recordedAt}, err
+	return SignatureSet{decodeSidecar(data), recordedAt}, err
 }
 
 func decodeInline(text string) map[uint32]uint64 {
@@ -106,7 +106,7 @@ func digestOf(data []byte) string {
 
 // WriteStamp stores a signature set and returns the field metadata that refers to
 // it. created is the file's name, unless the file existed already.
-func (c *Column) WriteStamp(ctx context.Context, s store.Store, set Stamp) (metadata map[string]string, created string, err error) {
+func (c *Column) WriteStamp(ctx context.Context, s store.Store, set SignatureSet) (metadata map[string]string, created string, err error) {
 	data := encodeSidecar(set.Signatures)
 	digest := digestOf(data)
 	metadata = map[string]string{

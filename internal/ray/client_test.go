@@ -166,7 +166,7 @@ func TestServeAnswersEachLineAndEndsWithItsInput(t *testing.T) {
 		case "bad\n":
 			return errors.New("disk\nfull")
 		case "hopeless\n":
-			return Hopeless{errors.New("no table")}
+			return PermanentError{errors.New("no table")}
 		case "slow\n":
 			_ = requests.Close()
 			<-ctx.Done()

@@ -8,15 +8,15 @@ import (
 	"io"
 )
 
-// Hopeless wraps a worker's error that a retry cannot fix. It ends the job.
-type Hopeless struct{ Cause error }
+// PermanentError wraps a worker's error that a retry cannot fix. It ends the job.
+type PermanentError struct{ Cause error }
 
-func (h Hopeless) Error() string { return h.Cause.Error() }
-func (h Hopeless) Unwrap() error { return h.Cause }
+func (e PermanentError) Error() string { return e.Cause.Error() }
+func (e PermanentError) Unwrap() error { return e.Cause }
 
 type reply struct {
-	Error    string `json:"error"`
-	Hopeless bool   `json:"hopeless"`
+	Error     string `json:"error"`
+	Permanent bool   `json:"hopeless"`
 }
 
 // Serve is a worker's end of the driver's pipes. It answers the header and each
@@ -49,7 +49,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, handle func(ctx con
 			if err := handle(ctx, line); ctx.Err() != nil {
 				continue
 			} else if err != nil {
-				r = reply{err.Error(), errors.As(err, &Hopeless{})}
+				r = reply{err.Error(), errors.As(err, &PermanentError{})}
 			}
 			if err := json.NewEncoder(out).Encode(r); err != nil {
 				return err

@@ -56,7 +56,7 @@ type Outage struct {
 
 // Entry is the outcome of checking one column in one fragment.
 type Entry struct {
-	Basis computed.Basis `json:"basis"`
+	Basis computed.InputDigest `json:"basis"`
 	// Version is the table's version when the entry was made.
 	Version uint64 `json:"version"`
 	// Deletions names the fragment's deletion file at the time. Its rows were skipped,

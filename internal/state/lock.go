@@ -19,10 +19,10 @@ func (d Dir) lockPaths(table string) (queue, lock string) {
 	return stem + ".queue", stem + ".turn"
 }
 
-// TakeTurn waits until no other process with this folder is calling the table's
+// LockFunctions waits until no other process with this folder is calling the table's
 // functions, and calls waiting if that takes long. It fails only if ctx ends:
 // where files cannot be locked, the worst outcome is work done twice.
-func (d Dir) TakeTurn(ctx context.Context, table string, waiting func()) (unlock func(), waited bool, err error) {
+func (d Dir) LockFunctions(ctx context.Context, table string, waiting func()) (unlock func(), waited bool, err error) {
 	if d == "" || os.MkdirAll(string(d), 0o700) != nil {
 		return func() {}, false, nil
 	}
@@ -40,7 +40,7 @@ func (d Dir) TakeTurn(ctx context.Context, table string, waiting func()) (unlock
 func lockFile(ctx context.Context, waiter *filelock.Waiter, path string) (unlock func(), _ error) {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
 	if err != nil {
-		return func() {}, nil //nolint:nilerr // see TakeTurn
+		return func() {}, nil //nolint:nilerr // see LockFunctions
 	}
 	if err := waiter.Lock(ctx, f, filelock.Exclusive); err != nil && errors.Is(err, ctx.Err()) {
 		return nil, errors.Join(err, f.Close())

@@ -20,9 +20,9 @@ func (l *Local) Stat(name string) fs.FileInfo {
 	return info
 }
 
-// Glance describes the wanted entries of dir. It stops after the work of reading
+// ScanDir describes the wanted entries of dir. It stops after the work of reading
 // limit names, so it can miss some.
-func (l *Local) Glance(dir string, limit int, wanted func(name string) bool) (found []fs.FileInfo) {
+func (l *Local) ScanDir(dir string, limit int, wanted func(name string) bool) (found []fs.FileInfo) {
 	if !fs.ValidPath(dir) {
 		return nil
 	}

@@ -18,9 +18,9 @@ import (
 // Job is rows to compute. Proceed, Done and Failed are called one at a time.
 type Job struct {
 	Inputs arrow.RecordBatch
-	// Witnesses yields single rows from outside Inputs, the likeliest to succeed first.
+	// ProbeRows yields single rows from outside Inputs, the likeliest to succeed first.
 	// They are tried only after a failure, to see whether the function works at all.
-	Witnesses iter.Seq[arrow.RecordBatch]
+	ProbeRows iter.Seq[arrow.RecordBatch]
 	// Proceed is called before each batch. Once it returns false, the remaining rows are skipped.
 	Proceed func() bool
 	// Done gets the values of the rows from start on, as soon as they are known.
@@ -234,7 +234,7 @@ func (n *bisection) probeRows(yield func(arrow.RecordBatch) bool) {
 	if known != nil && !yield(known) {
 		return
 	}
-	for probeRow := range n.Witnesses {
+	for probeRow := range n.ProbeRows {
 		if !yield(probeRow) {
 			return
 		}

@@ -112,7 +112,7 @@ func runWords(t *testing.T, p *Pool, text string) (failed map[int]string, err er
 	t.Helper()
 	words, failed, told := strings.Fields(text), map[int]string{}, 0
 	err = p.Run(t.Context(), Job{
-		Inputs: texts(words...), Witnesses: slices.Values([]arrow.RecordBatch{}), Proceed: func() bool { return true },
+		Inputs: texts(words...), ProbeRows: slices.Values([]arrow.RecordBatch{}), Proceed: func() bool { return true },
 		Done: func(start int, values arrow.Array, _ time.Duration) {
 			for i := range values.Len() {
 				if told++; values.ValueStr(i) != words[start+i] {
