@@ -31,8 +31,21 @@ const (
 	state     = "internal/state"
 	store     = "internal/store"
 	storetest = "internal/store/storetest"
+	wait      = "internal/wait"
 	worker    = "internal/worker"
+
+	cluster = "engine/internal/cluster"
+	commit  = "engine/internal/commit"
+	fill    = "engine/internal/fill"
+	job     = "engine/internal/job"
+	pool    = "engine/internal/pool"
+	report  = "engine/internal/report"
+	rows    = "engine/internal/rows"
+	// anyJob stands for each other package under engine/internal. No job imports another.
+	anyJob = "engine/internal/*"
 )
+
+var forJobs = []string{job, commit, pool, report, rows, "policy", "seed", state, computed, expr, worker, lance, store}
 
 // mayImport lists, for each layer, the other layers it may import.
 // Besides these, anyone may import arrays and wait, and tests may import testSupport.
@@ -44,7 +57,15 @@ var mayImport = map[string][]string{
 	"daemon":          {"watcher", "policy", "engine", state, namespace, lance, store},
 	"watcher":         {namespace, lance, store},
 	"policy":          {state, computed, worker, lance, store},
-	"engine":          {"policy", "seed", ray, source, spill, state, computed, expr, worker, namespace, lance, store},
+	"engine":          append([]string{anyJob, fill, cluster, ray, namespace}, forJobs...),
+	cluster:           append([]string{fill, ray}, forJobs...),
+	fill:              forJobs,
+	anyJob:            append([]string{source, spill}, forJobs...),
+	job:               {commit, pool, report, "policy", state, computed, lance},
+	commit:            {pool, "policy", state, lance, store},
+	rows:              {"policy", lance},
+	report:            {lance},
+	pool:              nil,
 	"seed":            {lance},
 	source:            {expr, lance, store},
 	ray:               nil,
@@ -60,7 +81,7 @@ var mayImport = map[string][]string{
 	s3test + "/serve": {s3test},
 	storetest:         {store},
 	arrays:            nil,
-	"internal/wait":   nil,
+	wait:              nil,
 	filelock:          nil,
 	fuzzing:           nil,
 	judge:             nil,
@@ -87,7 +108,10 @@ func TestImportRules(t *testing.T) {
 		file, imported string
 		want           bool
 	}{
-		{"engine/fill.go", "lancekeeper/internal/lance/file", true},
+		{"engine/internal/fill/scan.go", "lancekeeper/internal/lance/file", true},
+		{"engine/internal/upkeep/upkeep.go", "lancekeeper/engine/internal/commit", true},
+		{"engine/internal/upkeep/upkeep.go", "lancekeeper/engine/internal/zonemap", false},
+		{"engine/internal/commit/commit.go", "lancekeeper/engine/internal/job", false},
 		{"internal/lance/file/reader.go", "lancekeeper/internal/lance/pb", true},
 		{"internal/lance/file/reader.go", "lancekeeper/engine", false},
 		{"internal/expr/bind.go", "lancekeeper/internal/arrays", true},
@@ -113,7 +137,7 @@ func allowed(file, imported string) bool {
 		return from != arrays || isTest || isStandard || strings.HasPrefix(imported, arrowPrefix) || imported == "golang.org/x/sys/cpu"
 	}
 	to := layerOf(dir)
-	return to == from || to == arrays || to == "internal/wait" || slices.Contains(mayImport[from], to) ||
+	return to == from && (to != anyJob || dir == path.Dir(file)) || to == arrays || to == wait || slices.Contains(mayImport[from], to) ||
 		isTest && slices.Contains(testSupport, to)
 }
 
@@ -123,6 +147,9 @@ func layerOf(dir string) string {
 	}
 	if strings.HasPrefix(dir, expr+"/") {
 		return expr
+	}
+	if _, listed := mayImport[dir]; !listed && path.Dir(dir) == path.Dir(anyJob) {
+		return anyJob
 	}
 	return dir
 }

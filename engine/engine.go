@@ -1,23 +1,26 @@
-// Package engine brings tables up to date: it runs a plan's tasks into staged
-// files, and commits those that still hold.
+// Package engine brings tables up to date. A pass over a table plans from its
+// newest version, and runs a fixed list of jobs.
 package engine
 
 import (
 	"cmp"
 	"context"
+	"io"
 	"log/slog"
-	"os"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
+	"lancekeeper/engine/internal/cluster"
+	"lancekeeper/engine/internal/declare"
+	"lancekeeper/engine/internal/fill"
+	"lancekeeper/engine/internal/job"
+	"lancekeeper/engine/internal/pool"
+	"lancekeeper/engine/internal/zonemap"
 	"lancekeeper/internal/namespace"
+	"lancekeeper/internal/ray"
 	"lancekeeper/internal/state"
 	"lancekeeper/internal/store"
-	"lancekeeper/internal/worker"
 	"lancekeeper/policy"
 )
 
@@ -38,61 +41,41 @@ const DefaultMemory = 1 << 30
 // Engine runs passes. Passes over different tables may run at once, and then
 // take turns on the same workers.
 type Engine struct {
-	local, remote *crew
-	buffers       store.Buffers // of files on S3
-	stateDir      state.Dir
-	log           *slog.Logger
-
-	// A scan that waits for a function must not keep SQL from its turn, so those
-	// have places of their own, and share a part of the budget.
-	functionScans *semaphore.Weighted
-	functionBytes int64
-
-	tables   sync.Map // location to *memory
-	catalogs namespace.Reader
-	pools    *pools
-
-	rayJobs *semaphore.Weighted
-
-	scratch     string // for checkpoints, if there is no state folder
-	scratchOnce sync.Once
+	// Tables in object stores have workers of their own, so that a slow store keeps no local table waiting.
+	local, objectStores *pool.Pool
+	buffers             store.Buffers // of files in object stores
+	functions           *fill.Shared
+	ray                 *cluster.Ray
+	catalogs            namespace.Reader
+	stateDir            state.Dir
+	log                 *slog.Logger
+	tables              sync.Map // location to *tableState
 
 	// Tests replace these.
-	open      func(location string) (store.Store, error)
-	group     groupLimits
-	rayTiming rayTiming
-}
-
-// memory is what an Engine keeps of a table between passes.
-type memory struct {
-	sync.Mutex                   // held for a pass
-	cache                        state.Cache
-	lastPublish, lastIndexCommit time.Time
-	agreed                       map[string]agreement // by column name
-	meters                       map[int32]*meter     // by field id
-	lastMailboxLook              time.Time
-	courtesy
+	open  func(location string) (store.Store, error)
+	group fill.GroupLimits
 }
 
 // New returns an Engine.
 func New(o Options) *Engine {
 	workers, memory := cmp.Or(o.Workers, runtime.GOMAXPROCS(0)), cmp.Or(o.Memory, DefaultMemory)
 	e := &Engine{
-		local:         newCrew(workers, memory),
-		remote:        newRemoteCrew(workers, memory),
-		buffers:       store.Buffers{Most: memory / 4},
-		stateDir:      state.Dir(o.StateDir),
-		log:           cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
-		pools:         &pools{running: map[functionID]*worker.Pool{}, users: map[string]poolUser{}},
-		functionScans: semaphore.NewWeighted(max(4*int64(workers), 64)),
-		functionBytes: memory / 16,
-		rayJobs:       semaphore.NewWeighted(mostRayJobs),
-		rayTiming:     defaultRayTiming,
-		open:          store.At,
-		group:         groupLimits{fragments: 512, bytes: 1 << 30, age: 5 * time.Second},
+		local: pool.New(workers, memory), objectStores: pool.ForObjectStores(workers, memory), buffers: store.Buffers{Most: memory / 4},
+		ray: cluster.NewRay(), stateDir: state.Dir(o.StateDir), log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		open: store.At, group: fill.DefaultGroupLimits,
 	}
+	e.functions = fill.NewShared(workers, memory, e.stateDir, e.log)
 	e.catalogs.Open = func(location string) (store.Store, error) { return e.open(location) }
 	return e
+}
+
+// jobs returns the jobs of a pass, in the order in which they run.
+func (e *Engine) jobs(p *job.Pass) []job.Job {
+	return []job.Job{
+		declare.New(p),
+		fill.New(p, e.functions, e.ray.For(p), e.group),
+		zonemap.New(p),
+	}
 }
 
 // Request names a table and what to do for it.
@@ -107,28 +90,30 @@ type Request struct {
 	// it, Verify compares only their fingerprints.
 	CallFunctions bool
 	// Progress, if set, is told of rows as they are planned and as they are
-	// done, from several goroutines. Rows that are put off are taken back.
+	// done, from several goroutines. Rows that are deferred are taken back.
 	Progress func(planned, done int64)
-	// Interim, if set, gets the report so far before each stretch of work.
+	// Interim, if set, gets the report so far before each group of work.
 	Interim func(Report)
 }
 
 // CatchUp fills all that is due now, schedules or not, and follows rows that
 // writers move meanwhile.
 func (e *Engine) CatchUp(ctx context.Context, r Request) Report {
-	return e.withPass(ctx, r, func(p *pass) error {
+	return e.withPass(ctx, r, job.Write, func(p *pass) error {
 		const mostRounds = 8
 		for round := 1; ; round++ {
-			if err := p.round(ctx); err != nil {
+			result, err := p.round(ctx, job.Job.Run)
+			if err != nil {
 				return err
 			}
-			if p.putOff {
-				round-- // a stretch of a function's backlog, and no race that we lost
+			if result.Deferred {
+				round-- // the end of a time slice is no race that we lost
 				continue
 			}
-			// What arrives during a later round is not ours to wait for.
-			behind := len(p.plan.Tasks) > 0 || slices.ContainsFunc(p.plan.Indexes, func(i policy.IndexPlan) bool { return i.Due })
-			if p.report.Unfinished = p.report.Unfinished && behind; !behind || round > 1 && !p.report.Unfinished || round == mostRounds {
+			// We follow rows that arrive during the first round, and after that only superseded work.
+			behind := p.plan.HasWork()
+			if !behind || round > 1 && !result.Superseded || round == mostRounds {
+				p.result.Superseded = result.Superseded && behind
 				return nil
 			}
 		}
@@ -138,35 +123,55 @@ func (e *Engine) CatchUp(ctx context.Context, r Request) Report {
 // Tick is a daemon's pass: it fills what is due in the newest version, once,
 // and leaves columns to their schedules.
 func (e *Engine) Tick(ctx context.Context, r Request) Report {
-	return e.withPass(ctx, r, func(p *pass) error {
-		p.now = time.Now()
-		if err := p.round(ctx); err != nil {
-			return err
-		}
-		p.recordScheduledRuns()
-		p.report.Wake = p.nextWake()
-		return nil
+	return e.withPass(ctx, r, job.Write, func(p *pass) (err error) {
+		p.inputs.Now = time.Now()
+		p.inputs.Committer.Since = p.inputs.Committer.Since.Add(-r.Rules.Settle)
+		p.result, err = p.round(ctx, job.Job.Run)
+		return err
 	})
 }
 
 // DryRun reports the plan with its reasons, and changes nothing.
 func (e *Engine) DryRun(ctx context.Context, r Request) Report {
-	return e.withPass(ctx, r, func(p *pass) error {
-		p.readOnly, p.explains = true, true
-		return p.replan(ctx)
+	return e.withPass(ctx, r, job.Explain, func(p *pass) error {
+		_, err := p.Plan(ctx)
+		return err
+	})
+}
+
+// Status reports what is pending and what has failed, and changes nothing. It
+// does the work of a pass in memory, so it needs neither a daemon nor its cache.
+func (e *Engine) Status(ctx context.Context, r Request) Report {
+	return e.withPass(ctx, r, job.Count, func(p *pass) (err error) {
+		p.result, err = p.round(ctx, job.Job.Inspect)
+		return err
+	})
+}
+
+// Verify computes every column anew and names the rows whose stored value differs,
+// whatever the contract, or that a zone map gets wrong. It changes nothing. If
+// sample is above 0, it checks that many rows, picked at random.
+func (e *Engine) Verify(ctx context.Context, r Request, sample int64) Report {
+	return e.withPass(ctx, r, job.Verify, func(p *pass) (err error) {
+		p.inputs.Sample = sample
+		p.result, err = p.round(ctx, job.Job.Inspect)
+		return err
 	})
 }
 
 // Forget frees what the engine keeps in memory of a table that is gone.
 func (e *Engine) Forget(table string) {
 	e.tables.Delete(table)
-	e.pools.beginPass(table, nil)
+	e.functions.BeginPass(table, nil)
 }
 
 // Close stops the workers of functions. Those of a pass that is under way stop at its end.
-func (e *Engine) Close() {
-	e.pools.close()
-	if e.scratchOnce.Do(func() {}); e.scratch != "" {
-		_ = os.RemoveAll(e.scratch) // a temporary folder
-	}
+func (e *Engine) Close() { e.functions.Close() }
+
+// ServeRay is a worker of a Ray job. It stages files for the tasks that the
+// job's driver sends, until its input ends, and commits nothing.
+func ServeRay(ctx context.Context, in io.Reader, out io.Writer, log *slog.Logger) error {
+	w := &cluster.Worker{Log: log, Timing: cluster.DefaultTiming, Open: store.At}
+	defer w.Close()
+	return ray.Serve(ctx, in, out, w.Handle)
 }

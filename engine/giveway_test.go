@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"lancekeeper/engine/internal/commit"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/store"
@@ -70,8 +71,8 @@ func TestWhatAnOptimizeHasLeftToCommit(t *testing.T) {
 				t.Fatal(err)
 			}
 			const a = 3 // the field's id
-			last, files := compacted.MaxFragmentID(), []*staged{{file: &pb.DataFile{Fields: []int32{a}}}}
-			if fill, index := hasIndexToExtend(head, last, files), hasIndexToExtend(head, last, nil); fill != c.fill || index != c.index {
+			last, files := compacted.MaxFragmentID(), lance.ReplaceData{0: &pb.DataFile{Fields: []int32{a}}}
+			if fill, index := commit.HasIndexToExtend(head, last, files), commit.HasIndexToExtend(head, last, nil); fill != c.fill || index != c.index {
 				t.Errorf("a fill waits: %t; an index commit waits: %t", fill, index)
 			}
 			// Lance is the judge of whether our fill would have failed its last step.

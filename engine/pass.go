@@ -3,111 +3,89 @@ package engine
 import (
 	"context"
 	"crypto/rand"
-	"errors"
-	"fmt"
-	"log/slog"
-	"maps"
-	"runtime/debug"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
-	"lancekeeper/internal/computed"
+	"lancekeeper/engine/internal/cluster"
+	"lancekeeper/engine/internal/commit"
+	"lancekeeper/engine/internal/job"
+	"lancekeeper/engine/internal/pool"
+	"lancekeeper/engine/internal/report"
+	"lancekeeper/engine/internal/zonemap"
 	"lancekeeper/internal/lance"
+	"lancekeeper/internal/namespace"
 	"lancekeeper/internal/state"
 	"lancekeeper/internal/store"
-	"lancekeeper/internal/worker"
 	"lancekeeper/policy"
 )
 
-// pass is one visit to one table.
-type pass struct {
-	*Engine
-	*crew
-	Request
-	*memory
-	table *lance.Table
-	url   string
-	log   *slog.Logger
-
-	began    time.Time
-	turn     *commitTurn // the latest
-	now      time.Time   // zero unless schedules count
-	readOnly bool
-	explains bool
-	verifies bool
-
-	// The version last planned, and its plan.
-	snapshot *lance.Snapshot
-	columns  computed.Columns
-	plan     policy.Plan
-	finished map[uint64]bool // the fragments of its tasks that are settled by now
-
-	// These are the crew's, unless the plan has functions to wait for.
-	scans      *semaphore.Weighted
-	batchBytes int64
-	// The rows that Progress has been told of for the last plan.
-	rowsPlanned, rowsDone atomic.Int64
-	// places are the scans that this pass may have, or queue for, at once.
-	places     *semaphore.Weighted
-	placeCount int
-
-	functions       []policy.FunctionColumn
-	refused         map[string]error // of those, by name
-	runs            map[int32]*functionRun
-	putOff          bool // the last plan's functions left rows for the next
-	cutShort        bool // so did its job on Ray
-	failureMessages map[int64]string
-
-	// What a pass that only reads has found.
-	inspected    map[state.Key]stagedColumn
-	pendingSince map[int32]time.Time
-
-	blocked        map[int32]error
-	blockedIndexes map[string]error
-	indexWork      map[string]*IndexWork
-	deletions      deletionChecks
-	knownStamps    sync.Map // field id to knownStamp
-	cacheDirty     bool
-	endJournal     func(failed bool) (untidy bool) // set once the pass may write
-	work           map[int32]*Work
-	report         Report
+// tableState is what an Engine keeps of a table between passes.
+type tableState struct {
+	sync.Mutex // held for a pass
+	cache      state.Cache
+	history    commit.History
+	jobs       map[any]any
 }
 
-func (e *Engine) withPass(ctx context.Context, r Request, run func(*pass) error) Report {
-	known, _ := e.tables.LoadOrStore(r.Table, &memory{agreed: map[string]agreement{}, meters: map[int32]*meter{}})
-	p := &pass{
-		Engine: e, crew: e.crewFor(r.Table), Request: r, memory: known.(*memory),
-		began:           time.Now(),
-		log:             e.log.With("table", r.Table, "pass", rand.Text()[:8]),
-		blocked:         map[int32]error{},
-		blockedIndexes:  map[string]error{},
-		indexWork:       map[string]*IndexWork{},
-		work:            map[int32]*Work{},
-		report:          Report{Table: r.Table},
-		functions:       r.Rules.FunctionColumns(),
-		failureMessages: map[int64]string{},
-		batchBytes:      e.crewFor(r.Table).batchBytes,
+func newTableState() *tableState { return &tableState{jobs: map[any]any{}} }
+
+// pass is one visit to one table. It makes the plans, and runs the jobs in order.
+type pass struct {
+	inputs  *job.Pass
+	newJobs func(*job.Pass) []job.Job
+	jobs    []job.Job // nil until they are needed
+
+	plan    *job.Plan // the last one
+	isValid bool      // the plan is still to be followed
+
+	// These are for the report.
+	name   namespace.Table
+	result job.Result
+}
+
+// withPass waits for any other pass of this engine over the table.
+func (e *Engine) withPass(ctx context.Context, r Request, mode job.Mode, run func(*pass) error) Report {
+	known, _ := e.tables.LoadOrStore(r.Table, newTableState())
+	kept := known.(*tableState)
+	kept.Lock()
+	defer kept.Unlock()
+	e.functions.BeginPass(r.Table, r.Rules.FunctionColumns())
+	defer e.functions.EndPass(r.Table)
+	return e.visit(ctx, r, mode, kept, run)
+}
+
+func (e *Engine) visit(ctx context.Context, r Request, mode job.Mode, kept *tableState, run func(*pass) error) Report {
+	log := e.log.With("table", r.Table, "pass", rand.Text()[:8])
+	in := &job.Pass{
+		Location: r.Table, Rules: r.Rules, Functions: r.Rules.FunctionColumns(), Only: r.Columns, Mode: mode,
+		RetryFailed: r.RetryFailed, CallFunctions: r.CallFunctions, States: kept.jobs, Log: log, Progress: r.Progress,
+		Committer: &commit.Committer{Rules: r.Rules, History: &kept.history, Since: time.Now(), Log: log},
 	}
-	p.Lock()
-	defer p.Unlock()
-	e.pools.beginPass(r.Table, p.functions)
-	defer e.pools.endPass(r.Table)
-	err := p.guarded(func() error {
-		if err := p.openTable(ctx); err != nil {
+	p := &pass{inputs: in, newJobs: e.jobs}
+	if r.Progress == nil {
+		in.Progress = func(int64, int64) {}
+	}
+	in.Interim = func() {
+		if r.Interim != nil {
+			r.Interim(p.report(nil))
+		}
+	}
+	err := pool.Guard(log, func() error {
+		if err := e.openTable(ctx, p); err != nil {
 			return err
 		}
-		defer p.saveCache()
+		if in.Cache = e.openCache(in, &kept.cache); mode == job.Write {
+			defer in.Cache.Save()
+			in.Committer.Open(ctx)
+			cluster.WithdrawOldJobs(ctx, in)
+		}
 		return run(p)
 	})
-	p.endWriting(ctx, err)
+	in.Committer.Close(ctx, err)
 	if err != nil && ctx.Err() != nil {
 		err = interrupted{ctx.Err()}
 	}
-	return p.reportSoFar(err)
+	return p.report(err)
 }
 
 type interrupted struct{ error }
@@ -117,217 +95,141 @@ func (interrupted) Error() string {
 }
 func (i interrupted) Unwrap() error { return i.error }
 
-// guarded keeps a panic over one table from ending the work on the others.
-func (p *pass) guarded(work func() error) (err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			p.log.Error("panic", "value", r, "stack", string(debug.Stack()))
-			err = fmt.Errorf("a bug in lancekeeper: %v", r)
-		}
-	}()
-	return work()
-}
-
-func (p *pass) openTable(ctx context.Context) error {
-	s, err := p.open(p.Table)
+func (e *Engine) openTable(ctx context.Context, p *pass) error {
+	in := p.inputs
+	s, err := e.open(in.Location)
 	if err != nil {
 		return err
 	}
-	entry, err := p.catalogs.Check(ctx, p.Table)
-	if p.report.Namespace, p.report.Name = entry.Namespace, entry.Name; err != nil {
+	if p.name, err = e.catalogs.Check(ctx, in.Location); err != nil {
 		return err
 	}
-	if remote := s.ObjectStore(); remote != nil {
-		remote.Buffers = &p.buffers
+	if objects := s.ObjectStore(); objects != nil {
+		objects.Buffers = &e.buffers
 	}
-	p.table, p.url = lance.NewTable(s), s.URL()
-	p.table.ExternalPrefixes = p.Rules.ExternalBlobs
-	p.deletions = deletionChecks{table: p.table}
-	if p.Rules.URL != "" {
-		p.url = store.SignedURL(p.Rules.URL)
+	in.Table, in.URL, in.Pool = lance.NewTable(s), s.URL(), e.objectStores
+	in.Table.ExternalPrefixes = in.Rules.ExternalBlobs
+	if in.Rules.URL != "" {
+		in.URL = store.SignedURL(in.Rules.URL)
 	}
-	if p.cache.Entries == nil {
-		if p.cache, err = p.stateDir.Load(p.Table); err != nil {
-			p.log.Warn("checking the table again, as its state is unreadable", "error", err)
-		}
+	if store.IsLocal(in.Location) {
+		in.Pool, in.Committer.Folder = e.local, store.NewLocal(in.Location)
 	}
-	if p.cache.URL != p.url {
-		p.cache.URL = p.url
-		clear(p.cache.Entries)
-	}
-	if p.RetryFailed || !slices.Equal(p.cache.ExternalBlobs, p.Rules.ExternalBlobs) {
-		p.cache.ExternalBlobs = p.Rules.ExternalBlobs
-		maps.DeleteFunc(p.cache.Entries, func(_ state.Key, e state.Entry) bool { return !e.Failed.IsZero() })
-	}
+	in.Committer.Table, in.Committer.BeforeReplace = in.Table, zonemap.Evictor(in)
 	return nil
 }
 
-func (p *pass) saveCache() {
-	if !p.cacheDirty || p.readOnly {
-		return
-	}
-	p.cacheDirty = false
-	if err := p.stateDir.Save(p.Table, p.cache); err != nil {
-		p.log.Warn("cannot save the state, so the next start checks the table again; see --state-dir", "error", err)
-	}
-}
-
-// round runs the plan of the newest version, and plans again for the report.
-func (p *pass) round(ctx context.Context) error {
-	p.beginWriting(ctx)
-	declared, err := p.declareFunctions(ctx)
-	if err != nil {
-		return err
-	}
-	endTurn, waited, err := p.takeFunctionsTurn(ctx)
-	if err != nil {
-		return err
-	}
-	defer endTurn()
-	if p.snapshot == nil || declared || waited {
-		if err := p.replan(ctx); err != nil {
-			return err
+func (e *Engine) openCache(in *job.Pass, cache *state.Cache) *job.Cache {
+	if cache.Entries == nil {
+		var err error
+		if *cache, err = e.stateDir.Load(in.Location); err != nil {
+			in.Log.Warn("checking the table again, as its state is unreadable", "error", err)
 		}
 	}
-	p.repairHint(ctx)
-	p.report.Unfinished, p.putOff = false, false
-	if err := p.fillColumns(ctx); err != nil {
-		return err
-	}
-	p.tidyWorkspaces()
-	return p.keepZoneMaps(ctx)
-}
-
-func (p *pass) fillColumns(ctx context.Context) error {
-	for len(p.plan.Tasks) > 0 {
-		waited := p.fillsWaited
-		p.startFunctions()
-		err := p.runPlan(ctx)
-		p.endFunctions(err)
-		// Staged files may hold a column that has just been given up, so the
-		// others start again without it. Each turn blocks at least one more.
-		failure, gaveUp := errors.AsType[*columnError](err)
-		if gaveUp {
-			p.block(failure)
-		} else if err != nil {
-			return err
+	return &job.Cache{Cache: cache, Write: func(cache state.Cache) {
+		if err := e.stateDir.Save(in.Location, cache); err != nil {
+			in.Log.Warn("cannot save the state, so the next start checks the table again; see --state-dir", "error", err)
 		}
-		// The best time for work that a compaction has voided is right after it.
-		overtaken := p.report.Unfinished && p.fillsWaited > waited
-		if err := p.replan(ctx); err != nil || !gaveUp && !overtaken {
-			return err
+	}}
+}
+
+func (p *pass) allJobs() []job.Job {
+	if p.jobs == nil {
+		p.jobs = p.newJobs(p.inputs)
+	}
+	return p.jobs
+}
+
+// round takes each job through one step, which is Run or Inspect. It ends with a valid plan.
+func (p *pass) round(ctx context.Context, step func(job.Job, context.Context, job.Planner) (job.Result, error)) (all job.Result, _ error) {
+	for _, j := range p.allJobs() {
+		result, err := step(j, ctx, p)
+		if all.Superseded, all.Deferred = all.Superseded || result.Superseded, all.Deferred || result.Deferred; err != nil {
+			return job.Result{Superseded: all.Unfinished()}, err
 		}
-		p.report.Unfinished = p.report.Unfinished && !overtaken
+		all.WakeBy(result.Wake)
 	}
-	return nil
+	_, err := p.Plan(ctx)
+	return all, err
 }
 
-func (p *pass) block(failure *columnError) {
-	for _, field := range failure.fields {
-		p.blocked[field] = failure.cause
-	}
-	if errors.Is(failure.cause, worker.ErrUnusable) && !p.readOnly {
-		p.backOff(p.columns.ByID(failure.fields[0]), failure.cause)
-	}
-	if failure.entry.Stopped {
-		key := state.Key{Field: failure.fields[0], Fragment: failure.fragment}
-		maps.DeleteFunc(p.cache.Entries, func(k state.Key, e state.Entry) bool { return k.Field == key.Field && e.Stopped })
-		p.cache.Entries[key], p.cacheDirty = failure.entry, true
-	}
-}
+// Invalidate implements job.Planner.
+func (p *pass) Invalidate() { p.isValid = false }
 
-// replan gathers the facts of the newest version and plans from them.
-func (p *pass) replan(ctx context.Context) error {
-	return p.onCore(ctx, func() error {
-		head, err := p.table.Head(ctx)
+// Plan implements job.Planner.
+func (p *pass) Plan(ctx context.Context) (*job.Plan, error) {
+	if p.isValid {
+		return p.plan, nil
+	}
+	in := p.inputs
+	err := in.Pool.OnCore(ctx, func() error {
+		head, err := p.readHead(ctx)
 		if err != nil {
 			return err
 		}
-		check := p.table.CheckWritable
-		if p.readOnly && !p.explains {
-			check = p.table.CheckReadable
+		facts := policy.Facts{
+			Table: in.Location, URL: in.URL, Snapshot: head, Rules: in.Rules, Only: in.Only,
+			RetryFailed: in.RetryFailed, Now: in.Now, CheckAll: in.Mode == job.Verify,
 		}
-		if err := check(ctx, head); err != nil {
-			return err
-		}
-		committed := head
-		if head, err = p.withFunctions(head); err != nil {
-			return err
-		}
-		columns := computed.Bind(head)
-		blocked := p.blockedColumns(head == committed, columns)
-		stamps, err := p.readStamps(ctx, columns, func(c *computed.Column) bool { return p.Rules.Column(c.Name()).Follows(c) })
-		if err != nil {
-			return err
-		}
-		p.refreshCache(ctx, head, columns)
-		p.snapshot, p.columns, p.finished = head, columns, map[uint64]bool{}
-		p.plan = policy.Decide(policy.Facts{
-			Table: p.Table, URL: p.url, Snapshot: head, Columns: columns, Stamps: stamps,
-			Cache: p.cache, Rules: p.Rules, Only: p.Columns, Blocked: blocked, RetryFailed: p.RetryFailed, Now: p.now, CheckAll: p.verifies,
-			BlockedIndexes: p.blockedIndexes, LastIndexCommit: p.lastIndexCommit,
-		})
-		return nil
-	})
-}
-
-// refreshCache drops what is gone, and carries entries over deletes, which
-// change no value and so should cost no scan.
-func (p *pass) refreshCache(ctx context.Context, head *lance.Snapshot, columns computed.Columns) {
-	if p.functions != nil {
-		p.rememberFailures()
-	}
-	maps.DeleteFunc(p.cache.Columns, func(field int32, _ state.History) bool { return columns.ByID(field) == nil })
-	indexes := head.Indexes()
-	maps.DeleteFunc(p.cache.Indexes, func(name string, _ state.CheckedIndex) bool {
-		return !slices.ContainsFunc(indexes, func(index lance.Index) bool { return index.Name == name })
-	})
-	for key, entry := range p.cache.Entries {
-		fragment := head.Fragment(key.Fragment)
-		keep := fragment != nil && columns.ByID(key.Field) != nil
-		if keep && entry.HoldsWith(lance.DeletionPath(fragment)) {
-			continue
-		}
-		p.cacheDirty = true
-		delete(p.cache.Entries, key)
-		if !keep {
-			continue
-		}
-		if deleted, ok := p.deletions.stillDeleted(ctx, entry.Deletions, fragment); ok {
-			if entry, ok = entry.AfterDeleting(lance.DeletionPath(fragment), deleted); ok {
-				p.cache.Entries[key] = entry
+		for _, j := range p.allJobs() {
+			if facts, err = j.Prepare(ctx, facts); err != nil {
+				return err
 			}
 		}
-	}
+		facts.Cache = *in.Cache.Cache
+		p.plan, p.isValid = &job.Plan{Plan: policy.Decide(facts), Snapshot: facts.Snapshot, Computed: facts.Columns}, true
+		return nil
+	})
+	return p.plan, err
 }
 
-// recordScheduledRuns ends the turn of the scheduled columns that had one.
-func (p *pass) recordScheduledRuns() {
-	for _, c := range p.plan.Columns {
-		if c.Blocked == nil && c.NextRun.IsZero() && !p.report.Unfinished && !p.Rules.Column(c.Column.Name()).NextRun(p.now).IsZero() {
-			history := p.cache.Columns[c.Column.Field.ID]
-			history.LastRun = p.now
-			p.cache.Columns[c.Column.Field.ID], p.cacheDirty = history, true
+// readHead returns the newest version, if the pass's mode can serve it.
+func (p *pass) readHead(ctx context.Context) (*lance.Snapshot, error) {
+	in := p.inputs
+	head, err := in.Table.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	switch in.Mode {
+	case job.Count, job.Verify:
+		return head, in.Table.CheckReadable(ctx, head)
+	case job.Write:
+		if err := in.Table.RepairHint(ctx, head); err != nil && ctx.Err() == nil {
+			in.Log.Warn("cannot repair the version hint", "error", err)
 		}
 	}
+	return head, in.Table.CheckWritable(ctx, head)
 }
 
-// nextWake is when a schedule, a function's backoff or the gap between index commits next calls for a pass.
-func (p *pass) nextWake() (wake time.Time) {
-	var times []time.Time
-	for _, c := range p.plan.Columns {
-		times = append(times, p.Rules.Column(c.Column.Name()).NextRun(p.cache.Columns[c.Column.Field.ID].LastRun))
-		if c.Blocked != nil {
-			times = append(times, p.outageOf(c.Column).RetryAt)
+// report describes the pass so far, which has ended with err if that is set.
+func (p *pass) report(err error) Report {
+	in := p.inputs
+	r := Report{
+		Table: in.Location, Namespace: p.name.Namespace, Name: p.name.Name, State: Current,
+		Version: in.Committer.Version, Commits: in.Committer.Commits, Conflicts: in.Committer.Conflicts,
+		Unfinished: p.result.Unfinished(), Wake: p.result.Wake, Columns: []ColumnReport{}, Indexes: []IndexReport{},
+	}
+	if p.plan != nil {
+		r.Version = max(r.Version, p.plan.Snapshot.Version())
+		for _, j := range p.jobs {
+			j.Report(p.plan, &r)
 		}
 	}
-	for _, index := range p.plan.Indexes {
-		times = append(times, index.NextRun)
-	}
-	for _, t := range times {
-		if t.After(p.now) && (wake.IsZero() || t.Before(wake)) {
-			wake = t
+	for _, index := range r.Indexes {
+		if index.Kept || index.State != Pending {
+			r.State = report.Worse(r.State, index.State)
 		}
 	}
-	return wake
+	isBehind := r.State == Pending
+	for _, c := range r.Columns {
+		r.State, isBehind = report.Worse(r.State, c.State), isBehind || c.RowsPending > 0
+	}
+	// Status also reads a table that we may not write to, and so could never bring up to date.
+	if err == nil && isBehind && in.Mode == job.Count {
+		err = p.plan.Snapshot.CheckWriterFlags()
+	}
+	if err != nil {
+		r.State, r.Reason, r.Err = StateOf(err), err.Error(), err
+	}
+	return r
 }

@@ -140,7 +140,7 @@ func TestALoserLeavesNothingBehind(t *testing.T) {
 
 func TestABrokenPassKeepsItsPublishedGroups(t *testing.T) {
 	f := newFixture(t)
-	f.engine.group.fragments = 1
+	f.engine.group.Fragments = 1
 	manifests := 0
 	f.around = func(op storetest.Op, name string, call func() error) error {
 		if op == storetest.Put && strings.HasPrefix(name, "_versions") {

@@ -49,11 +49,33 @@ def test_another_column_takes_the_name(keeper, db, takeover, contract):
     assert table.values("b") == [11]
 
 
-def test_a_new_column_takes_the_name_before_our_first_fill(keeper, db):
-    table = db.create({"a": [10]}, {"b": "a + 1"})
+@pytest.mark.parametrize("takeover", TAKEOVERS)
+def test_another_column_takes_the_name_before_our_first_fill(keeper, db, takeover):
+    table = db.create({"a": [10], "z": [50]}, {"b": "a + 1"})
+    table.append({"a": [20], "z": [60]})
     table.refresh("b")
-    TAKEOVERS["a new column"](table)
+    TAKEOVERS[takeover](table)
+    table.compact()
     assert_blocked(keeper, table, "taken the name")
+
+
+@pytest.mark.parametrize("cast", ["a", "z"])
+def test_a_cast_does_not_let_another_column_pass_for_the_input(keeper, db, cast):
+    table = db.create({"a": [10], "z": [50]}, {"b": "CAST(a AS BIGINT) + 1"})
+    keeper.once(table)
+    table.dataset().alter_columns({"path": cast, "data_type": pa.int32()})
+    TAKEOVERS["an older column after a drop"](table)
+    assert_blocked(keeper, table, "taken the name")
+
+
+def test_a_copy_of_a_table_with_a_cast_input_is_served(keeper, db):
+    source = db.create({"a": pa.array([10], pa.int32())}, {"b": "CAST(a AS BIGINT) + 1"})
+    source.dataset().alter_columns({"path": "a", "data_type": pa.int64()})
+    source.dataset().add_columns({"e": "id"})
+    keeper.once(source)
+    copy = Table(db.path / "copy.lance")
+    lance.write_dataset(source.dataset().to_table(), copy.path)
+    assert keeper.once(copy).column("b").state == "current"
 
 
 def test_members_of_a_struct_change_places(keeper, db):

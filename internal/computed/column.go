@@ -190,7 +190,7 @@ func inDependencyOrder(declared Columns) Columns {
 	}
 	for _, c := range ordered {
 		if c.Blocked == nil {
-			c.Blocked = c.checkSameInputs()
+			c.Blocked = c.checkRecordedInputs()
 		}
 		for _, upstream := range c.Upstream {
 			if c.Blocked == nil && upstream.Blocked != nil {

@@ -56,6 +56,8 @@ func resolveInputs(s *lance.Snapshot, paths []string) (reads []*schema.Field, in
 	return reads, inputs, nil
 }
 
+func (in inputField) id() int32 { return in.lineage[len(in.lineage)-1] }
+
 func (in inputField) child(f *schema.Field) inputField {
 	return inputField{append(slices.Clip(in.path), f.Name), append(slices.Clip(in.lineage), f.ID)}
 }

@@ -1,13 +1,15 @@
 package computed
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
+	"io/fs"
 	"slices"
 
 	"lancekeeper/internal/lance"
-	"lancekeeper/internal/lance/pb"
+	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/schema"
 )
 
@@ -20,91 +22,119 @@ const (
 
 type inputRecord struct {
 	Format int `json:"format"`
-	// Field is the computed column's own id. A copy of the table can have the
-	// record but other ids.
-	Field  int32            `json:"field"`
-	Inputs map[string]int32 `json:"inputs"` // by dotted path
+	// Column is the computed column itself. A copy of the table can have the
+	// record, but other ids.
+	Column fieldPlace            `json:"column"`
+	Inputs map[string]fieldPlace `json:"inputs"` // by dotted path
 }
 
-// inputsNamed returns the fields that the expression names, by dotted path.
-func (c *Column) inputsNamed() map[string]inputField {
-	named := map[string]inputField{}
+// fieldPlace is a field's id, and its position among the table's columns. That is
+// -1 for a member of a struct.
+type fieldPlace struct {
+	Field    int32 `json:"field"`
+	Position int   `json:"position"`
+}
+
+func placeOf(s *lance.Snapshot, id int32) fieldPlace {
+	return fieldPlace{id, slices.IndexFunc(s.Fields(), func(f *schema.Field) bool { return f.ID == id })}
+}
+
+// recordIn returns what the column's expression would read in a version. It
+// leaves out the inputs that are not there.
+func (c *Column) recordIn(s *lance.Snapshot) inputRecord {
+	record := inputRecord{inputRecordFormat, placeOf(s, c.Field.ID), map[string]fieldPlace{}}
 	for _, path := range c.inputPaths {
-		names := splitPath(path)
-		named[path] = c.inputs[slices.IndexFunc(c.inputs, func(in inputField) bool { return slices.Equal(in.path, names) })]
+		if _, inputs, err := resolveInputs(s, []string{path}); err == nil {
+			record.Inputs[path] = placeOf(s, inputs[0].id())
+		}
 	}
-	return named
+	return record
 }
 
-func (in inputField) id() int32 { return in.lineage[len(in.lineage)-1] }
+func (r inputRecord) String() string {
+	text, _ := json.Marshal(r) // plain data
+	return string(text)
+}
 
-// RecordingInputs returns a fill of these fields that also records the inputs
-// of their SQL columns, where the table does not have that yet.
-func (cs Columns) RecordingInputs(fill lance.Change, fields []int32) lance.Change {
+func (c *Column) storedRecord() (record inputRecord, ok bool) {
+	err := json.Unmarshal([]byte(c.Field.Metadata[keyInputFields]), &record)
+	return record, err == nil && record.Format == inputRecordFormat && record.Column.Field == c.Field.ID
+}
+
+// RecordingInputs returns a change that also records the inputs of the SQL columns
+// that hold any of these fields, where the table does not have that yet.
+func (cs Columns) RecordingInputs(change lance.Change, fields []int32) lance.Change {
 	metadata := lance.SetFieldMetadata{}
 	for _, c := range cs {
-		if c.Blocked != nil || c.inputPaths == nil || !slices.ContainsFunc(lance.FieldIDs(c.Field), func(id int32) bool { return slices.Contains(fields, id) }) {
+		if c.Blocked != nil || len(c.inputPaths) == 0 || !slices.Contains(c.snapshot.WholeColumns(fields), c.Field.ID) {
 			continue
 		}
-		record := inputRecord{inputRecordFormat, c.Field.ID, map[string]int32{}}
-		for path, input := range c.inputsNamed() {
-			record.Inputs[path] = input.id()
-		}
-		if text, _ := json.Marshal(record); string(text) != c.Field.Metadata[keyInputFields] {
-			metadata[c.Field.ID] = map[string]string{keyInputFields: string(text)}
+		if text := c.recordIn(c.snapshot).String(); text != c.Field.Metadata[keyInputFields] {
+			metadata[c.Field.ID] = map[string]string{keyInputFields: text}
 		}
 	}
 	if len(metadata) == 0 {
-		return fill
+		return change
 	}
-	return lance.WithMetadata{Change: fill, Metadata: metadata}
+	return lance.WithMetadata{Change: change, Metadata: metadata}
 }
 
-// checkSameInputs refuses a SQL column if another column has taken an input's name.
-func (c *Column) checkSameInputs() error {
-	const redeclare = "drop this column and declare it again"
-	var record inputRecord
-	if json.Unmarshal([]byte(c.Field.Metadata[keyInputFields]), &record) != nil || record.Format != inputRecordFormat || record.Field != c.Field.ID {
-		record = inputRecord{}
-	}
-	named := c.inputsNamed()
-	for _, path := range slices.Sorted(maps.Keys(named)) {
-		input := named[path]
-		was, isRecorded := record.Inputs[path]
-		switch {
-		case isRecorded && was == input.id(), !isRecorded && !c.wasDeclaredBefore(input):
-		case isRecorded && c.snapshot.FieldByID(was) != nil:
-			return fmt.Errorf("its input %q was renamed to %q, and another column has taken the name; rename them back, or %s",
-				path, c.snapshot.FieldByID(was).Name, redeclare)
-		case isRecorded && c.standsAfter(input) && max(was, input.id()) > c.Field.ID:
-			// A cast gives a column a new id and leaves it in its place.
-		default:
-			return fmt.Errorf("its input %q was renamed or dropped, and another column has taken the name; give the name back, or %s", path, redeclare)
-		}
+// checkRecordedInputs refuses a SQL column if another column has taken an input's name.
+func (c *Column) checkRecordedInputs() error {
+	if record, ok := c.storedRecord(); ok {
+		return c.compareInputs(record)
 	}
 	return nil
 }
 
-// standsAfter reports whether the column comes after an input in the schema, as
-// it does when it is declared.
-func (c *Column) standsAfter(input inputField) bool {
-	fields := c.snapshot.Fields()
-	return slices.ContainsFunc(fields[:slices.Index(fields, c.Field)], func(f *schema.Field) bool { return f.ID == input.lineage[0] })
+func (c *Column) compareInputs(then inputRecord) error {
+	now := c.recordIn(c.snapshot)
+	for _, path := range c.inputPaths {
+		was, isRecorded := then.Inputs[path]
+		is := now.Inputs[path]
+		// A cast gives a column a new id. It is still the same column if none before
+		// the computed one has been dropped, since new columns come at the end.
+		isCast := was.Position == is.Position && then.Column == now.Column && is.Position >= 0 && is.Position < now.Column.Position
+		if !isRecorded || was.Field == is.Field || isCast {
+			continue
+		}
+		fate := "was dropped"
+		if renamed := c.snapshot.FieldByID(was.Field); renamed != nil {
+			fate = fmt.Sprintf("was renamed to %q", renamed.Name)
+		}
+		return fmt.Errorf("it seems that its input %q %s, and another column has taken the name; "+
+			"to read the column that has the name now, drop this column and declare it again", path, fate)
+	}
+	return nil
 }
 
-// wasDeclaredBefore tells, without a record, that an input was added after the
-// column. The order alone does not show it, since a table can be created with its
-// columns in any order. But then the input shares a file with the earlier columns.
-func (c *Column) wasDeclaredBefore(input inputField) bool {
-	if c.standsAfter(input) {
-		return false
+// UnrecordedInputs identifies what a SQL column reads, if no fill has recorded
+// that. It is empty for any other column.
+func (c *Column) UnrecordedInputs() string {
+	if _, ok := c.storedRecord(); ok || len(c.inputPaths) == 0 {
+		return ""
 	}
-	inputIDs := lance.FieldIDs(c.snapshot.FieldByID(input.lineage[0]))
-	isEarlier := func(id int32) bool { return id >= 0 && id < c.Field.ID }
-	lacksInput := func(df *pb.DataFile) bool {
-		return slices.ContainsFunc(df.GetFields(), isEarlier) && !slices.ContainsFunc(df.GetFields(), func(id int32) bool { return slices.Contains(inputIDs, id) })
+	return c.recordIn(c.snapshot).String()
+}
+
+// CheckEarlierInputs stands in for the record of a column that has none. It goes
+// back through the table's versions towards the declaration, as far as it can read them.
+func (c *Column) CheckEarlierInputs(ctx context.Context, table *lance.Table) error {
+	const mostVersions = 100
+	head := c.snapshot.Version()
+	for version := head - 1; version > 0 && head-version <= mostVersions; version-- {
+		earlier, err := table.Earlier(ctx, c.snapshot, version)
+		if errors.Is(err, fs.ErrNotExist) || fault.IsRefusal(err) {
+			break
+		} else if err != nil {
+			return err
+		}
+		if field := earlier.FieldByID(c.Field.ID); field == nil || field.Metadata[keyExpression] != c.Expression {
+			break
+		}
+		if err := c.compareInputs(c.recordIn(earlier)); err != nil {
+			return fault.Unsupportedf("%w", err)
+		}
 	}
-	return slices.ContainsFunc(c.snapshot.Fragments(), func(f *pb.Fragment) bool {
-		return len(f.GetFiles()) > 0 && lacksInput(f.GetFiles()[0])
-	})
+	return nil
 }

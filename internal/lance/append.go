@@ -123,4 +123,4 @@ func (a *appendFragment) apply(head *Snapshot, d *draft) error {
 	return nil
 }
 
-func (a *appendFragment) showsIn(later *Snapshot) bool { return later.names(a.id, a.file) }
+func (a *appendFragment) showsIn(later *Snapshot) bool { return later.Names(a.id, a.file) }

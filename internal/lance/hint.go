@@ -79,12 +79,13 @@ func (t *Table) removeStaleHint(ctx context.Context, head uint64) (removed bool,
 
 // RepairHint replaces a hint that is older than head. A writer that was killed
 // leaves such a hint, and so did the first release of lancekeeper.
-func (t *Table) RepairHint(ctx context.Context, head *Snapshot) (repaired bool, err error) {
+func (t *Table) RepairHint(ctx context.Context, head *Snapshot) error {
 	if !t.usesHint() {
-		return false, nil
+		return nil
 	}
-	if repaired, err = t.removeStaleHint(ctx, head.Version()); repaired {
+	removed, err := t.removeStaleHint(ctx, head.Version())
+	if removed {
 		t.writeHint(ctx, head.naming, head.Version())
 	}
-	return repaired, err
+	return err
 }

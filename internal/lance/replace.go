@@ -19,6 +19,14 @@ const tombstone = -2
 // the files of one commit hold the same fields.
 type ReplaceData map[uint64]*pb.DataFile
 
+// Fields returns the field ids that each of the files holds.
+func (r ReplaceData) Fields() []int32 {
+	for _, f := range r {
+		return f.GetFields()
+	}
+	return nil
+}
+
 func (r ReplaceData) apply(head *Snapshot, d *draft) error {
 	var replacements []*pb.Transaction_Replacement
 	ids := roaring.New()
@@ -133,14 +141,15 @@ func allRowsAt(f *pb.Fragment, version uint64) ([]byte, error) {
 
 func (r ReplaceData) showsIn(later *Snapshot) bool {
 	for id, f := range r {
-		if later.names(id, f) {
+		if later.Names(id, f) {
 			return true
 		}
 	}
 	return false
 }
 
-func (s *Snapshot) names(fragment uint64, f *pb.DataFile) bool {
+// Names reports whether a fragment has this file.
+func (s *Snapshot) Names(fragment uint64, f *pb.DataFile) bool {
 	return slices.ContainsFunc(s.Fragment(fragment).GetFiles(), func(listed *pb.DataFile) bool {
 		return listed.GetPath() == f.GetPath()
 	})

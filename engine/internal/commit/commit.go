@@ -1,0 +1,210 @@
+// Package commit is the one way to change a table. It takes the lock, keeps the
+// gap between commits, waits for other writers, retries, and has the work clean up.
+package commit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"time"
+
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/store"
+	"lancekeeper/internal/wait"
+	"lancekeeper/policy"
+)
+
+// Staged is work that is ready to be committed.
+type Staged interface {
+	// Change returns the part of the work that still holds on head, or nil if none
+	// does. It is called again after each lost race and each wait.
+	Change(ctx context.Context, head *lance.Snapshot) (lance.Change, error)
+	// Finish is called once, at the end, and removes the work's files that none
+	// of these versions names. After a commit of unknown outcome, it gets both
+	// the version before it and the one that it would have made.
+	Finish(ctx context.Context, versions []*lance.Snapshot)
+}
+
+// Func is staged work without files.
+type Func func(head *lance.Snapshot) (lance.Change, error)
+
+// Change implements Staged.
+func (f Func) Change(_ context.Context, head *lance.Snapshot) (lance.Change, error) { return f(head) }
+
+// Finish implements Staged.
+func (Func) Finish(context.Context, []*lance.Snapshot) {}
+
+// Committer makes the commits of one pass, from one goroutine.
+type Committer struct {
+	Table *lance.Table
+	// Folder shows the activity of other writers. It is nil on an object store.
+	Folder  *store.Local
+	Rules   policy.Rules
+	History *History
+	// Since is when the work began to wait for its commit.
+	Since time.Time
+	Log   *slog.Logger
+	// BeforeReplace returns work that must be committed before these files, or nil.
+	BeforeReplace func(context.Context, *lance.Snapshot, lance.ReplaceData) (Staged, error)
+
+	// The commits so far, the races lost, and the last version made.
+	Commits, Conflicts int
+	Version            uint64
+
+	endJournal func(failed bool) (untidy bool)
+}
+
+// Commit commits work in a series of its own.
+func (c *Committer) Commit(ctx context.Context, work Staged) (lance.Outcome, error) {
+	series := c.Series()
+	defer series.End()
+	return series.Commit(ctx, work)
+}
+
+// Series is commits that belong together. The first waits for the commit gap and
+// takes the lock, and the others follow at once.
+type Series struct {
+	committer *Committer
+	unlock    func() // nil while the lock is not held
+	startsGap bool
+}
+
+// Series starts a series, which the caller must end.
+func (c *Committer) Series() *Series { return &Series{committer: c} }
+
+// HasBegun reports whether the series holds the lock.
+func (s *Series) HasBegun() bool { return s.unlock != nil }
+
+// Begin does the waiting that the first commit would otherwise do.
+func (s *Series) Begin(ctx context.Context) error {
+	if s.HasBegun() {
+		return nil
+	}
+	return s.lockAfter(ctx, time.Until(s.committer.History.gapStart.Add(s.committer.Rules.CommitGap)))
+}
+
+// lockAfter pauses without the lock, so that a hold need not wait for the pause.
+func (s *Series) lockAfter(ctx context.Context, pause time.Duration) (err error) {
+	s.release()
+	if err := wait.Sleep(ctx, pause); err != nil {
+		return err
+	}
+	c := s.committer
+	s.unlock, err = c.Table.Store.Exclude(ctx, func() { c.Log.Info("waiting to commit: the table is held") })
+	if errors.Is(err, fs.ErrNotExist) {
+		return lance.ErrNoTable
+	}
+	return err
+}
+
+func (s *Series) release() {
+	if s.HasBegun() {
+		s.unlock()
+		s.unlock = nil
+	}
+}
+
+// End releases the lock. It starts a gap only if files were committed: work that
+// is done again would otherwise wait long enough to be superseded again.
+func (s *Series) End() {
+	if s.release(); s.startsGap {
+		s.committer.History.gapStart, s.startsGap = time.Now(), false
+	}
+}
+
+// Commit commits what still holds of the work on the newest version.
+func (s *Series) Commit(ctx context.Context, work Staged) (lance.Outcome, error) {
+	d := &delay{committer: s.committer}
+	outcome, change, err := s.commit(ctx, work, d)
+	if outcome.Committed {
+		d.noteCommit(change, outcome.Head.Version())
+	}
+	return outcome, err
+}
+
+func (s *Series) commit(ctx context.Context, work Staged, d *delay) (outcome lance.Outcome, change lance.Change, err error) {
+	if err = s.Begin(ctx); err == nil {
+		outcome, change, err = s.retry(ctx, work, d)
+	}
+	s.startsGap = s.startsGap || outcome.Committed && addsFiles(change)
+	var versions []*lance.Snapshot
+	if outcome.Head != nil {
+		versions = append(versions, outcome.Head)
+	}
+	if errors.Is(err, lance.ErrUnknownOutcome) {
+		next, _ := outcome.Head.Preview(change) // the commit has applied it already
+		versions = append(versions, next)
+	}
+	work.Finish(context.WithoutCancel(ctx), versions)
+	return outcome, change, err
+}
+
+// These end an attempt, so that something else can happen before the next.
+var (
+	errOthersAtWork = errors.New("another process is at work on the table")
+	errNotYet       = errors.New("a zone map keeps listing null rows of the fragments to be filled")
+)
+
+func (s *Series) retry(ctx context.Context, work Staged, d *delay) (outcome lance.Outcome, change lance.Change, err error) {
+	// Lance's optimize can undo the work that comes first before we are back.
+	const mostFirst = 8
+	c := s.committer
+	for firstDone := 0; ; {
+		var first Staged
+		outcome, err = c.Table.Update(ctx, func(head *lance.Snapshot) (_ lance.Change, err error) {
+			if change, err = work.Change(ctx, head); err != nil || change == nil {
+				return nil, err
+			}
+			if d.isNeeded(ctx, head, change) {
+				return nil, errOthersAtWork
+			}
+			if files, ok := operationOf(change).(lance.ReplaceData); ok {
+				if first, err = c.BeforeReplace(ctx, head, files); first != nil {
+					err = errNotYet
+				}
+			}
+			return change, err
+		})
+		if c.Conflicts += outcome.Conflicts; outcome.Committed {
+			c.Commits, c.Version = c.Commits+1, outcome.Head.Version()
+		}
+		switch {
+		case errors.Is(err, errOthersAtWork):
+			err = d.pause(ctx, s)
+		case errors.Is(err, errNotYet) && firstDone < mostFirst:
+			firstDone++
+			if _, _, err = s.commit(ctx, first, d); errors.Is(err, lance.ErrUnknownOutcome) {
+				err = errors.New(err.Error()) // whatever became of that commit, it named none of this work's files
+			}
+			if err != nil {
+				err = fmt.Errorf("updating a zone map: %w", err)
+			}
+		default:
+			return outcome, change, err
+		}
+		if err != nil {
+			return outcome, change, err
+		}
+	}
+}
+
+// operationOf returns a change without the metadata that comes along with it.
+func operationOf(change lance.Change) lance.Change {
+	if with, ok := change.(lance.WithMetadata); ok {
+		return with.Change
+	}
+	return change
+}
+
+// addsFiles is false for a change to the schema or its metadata alone.
+func addsFiles(change lance.Change) bool {
+	switch change := operationOf(change).(type) {
+	case lance.SetFieldMetadata:
+		return false
+	case lance.AddColumns:
+		return len(change.Files) > 0
+	}
+	return true
+}
