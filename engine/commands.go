@@ -5,30 +5,63 @@ import (
 
 	"lancekeeper/engine/internal/backfill"
 	"lancekeeper/engine/internal/declare"
+	"lancekeeper/engine/internal/fill"
 	"lancekeeper/engine/internal/job"
+	"lancekeeper/engine/internal/mark"
 	"lancekeeper/policy"
 )
 
 // This file has the changes that a user asks for, as against those that a plan does.
 
 var (
-	// ErrDeclaration marks a name or an expression that cannot be declared.
+	// ErrDeclaration marks a column that cannot be declared or dropped as asked.
 	ErrDeclaration = declare.ErrRefused
+	// ErrRecompute marks a column or a condition that Recompute cannot take.
+	ErrRecompute = mark.ErrRefused
+	// ErrSelect marks a column that Errors cannot list.
+	ErrSelect = fill.ErrSelect
 	// ErrBackfill marks a backfill that cannot be done as asked: the request, the
 	// source and the table do not fit together.
 	ErrBackfill = backfill.ErrRefused
 )
 
-// Declare adds a computed column as LanceDB 0.40 would, without filling it.
-// It returns the column's type and the version that it appears in.
+// Declare adds a computed column as LanceDB 0.40 would, without filling it. It
+// returns the column's type and the version that it appears in. It commits nothing
+// if the table has that very column.
 func (e *Engine) Declare(ctx context.Context, table, name, expression string) (dataType string, version uint64, err error) {
+	edit, err := e.Define(ctx, table, name, expression, false)
+	return edit.Type, edit.Version, err
+}
+
+// Define is Declare, but with replace it also changes the expression of a column
+// that exists. That column and its dependants are null until the next pass.
+func (e *Engine) Define(ctx context.Context, table, name, expression string, replace bool) (Edit, error) {
+	return e.edit(ctx, table, func(p *job.Pass) (Edit, error) { return declare.SQL(ctx, p, name, expression, replace) })
+}
+
+// Drop removes a computed or function column with its fingerprints and indexes. It
+// refuses one that others depend on, unless cascade is set and those go too.
+func (e *Engine) Drop(ctx context.Context, table, name string, cascade bool) (Edit, error) {
+	return e.edit(ctx, table, func(p *job.Pass) (Edit, error) { return declare.Drop(ctx, p, name, cascade) })
+}
+
+// Recompute marks the rows of a column for which where is true, or all if it is
+// empty, so that the next pass of any process computes them again.
+func (e *Engine) Recompute(ctx context.Context, table, name, where string) (Edit, error) {
+	return e.edit(ctx, table, func(p *job.Pass) (Edit, error) { return mark.Run(ctx, p, name, where) })
+}
+
+// edit has a state of its own, so that it need not wait for a long pass of this engine.
+func (e *Engine) edit(ctx context.Context, table string, run func(*job.Pass) (Edit, error)) (edit Edit, _ error) {
 	rules, _ := new(policy.Config).Rules(table)
-	// It has a state of its own, so that it need not wait for a long pass of this engine.
-	err = e.visit(ctx, Request{Table: table, Rules: rules}, job.Write, newTableState(), func(p *pass) (err error) {
-		dataType, version, err = declare.SQL(ctx, p.inputs, name, expression)
+	r := e.visit(ctx, Request{Table: table, Rules: rules}, job.Write, newTableState(), func(p *pass) (err error) {
+		edit, err = run(p.inputs)
 		return err
-	}).Err
-	return dataType, version, err
+	})
+	if r.Err != nil {
+		return Edit{}, r.Err
+	}
+	return edit, nil
 }
 
 // Backfill asks to add or update columns from outside data. Request.Columns

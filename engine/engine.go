@@ -159,6 +159,28 @@ func (e *Engine) Verify(ctx context.Context, r Request, sample int64) Report {
 	})
 }
 
+// Wait returns when the rows that exist now are current, have failed or are blocked,
+// wherever they move. If some are still pending at the deadline, the report is
+// Unfinished. It only reads, and needs neither the rules' functions nor the cache.
+func (e *Engine) Wait(ctx context.Context, r Request, deadline time.Time) Report {
+	// With a state of its own, it keeps no pass of this engine from doing the work.
+	return e.visit(ctx, r, job.Await, newTableState(), func(p *pass) (err error) {
+		p.inputs.Deadline = deadline
+		p.result, err = p.round(ctx, job.Job.Inspect)
+		return err
+	})
+}
+
+// Errors calls each for every failed row, with the values of the selected columns,
+// and stops at its first error. Of the report, only what is blocked is complete.
+func (e *Engine) Errors(ctx context.Context, r Request, selected []string, each func(FailedRow) error) Report {
+	return e.visit(ctx, r, job.List, newTableState(), func(p *pass) (err error) {
+		p.inputs.Select, p.inputs.Failed = selected, each
+		_, err = p.round(ctx, job.Job.Inspect)
+		return err
+	})
+}
+
 // Forget frees what the engine keeps in memory of a table that is gone.
 func (e *Engine) Forget(table string) {
 	e.tables.Delete(table)

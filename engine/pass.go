@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 	"sync"
 	"time"
 
@@ -191,7 +192,7 @@ func (p *pass) readHead(ctx context.Context) (*lance.Snapshot, error) {
 		return nil, err
 	}
 	switch in.Mode {
-	case job.Count, job.Verify:
+	case job.Count, job.Verify, job.Await, job.List:
 		return head, in.Table.CheckReadable(ctx, head)
 	case job.Write:
 		if err := in.Table.RepairHint(ctx, head); err != nil && ctx.Err() == nil {
@@ -211,7 +212,7 @@ func (p *pass) report(err error) Report {
 	}
 	if p.plan != nil {
 		r.Version = max(r.Version, p.plan.Snapshot.Version())
-		for _, j := range p.jobs {
+		for _, j := range slices.Backward(p.jobs) {
 			j.Report(p.plan, &r)
 		}
 	}
@@ -225,7 +226,7 @@ func (p *pass) report(err error) Report {
 		r.State, isBehind = report.Worse(r.State, c.State), isBehind || c.RowsPending > 0
 	}
 	// Status also reads a table that we may not write to, and so could never bring up to date.
-	if err == nil && isBehind && in.Mode == job.Count {
+	if err == nil && isBehind && (in.Mode == job.Count || in.Mode == job.Await) {
 		err = p.plan.Snapshot.CheckWriterFlags()
 	}
 	if err != nil {

@@ -31,6 +31,10 @@ type (
 	PlannedLook = report.PlannedLook
 	// State is where a table or a column stands. A table has its worst column's.
 	State = report.State
+	// FailedRow is a row on which a column's expression or function has failed.
+	FailedRow = report.FailedRow
+	// Edit is what a command has changed in a table.
+	Edit = report.Edit
 	// BackfillReport is what a backfill did, or in a dry run would.
 	BackfillReport = backfill.BackfillReport
 	// BackfillColumn is a column that a backfill adds or updates.

@@ -182,7 +182,11 @@ func (d *decoder) columns(n ast.Node) map[string]columnSettings {
 			"schedule": value(d, &s.schedule, parseSchedule),
 			"ray":      func(n ast.Node) { d.placement(n, &s.placement) },
 			"function": func(n ast.Node) { s.function = d.function(n) },
+			"sql":      value(d, &s.sql, parseSQL),
 		}))
+		if s.function != nil && s.sql != "" {
+			d.mistake(settings, fmt.Errorf("the column %q has both sql and function; keep one", name))
+		}
 		named[name] = s
 	})
 	return named

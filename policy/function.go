@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -42,17 +41,12 @@ type FunctionColumn struct {
 
 // FunctionColumns returns the table's function columns, by name.
 func (r Rules) FunctionColumns() (columns []FunctionColumn) {
-	names := map[string]bool{}
-	for _, l := range r.layers {
-		for name, settings := range l.named {
-			if settings.function != nil {
-				names[name] = true
-			}
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
+	for _, name := range r.definedNames() {
 		rules := r.Column(name)
 		f := rules.function
+		if f == nil {
+			continue
+		}
 		wanted := computed.Wanted{
 			Name: name, Inputs: f.Inputs, Version: f.Version, Where: f.Where,
 			Keeps: rules.contract == keep, Adopt: f.Adopt, NewField: f.newField,

@@ -49,6 +49,8 @@ type ColumnPlan struct {
 	// Follows is true under the recompute contract.
 	Follows bool
 	Blocked error
+	// RowsBehind are the live rows that nobody has settled, of a column that this pass has given up.
+	RowsBehind int64
 	// NextRun is set if the column is waiting for its schedule.
 	NextRun   time.Time
 	Settled   []Settled
@@ -124,7 +126,11 @@ func Decide(facts Facts) Plan {
 	}
 	var plan Plan
 	for _, c := range selected(facts.Columns, facts.Only) {
-		plan.Columns = append(plan.Columns, p.planColumn(c))
+		column := p.planColumn(c)
+		if column.Blocked != nil && c.Blocked == nil {
+			column.RowsBehind = p.rowsBehind(c)
+		}
+		plan.Columns = append(plan.Columns, column)
 	}
 	plan.Indexes = p.planIndexes(plan.Columns)
 	plan.Tasks = slices.DeleteFunc(p.tasks, func(t Task) bool { return t.Steps == nil })
@@ -196,6 +202,15 @@ func (p *planner) entry(c *computed.Column, at int) (state.Entry, bool) {
 	f := p.Snapshot.Fragments()[at]
 	entry, ok := p.Cache.Entries[state.Key{Field: c.Field.ID, Fragment: f.GetId()}]
 	return entry, ok && entry.Basis == p.digests[at].Of(c, f) && entry.HoldsWith(lance.DeletionPath(f))
+}
+
+func (p *planner) rowsBehind(c *computed.Column) (rows int64) {
+	for at, f := range p.Snapshot.Fragments() {
+		if entry, ok := p.entry(c, at); !ok || entry.Partial || entry.Stopped {
+			rows += lance.LiveRows(f)
+		}
+	}
+	return rows
 }
 
 func (p *planner) failures(c *computed.Column) (found []Settled) {

@@ -66,6 +66,7 @@ type columnSettings struct {
 	stops    *bool
 	schedule *schedule
 	function *Function
+	sql      string
 
 	placement placementSettings
 }
@@ -76,6 +77,7 @@ type ColumnRules struct {
 	stops    bool
 	schedule cron.Schedule // nil: as commits come
 	function *Function
+	sql      string
 }
 
 // Column returns the rules of a column. Settings for the column override those for the table.
@@ -84,7 +86,9 @@ func (r Rules) Column(name string) ColumnRules {
 	apply := func(s columnSettings) {
 		override(&rules.contract, s.contract)
 		override(&rules.stops, s.stops)
-		rules.function = cmp.Or(s.function, rules.function)
+		if s.isDefinition() {
+			rules.function, rules.sql = s.function, s.sql
+		}
 		if s.schedule != nil {
 			rules.schedule = s.schedule.in(r.zone)
 		}
@@ -110,7 +114,7 @@ func (r ColumnRules) Follows(c *computed.Column) bool {
 	if c.Declaration != nil {
 		return !c.Declaration.Keeps
 	}
-	return r.contract == recompute || r.contract != keep && c.IsStamped()
+	return r.contract == recompute || r.contract != keep && c.IsStamped() && !c.Keeps
 }
 
 // NextRun returns the column's first scheduled run after a time, or zero if it has

@@ -1,35 +1,74 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
 	"github.com/spf13/cobra"
+
+	"lancekeeper/engine"
+	"lancekeeper/policy"
 )
 
 func (a *app) checkConfigCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check-config FILE",
-		Short: "Check a config file, and list the tables that it covers now",
+		Short: "Check a config file, and its SQL against the tables that it covers now",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			t := targets{configFile: args[0]}
 			if err := t.resolve(nil); err != nil {
 				return err
 			}
-			var out text
-			out.linef("%s is valid", t.configFile)
+			e := a.newEngine(t.config)
+			defer e.Close()
+			var notes text
+			var reports []engine.Report
+			var mistakes []error
 			for _, table := range t.find(command.Context()) {
 				if table.err != nil {
-					out.linef("  note: %v", table.err)
-				} else {
-					out.linef("  %s", table.location)
+					notes.linef("  note: %v", table.err)
+					continue
 				}
+				notes.linef("  %s", table.location)
 				for _, c := range table.rules.FunctionColumns() {
 					if missing := c.Function.Worker.Missing(); missing != "" {
-						out.linef("    note: the function of %q needs %s, which is missing or cannot be run", c.Name, missing)
+						notes.linef("    note: the function of %q needs %s, which is missing or cannot be run", c.Name, missing)
 					}
 				}
+				if table.rules.SQLColumns() == nil && table.rules.FunctionColumns() == nil {
+					continue
+				}
+				r := e.DryRun(command.Context(), engine.Request{Table: table.location, Rules: table.rules})
+				if reports = append(reports, r); r.Reason != "" {
+					notes.linef("    note: its columns were not checked: %s", r.Reason)
+				}
+				mistakes = append(mistakes, sqlMistakes(table.rules, r)...)
 			}
-			_, err := out.WriteTo(a.stdout)
+			if mistakes != nil {
+				return usageError(errors.Join(mistakes...))
+			}
+			for _, warning := range t.unusedDefinitions(reports) {
+				notes.linef("  warning: %s", warning)
+			}
+			var out text
+			out.linef("%s is valid", t.configFile)
+			_, err := io.Copy(a.stdout, io.MultiReader(&out, &notes))
 			return err
 		},
 	}
+}
+
+// sqlMistakes returns why a table cannot take the config's SQL columns.
+func sqlMistakes(rules policy.Rules, r engine.Report) (mistakes []error) {
+	for _, c := range r.Columns {
+		isDefined := slices.ContainsFunc(rules.SQLColumns(), func(sql policy.SQLColumn) bool { return sql.Name == c.Name })
+		// A row that fails under on_error: stop is no mistake of the config's.
+		if isDefined && c.State == engine.Blocked && c.RowsFailed == 0 {
+			mistakes = append(mistakes, errors.New(printable(fmt.Sprintf("%s: column %q: %s", r.Table, c.Name, c.Reason))))
+		}
+	}
+	return mistakes
 }

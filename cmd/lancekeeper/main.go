@@ -22,6 +22,7 @@ const (
 	exitFailed        = 1
 	exitUsage         = 2
 	exitSomethingLeft = 3
+	exitTimeout       = 4
 )
 
 // exitError ends the program with a code. Without a cause, the command's own
@@ -94,7 +95,7 @@ func (a *app) rootCommand() *cobra.Command {
 A PATH is a table (x.lance), a LanceDB database folder, or a glob of either.
 
 Exit codes: 0 everything is current; 1 failed; 2 wrong usage or config;
-3 finished with something left (failed rows, a blocked column or table).`,
+3 finished with something left (failed rows, a blocked column or table); 4 wait timed out.`,
 		Version:           lance.WriterBuild(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
@@ -107,7 +108,8 @@ Exit codes: 0 everything is current; 1 failed; 2 wrong usage or config;
 	flags.StringVar(&a.logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&a.logLevel, "log-level", "info", "debug, info, warn or error")
 	root.AddCommand(a.demoCommand(), a.runCommand(), a.onceCommand(), a.statusCommand(), a.verifyCommand(),
-		a.declareCommand(), a.backfillCommand(), a.holdCommand(), a.checkConfigCommand(), a.versionCommand(), a.manualCommand(), a.rayWorkerCommand())
+		a.waitCommand(), a.errorsCommand(), a.declareCommand(), a.dropCommand(), a.recomputeCommand(),
+		a.backfillCommand(), a.holdCommand(), a.checkConfigCommand(), a.versionCommand(), a.manualCommand(), a.rayWorkerCommand())
 	return root
 }
 

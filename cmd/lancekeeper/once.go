@@ -44,6 +44,9 @@ Column schedules and index_gap are for the daemon: once waits for neither.`,
 					rules, _ := t.config.Rules(r.Table)
 					daemon.WarnOfUnknownColumns(a.log, rules, r, nil)
 				}
+				for _, warning := range t.unusedDefinitions(reports) {
+					a.log.Warn(warning)
+				}
 			}
 
 			if err := a.writeReports(document{DryRun: &dryRun, Tables: reports, PassedOver: t.passedOver}, asJSON, describePass); err != nil {
@@ -82,10 +85,13 @@ func describePass(out *text, r engine.Report) {
 	out.heading(r)
 	for _, c := range r.Columns {
 		var facts []string
+		if c.Change != "" {
+			facts = append(facts, fmt.Sprintf("to %s: %s", c.Change, c.Definition))
+		}
 		if c.RowsWritten > 0 {
 			facts = append(facts, fmt.Sprintf("filled %s in %s", count(c.RowsWritten, "row"), count(c.FragmentsWritten, "fragment")))
 		}
-		if c.RowsPending > 0 {
+		if c.RowsPending > 0 || c.Change != "" {
 			facts = append(facts, count(c.RowsPending, "row")+" pending")
 		}
 		if c.RowsFailed > 0 {

@@ -149,6 +149,24 @@ func (t *targets) visit(ctx context.Context, pass func(engine.Request) engine.Re
 	return kept
 }
 
+// unusedDefinitions can tell only if the reports are of all the config's tables.
+func (t *targets) unusedDefinitions(reports []engine.Report) []string {
+	if len(t.given) > 0 {
+		return nil
+	}
+	columns := map[string][]string{}
+	for _, r := range reports {
+		if r.Reason != "" {
+			return nil
+		}
+		columns[r.Table] = nil
+		for _, c := range r.Columns {
+			columns[r.Table] = append(columns[r.Table], c.Name)
+		}
+	}
+	return t.config.UnusedDefinitions(columns)
+}
+
 // exitFor gives the exit code of reports. Pending rows are a failure only if the
 // command was meant to fill them and other writers kept superseding its work.
 func exitFor(reports []engine.Report, mustFinish bool) error {

@@ -95,8 +95,7 @@ def test_both_remedies_work(keeper, db):
     table.dataset().drop_columns(["a"])
     rename(table, "old", "a")
     table.append({"a": [20]})
-    other.open().drop_columns(["b"])
-    other.declare({"b": "a + 1"})
+    keeper.call("declare", other, "b", "a + 1", "--replace")
     keeper.once(table, other)
 
     assert (table.values("b"), other.values("b")) == ([11, 21], [101])

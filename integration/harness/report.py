@@ -38,6 +38,8 @@ class ColumnReport:
     rows_differing: int = 0
     differences: list[Failure] = field(default_factory=list)
     contract: str = ""
+    definition: str = ""
+    change: str = ""
     function_version: str = ""
     rows_reused: int = 0
     rows_filtered: int = 0

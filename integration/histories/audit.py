@@ -30,6 +30,7 @@ class Audit:
         self._flawed = False
         # These bear our name but are no daemon's: commands, and restores, which copy a manifest.
         self.writes: set[int] = set()
+        self.cleaned_below = 0
 
     def head(self) -> int:
         return max(self._listing())
@@ -52,7 +53,8 @@ class Audit:
                 rows = {row["id"]: row for row in dataset.to_table().to_pylist()}
                 flaw = _flaw(dataset)
             except (OSError, ValueError) as error:
-                if version not in self._listing():  # a commit below the head, taken back
+                # A commit below the head, which a frozen daemon has yet to take back.
+                if version not in self._listing() or version < self.cleaned_below:
                     continue
                 raise Violation("every version opens", f"version {version}: {error}") from error
             self._manifests[version], self._rows[version] = manifest, rows

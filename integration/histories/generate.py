@@ -7,7 +7,7 @@ from typing import Any
 
 from histories.history import (
     BACKFILL,
-    DECLARE,
+    COMMAND,
     LANCEDB38,
     LANCEDB40,
     ROW_WRITES,
@@ -38,6 +38,8 @@ WEIGHTS = {
     "drop_index": 1.5,
     "declare": 3,
     "redeclare": 3,
+    "redefine": 3,
+    "drop": 1,
     "add_column": 2,
     "rename_column": 3,
     "drop_column": 2,
@@ -160,6 +162,11 @@ class _Generator:
             case "redeclare":
                 yield self.step("drop_column", column=column)
                 yield self.declaration(column)
+            case "redefine":
+                declaration = self.declaration(rng.choice([*state.computed] or NAMES))
+                yield replace(declaration, action=kind, writer=COMMAND)
+            case "drop":
+                yield self.step(kind, COMMAND, column=rng.choice([*state.computed] or NAMES))
             case "add_column":
                 yield self.step(kind, column=new_name, sql=rng.random() < 0.6)
             case "rename_column":
@@ -181,7 +188,7 @@ class _Generator:
         types = self.model.state.types
         read = self.rng.choice(["x", "s", *(each for each in types if each != "id")])
         formula = self.rng.choice([sql for sql, f in FORMULAS.items() if f.reads == types[read]])
-        writers = (LANCEDB38, LANCEDB40, LANCEDB40) if self.setting.older_writers else (DECLARE,)
+        writers = (LANCEDB38, LANCEDB40, LANCEDB40) if self.setting.older_writers else (COMMAND,)
         return self.step("declare", *writers, column=name, formula=formula, input=read)
 
     def free_names(self) -> list[str]:

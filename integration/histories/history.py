@@ -7,7 +7,7 @@ from typing import Any
 # A history has the writers of one generation, since the older cannot write all that the newer do.
 LANCEDB42, PYLANCE15 = CURRENT_WRITERS = ("lancedb42", "pylance15")
 LANCEDB38, LANCEDB40, PYLANCE14 = OLDER_WRITERS = ("lancedb38", "lancedb40", "pylance14")
-BACKFILL, DECLARE = "lancekeeper backfill", "lancekeeper declare"
+BACKFILL, COMMAND = "lancekeeper backfill", "lancekeeper"
 
 # These redo themselves after a conflict. The rest may fail on one, but not under a hold.
 ROW_WRITES = {"append", "delete", "update", "upsert"}

@@ -1,7 +1,7 @@
 """What the table must hold after a history, worked out without Lance or lancekeeper."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from histories.history import BACKFILL, LANCEDB38, Row, Step
@@ -79,6 +79,21 @@ class State:
         read = any(c.input == column for c in self.computed.values())
         return column in self.types and column not in FIRST_COLUMNS and not read
 
+    def with_dependants(self, column: str) -> list[str]:
+        found = [column]
+        for name, computed in self.computed.items():
+            if computed.input in found:
+                found.append(name)
+        return found
+
+    def may_redefine(self, column: str, formula: Formula, input: str) -> bool:
+        """Keeps inputs before their dependants, and the type of a column that others read."""
+        if column not in self.computed or self.types.get(input) != formula.reads:
+            return False
+        names = list(self.computed)
+        keeps_type = formula.gives == self.types[column] or self.is_loose(column)
+        return keeps_type and input not in names[names.index(column) :]
+
     def due(self, stored: Row) -> Iterator[tuple[str, Any]]:
         """Yields what computing each column gives, from the inputs as they are stored."""
         unusable = set()
@@ -125,6 +140,8 @@ class Model:
             case "declare":
                 fits = state.types.get(args["input"]) == FORMULAS[args["formula"]].reads
                 return fits and args["column"] not in state.types
+            case "redefine":
+                return state.may_redefine(args["column"], FORMULAS[args["formula"]], args["input"])
             case "add_column":
                 return args["column"] not in state.types
             case "rename_column":
@@ -133,7 +150,7 @@ class Model:
                 return state.is_loose(args["column"])
             case "create_index":
                 return state.types.get(args["column"]) in INDEXED_TYPES[args["kind"]]
-            case "refresh":
+            case "refresh" | "drop":
                 return args["column"] in state.computed
             case "restore":
                 return bool(args["back"] <= len(self.earlier))
@@ -160,6 +177,18 @@ class Model:
                 follows = {"recompute": True, "keep": False, "auto": step.writer != LANCEDB38}
                 column = Computed(args["formula"], args["input"], follows[self._contract])
                 state.computed[args["column"]] = column
+            case "redefine":
+                old = state.computed[args["column"]]
+                new = replace(old, formula=args["formula"], input=args["input"])
+                state.computed[args["column"]] = new
+                cleared = state.with_dependants(args["column"]) if new != old else []
+                state.past = {
+                    row_id: {name: values for name, values in past.items() if name not in cleared}
+                    for row_id, past in state.past.items()
+                }
+            case "drop":
+                for name in state.with_dependants(args["column"]):
+                    state = _renamed(state, name, None)
             case "add_column":
                 state.plain[args["column"]] = INT
                 for row_id, row in state.rows.items():

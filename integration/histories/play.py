@@ -17,7 +17,7 @@ from harness.tables import Layout
 from histories.audit import Audit
 from histories.history import (
     BACKFILL,
-    DECLARE,
+    COMMAND,
     LANCEDB38,
     ROW_WRITES,
     History,
@@ -94,6 +94,9 @@ class _Player:
                 case "check":
                     self.check_once_quiet()
         self.check_once_quiet()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (self.is_control or self.daemons.have_caught_up() or time.monotonic() > deadline):
+            time.sleep(0.05)
         self.daemons.stop()
         self.audit.check_new_versions()
         if self.is_control:
@@ -107,8 +110,8 @@ class _Player:
         self.audit.check_no_orphans()
 
     def call(self, step: Step) -> dict[str, Any]:
-        if step.writer == DECLARE:
-            return self.daemons.declare(**step.args)
+        if step.writer == COMMAND:
+            return self.daemons.edit(step)
         if step.writer == BACKFILL:
             if not self.is_control:
                 return self.daemons.backfill(arrow(step.args["rows"], step.args["types"]))
@@ -158,13 +161,15 @@ class _Player:
             raise Violation(f"{step.action} succeeds", f"{step}: {reply['error']}")
         self.model.apply(step)
         self.note_handles(step)
-        if step.action == "restore" or step.writer in (BACKFILL, DECLARE):
+        if step.action == "restore" or step.writer in (BACKFILL, COMMAND):
             self.audit.writes.add(reply["after"])
         self.tally[f"{step.action} by {step.writer}"] += 1
         if self.versions:
             first = self.versions[-1].start
             self.versions[-1] = range(first, max(first, reply["before"]) + 1)
         after = self.audit.head() if step.args.get("cleanup") else reply["after"]
+        if step.args.get("cleanup"):
+            self.audit.cleaned_below = after
         self.versions.append(range(after, after + 1))
 
     def check_once_quiet(self) -> None:

@@ -1,7 +1,6 @@
 """The writers and the daemons of a history."""
 
 import json
-import re
 import select
 import shutil
 import signal
@@ -167,13 +166,26 @@ class Daemons:
             return {"error": done.stderr}
         return {"before": 0, "after": json.loads(done.stdout)["version"]}
 
-    def declare(self, column: str, formula: str, input: str) -> dict[str, Any]:
-        """Answers as a writer does."""
+    def edit(self, step: Step) -> dict[str, Any]:
+        """Declares, redefines or drops a column, and answers as a writer does."""
         self.thaw()
-        done = self._run([str(BINARY), "declare", self._place.table, column, formula.format(input)])
-        if found := re.search(r"in version (\d+)", done.stdout):
-            return {"before": 0, "after": int(found[1])}
-        return {"error": done.stderr}
+        command = ["drop", "--cascade", self._place.table, step.args["column"]]
+        if step.action != "drop":
+            sql = step.args["formula"].format(step.args["input"])
+            command = ["declare", "--replace", self._place.table, step.args["column"], sql]
+        done = self._run([str(BINARY), *command, "--json", f"--state-dir={self._home / 'state0'}"])
+        if done.returncode != OK:
+            return {"error": done.stderr}
+        edit = json.loads(done.stdout)
+        return {"before": 0, "after": edit["version"]}
+
+    def have_caught_up(self) -> bool:
+        """An idle daemon may not have polled yet, and may owe only an index or signatures."""
+        (plan,) = json.loads(self._call("once", "--dry-run").stdout)["tables"]
+        kept = [index for index in plan["indexes"] if index["kept"]]
+        return all(part["state"] != "pending" for part in kept) and not any(
+            column["rows_pending"] for column in plan["columns"]
+        )
 
     def _call(self, name: str, *flags: str) -> subprocess.CompletedProcess[str]:
         return self._run([*self._command(name), "--json", *flags])

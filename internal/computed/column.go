@@ -46,6 +46,8 @@ type Column struct {
 	// Blocked says why the column cannot be filled. If it is set, the fields
 	// below may not be.
 	Blocked error
+	// Keeps is set by the engine for a SQL column that keeps its values when an input changes.
+	Keeps bool
 
 	Type     arrow.DataType // of its arrays, in which dictionaries are decoded
 	Function Function
@@ -69,6 +71,23 @@ type Column struct {
 
 // Name is the column's name in its version.
 func (c *Column) Name() string { return c.Field.Name }
+
+// Definition is the column's expression, or a description of its function.
+func (c *Column) Definition() string {
+	d := c.Declaration
+	if d == nil {
+		return c.Expression
+	}
+	var inputs []string
+	for _, input := range d.Inputs {
+		inputs = append(inputs, input.Name)
+	}
+	text := fmt.Sprintf("a function of %s, version %s", strings.Join(inputs, ", "), d.Version)
+	if d.Where != "" {
+		text += ", where " + d.Where
+	}
+	return text
+}
 
 // Columns are the computed columns of one version, inputs before dependants.
 type Columns []*Column

@@ -17,25 +17,29 @@ import (
 // Declare returns the change by which LanceDB 0.40 would add this computed
 // column to head. It refuses a column that we could not fill.
 func Declare(head *lance.Snapshot, name, expression string) (lance.AddColumns, error) {
-	var none lance.AddColumns
 	if err := head.CheckNewName(name); err != nil {
-		return none, err
+		return lance.AddColumns{}, err
 	}
+	field, err := sqlField(head, name, expression, new(head.NextFieldID()))
+	return lance.AddColumns{Fields: []*schema.Field{field}}, err
+}
+
+// sqlField returns a SQL column for head, numbered from *nextID.
+func sqlField(head *lance.Snapshot, name, expression string, nextID *int32) (*schema.Field, error) {
 	bound, err := expr.Bind(expression, scopeOf(head))
 	if err != nil {
-		return none, err
+		return nil, err
 	}
 	_, signed, err := resolveInputs(head, bound.Inputs())
 	if err != nil {
-		return none, err
+		return nil, err
 	}
 	var inputs bytes.Buffer
 	encoder := json.NewEncoder(&inputs)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(append([]string{}, bound.Inputs()...)); err != nil {
-		return none, err
+		return nil, err
 	}
-	nextID := head.NextFieldID()
 	field, err := schema.FromArrow(arrow.Field{
 		Name: name, Type: bound.Type(), Nullable: true,
 		Metadata: arrow.MetadataFrom(map[string]string{
@@ -45,20 +49,21 @@ func Declare(head *lance.Snapshot, name, expression string) (lance.AddColumns, e
 			keyInputs:     strings.TrimSpace(inputs.String()),
 			keySignatures: "{}",
 		}),
-	}, &nextID)
+	}, nextID)
 	if err != nil {
-		return none, err
+		return nil, err
 	}
 	if len(bound.Inputs()) == 1 && (expr.IsProjection(expression) || strings.EqualFold(expression, bound.Inputs()[0])) {
 		if source := head.FieldByID(signed[0].id()); source.IsBlob() && !source.IsOldBlob() {
 			field = copyOfBlob(source, field)
+			*nextID += int32(len(field.Children))
 		}
 	}
 	version, err := head.FileVersion()
 	if err != nil {
-		return none, err
+		return nil, err
 	}
-	return lance.AddColumns{Fields: []*schema.Field{field}}, file.CanWrite(field, version)
+	return field, file.CanWrite(field, version)
 }
 
 // copyOfBlob makes a declared column a blob with the members and thresholds of its source.
@@ -82,7 +87,7 @@ func WithoutDeclaration(metadata map[string]string) map[string]string {
 	metadata = maps.Clone(metadata)
 	maps.DeleteFunc(metadata, func(key, _ string) bool {
 		return strings.HasPrefix(key, keyComputed) || strings.HasPrefix(key, "computed_refresh.") ||
-			key == keyFunction || key == keyFingerprints || key == keyInputFields
+			key == keyFunction || key == keyFingerprints || key == keyInputFields || key == keyRevision
 	})
 	return metadata
 }

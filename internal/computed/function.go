@@ -86,6 +86,9 @@ func IsRevisedAfter(field *schema.Field, revision int) bool {
 	if field == nil {
 		return false
 	}
+	if IsDeclared(field) {
+		return sqlRevision(field) > revision
+	}
 	d, _ := declarationOf(field)
 	return d != nil && d.Revision > revision && d.Column.Field == field.ID
 }
@@ -116,12 +119,9 @@ func (c *Column) bindFunction(scope *arrow.Schema) (err error) {
 		c.Arguments, paths = append(c.Arguments, field), append(paths, field.Name)
 	}
 	if d.Where != "" {
-		filter, err := expr.Bind(d.Where, scope)
+		filter, err := bindWhere(d.Where, scope)
 		if err != nil {
-			return fmt.Errorf("its where %q: %w", d.Where, err)
-		}
-		if filter.Type().ID() != arrow.BOOL {
-			return fmt.Errorf("its where %q gives %s, not true or false", d.Where, filter.Type())
+			return err
 		}
 		c.Filter, paths = filter, append(paths, filter.Inputs()...)
 		for _, path := range filter.Inputs() {
@@ -135,6 +135,25 @@ func (c *Column) bindFunction(scope *arrow.Schema) (err error) {
 		return fault.Unsupportedf("a function cannot return JSON; return a string")
 	}
 	return c.bindFields(paths)
+}
+
+func bindWhere(where string, scope *arrow.Schema) (*expr.Expr, error) {
+	filter, err := expr.Bind(where, scope)
+	if err != nil {
+		return nil, fmt.Errorf("its where %q: %w", where, err)
+	}
+	if filter.Type().ID() != arrow.BOOL {
+		return nil, fmt.Errorf("its where %q gives %s, not true or false", where, filter.Type())
+	}
+	return filter, nil
+}
+
+// BindFilter binds a condition on a version's rows, and returns the columns that it reads.
+func BindFilter(s *lance.Snapshot, where string) (filter *expr.Expr, reads []*schema.Field, err error) {
+	if filter, err = bindWhere(where, scopeOf(s)); err == nil {
+		reads, _, err = resolveInputs(s, filter.Inputs())
+	}
+	return filter, reads, err
 }
 
 func holdsJSON(f *schema.Field) bool {

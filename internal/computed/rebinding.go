@@ -26,6 +26,8 @@ type inputRecord struct {
 	// record, but other ids.
 	Column fieldPlace            `json:"column"`
 	Inputs map[string]fieldPlace `json:"inputs"` // by dotted path
+	// Keeps tells a reader without the config that the last fill was under keep.
+	Keeps bool `json:"keeps,omitempty"`
 }
 
 // fieldPlace is a field's id, and its position among the table's columns. That is
@@ -42,7 +44,7 @@ func placeOf(s *lance.Snapshot, id int32) fieldPlace {
 // recordIn returns what the column's expression would read in a version. It
 // leaves out the inputs that are not there.
 func (c *Column) recordIn(s *lance.Snapshot) inputRecord {
-	record := inputRecord{inputRecordFormat, placeOf(s, c.Field.ID), map[string]fieldPlace{}}
+	record := inputRecord{inputRecordFormat, placeOf(s, c.Field.ID), map[string]fieldPlace{}, c.Keeps}
 	for _, path := range c.inputPaths {
 		if _, inputs, err := resolveInputs(s, []string{path}); err == nil {
 			record.Inputs[path] = placeOf(s, inputs[0].id())
@@ -79,6 +81,12 @@ func (cs Columns) RecordingInputs(change lance.Change, fields []int32) lance.Cha
 	return lance.WithMetadata{Change: change, Metadata: metadata}
 }
 
+// WasFilledUnderKeep reports whether the last fill of a SQL column left its values alone.
+func (c *Column) WasFilledUnderKeep() bool {
+	record, ok := c.storedRecord()
+	return ok && record.Keeps
+}
+
 // checkRecordedInputs refuses a SQL column if another column has taken an input's name.
 func (c *Column) checkRecordedInputs() error {
 	if record, ok := c.storedRecord(); ok {
@@ -103,7 +111,7 @@ func (c *Column) compareInputs(then inputRecord) error {
 			fate = fmt.Sprintf("was renamed to %q", renamed.Name)
 		}
 		return fmt.Errorf("it seems that its input %q %s, and another column has taken the name; "+
-			"to read the column that has the name now, drop this column and declare it again", path, fate)
+			"to read the column that has the name now, declare it again with --replace", path, fate)
 	}
 	return nil
 }

@@ -64,7 +64,7 @@ func (b *binder) resolve(s *syntax.Node) (input, bool) {
 			if near, ok := b.findColumn(s.Text, true); ok {
 				b.unsupported("%q for the column %q; match its case", s.Text, near.Name)
 			}
-			b.invalid("unknown column %q", s.Text)
+			b.invalid("%w %q", ErrUnknownColumn, s.Text)
 		}
 		b.checkReadable(field)
 		return input{[]string{field.Name}, field}, true

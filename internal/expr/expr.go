@@ -6,6 +6,7 @@
 package expr
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,6 +27,36 @@ var ErrUnsupported = kernel.ErrUnsupported
 type Expr struct {
 	root   *node
 	inputs map[string]input // by dotted path
+}
+
+// ErrUnknownColumn marks a name that the schema lacks.
+var ErrUnknownColumn = errors.New("unknown column")
+
+// CheckSyntax refuses a text that no table could make valid.
+func CheckSyntax(text string) error {
+	if _, refusal := syntax.Parse(text); refusal != nil {
+		return fmt.Errorf("%s (at character %d)", refusal.Message, utf8.RuneCountInString(text[:refusal.Pos])+1)
+	}
+	return nil
+}
+
+// Names returns the names in a text that may be those of columns, without binding it.
+func Names(text string) (names []string) {
+	var visit func(n *syntax.Node)
+	visit = func(n *syntax.Node) {
+		if n == nil {
+			return
+		}
+		if n.Kind == syntax.Name {
+			names = append(names, n.Text)
+		}
+		for _, child := range n.Args {
+			visit(child)
+		}
+	}
+	tree, _ := syntax.Parse(text)
+	visit(tree)
+	return names
 }
 
 // RowError is the failure of one row of a batch.

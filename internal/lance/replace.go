@@ -92,16 +92,22 @@ func (s *Snapshot) withFiles(fragment *pb.Fragment, files []*pb.DataFile) (_ *pb
 
 // filesWith returns a fragment's files with added as the only one that serves
 // the replaced fields.
-func filesWith(files []*pb.DataFile, added *pb.DataFile, replaced, live []int32) []*pb.DataFile {
-	var kept []*pb.DataFile
+func filesWith(files []*pb.DataFile, added *pb.DataFile, replaced, live []int32) (kept []*pb.DataFile) {
+	for i, f := range files {
+		if slices.Equal(f.GetFields(), added.GetFields()) {
+			return slices.Concat(filesWithout(files[:i], replaced, live), []*pb.DataFile{added}, filesWithout(files[i+1:], replaced, live))
+		}
+	}
+	return append(filesWithout(files, replaced, live), added)
+}
+
+// filesWithout returns a fragment's files so that none serves the removed fields.
+func filesWithout(files []*pb.DataFile, removed, live []int32) (kept []*pb.DataFile) {
 	for _, f := range files {
-		switch {
-		case slices.Equal(f.GetFields(), added.GetFields()):
-			f = added
-		case overlaps(f.GetFields(), replaced):
+		if overlaps(f.GetFields(), removed) {
 			f = proto.CloneOf(f)
 			for i, id := range f.GetFields() {
-				if slices.Contains(replaced, id) {
+				if slices.Contains(removed, id) {
 					f.Fields[i] = tombstone
 				}
 			}
@@ -110,9 +116,6 @@ func filesWith(files []*pb.DataFile, added *pb.DataFile, replaced, live []int32)
 		if overlaps(f.GetFields(), live) {
 			kept = append(kept, f)
 		}
-	}
-	if !slices.Contains(kept, added) {
-		kept = append(kept, added)
 	}
 	return kept
 }

@@ -3,6 +3,7 @@ package lance
 import (
 	"bytes"
 	"math"
+	"slices"
 	"time"
 
 	"lancekeeper/internal/lance/fault"
@@ -139,6 +140,14 @@ func (s *Snapshot) HasStableRowIDs() bool {
 // LiveRows counts the rows of a fragment that are not deleted.
 func LiveRows(f *pb.Fragment) int64 {
 	return int64(f.GetPhysicalRows() - min(f.GetDeletionFile().GetDeletedRows(), f.GetPhysicalRows()))
+}
+
+// IsSameFragment reports whether two versions' fragments have the same rows at the
+// same offsets. An id is not enough, as an overwrite numbers fragments from 0 again.
+func IsSameFragment(a, b *pb.Fragment) bool {
+	return a != nil && b != nil && a.GetPhysicalRows() == b.GetPhysicalRows() && slices.ContainsFunc(a.GetFiles(), func(f *pb.DataFile) bool {
+		return slices.ContainsFunc(b.GetFiles(), func(other *pb.DataFile) bool { return f.GetPath() == other.GetPath() })
+	})
 }
 
 // RowAddress is Lance's _rowaddr.

@@ -70,7 +70,7 @@ type Entry struct {
 	// Stopped means that the check ended at a failed row and stored nothing.
 	Stopped bool `json:"stopped,omitempty"`
 	// Failed are the rows on which the expression failed, and Errors the
-	// messages of the first MaxErrors of them.
+	// messages of the first of them.
 	Failed Rows       `json:"failed,omitzero"`
 	Errors []RowError `json:"errors,omitempty"`
 	// Waiting are the rows left null because a computed input failed.
@@ -82,8 +82,11 @@ type Entry struct {
 	Partial bool `json:"partial,omitempty"`
 }
 
-// MaxErrors bounds the messages kept for a column in a fragment.
-const MaxErrors = 50
+// These bound the messages kept for a column in a fragment.
+const (
+	MaxErrors         = 50
+	MaxFunctionErrors = 2000
+)
 
 // RowError says why a row failed.
 type RowError struct {

@@ -91,13 +91,9 @@ func (b *backfill) addressedVersion(ctx context.Context) (*lance.Snapshot, error
 	return version, err
 }
 
-// addressed reports whether row addresses mean the same rows in f as in their
-// own version. An overwrite numbers its fragments from 0 again.
+// addressed reports whether row addresses mean the same rows in f as in their own version.
 func (k *sourceKeys) addressed(f *pb.Fragment) bool {
-	then := k.version.Fragment(f.GetId())
-	return then != nil && then.GetPhysicalRows() == f.GetPhysicalRows() && slices.ContainsFunc(then.GetFiles(), func(old *pb.DataFile) bool {
-		return slices.ContainsFunc(f.GetFiles(), func(now *pb.DataFile) bool { return now.GetPath() == old.GetPath() })
-	})
+	return lance.IsSameFragment(k.version.Fragment(f.GetId()), f)
 }
 
 func (k *sourceKeys) checkAddresses(head *lance.Snapshot) error {

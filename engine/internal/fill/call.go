@@ -136,7 +136,7 @@ func (c *collector) call(ctx context.Context, positions rows.Set) error {
 			c.save(positions[row:row+1], state.Block{Failed: true, Body: []byte(cause.Error())})
 		},
 	}
-	err := s.run.Pool.OffCore(func() error { return s.workers.Run(ctx, job) })
+	err := s.run.Pool.OffCore(func() error { return s.workers().Run(ctx, job) })
 	switch {
 	case errors.Is(err, worker.ErrUnusable):
 		return &ColumnError{Fields: []int32{s.column.Field.ID}, Cause: err}

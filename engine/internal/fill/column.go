@@ -2,6 +2,7 @@ package fill
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -61,6 +62,7 @@ type input struct {
 // openStored returns a columnScan without its inputs.
 func (s *fragmentScan) openStored(ctx context.Context, step policy.Step) (*columnScan, error) {
 	f := &columnScan{Step: step, scan: s, column: s.run.Columns.ByID(step.Field), failed: roaring.New(), waiting: roaring.New(), unfilled: roaring.New()}
+	f.tally.changedRows = roaring.New()
 	var err error
 	if f.stored, err = s.source(ctx, f.column.Field); err != nil {
 		return nil, err
@@ -156,7 +158,7 @@ func (f *columnScan) run(ctx context.Context, b rows.Batch) error {
 	// A value that is kept for good must not come from an input that is about to change.
 	if f.pending = in.pending; !f.Follows || !f.scan.run.purpose.stores() {
 		due, f.blank = due.Minus(f.pending), f.pending.Intersect(valueless)
-		f.scan.run.purpose.skip(f)
+		f.scan.run.purpose.skip(f, b)
 	}
 	due = due.Intersect(b.Live)
 	waiting := due.Intersect(in.failed)
@@ -217,8 +219,19 @@ func (f *columnScan) unreachableIn(ctx context.Context, inputs []input, b rows.B
 	return failed, nil
 }
 
+// mostErrors is how many messages to keep for the fragment. A function's cannot be computed again.
+func (f *columnScan) mostErrors() int {
+	switch {
+	case f.scan.run.keepsAllErrors:
+		return math.MaxInt
+	case f.function != nil:
+		return state.MaxFunctionErrors
+	}
+	return state.MaxErrors
+}
+
 func (f *columnScan) noteFailure(b rows.Batch, row int32, err error) {
-	if errs := &f.tally.Entry.Errors; len(*errs) < state.MaxErrors {
+	if errs := &f.tally.Entry.Errors; len(*errs) < f.mostErrors() {
 		*errs = append(*errs, state.RowError{Offset: uint32(b.Start) + uint32(row), Message: rows.Clip(err.Error())})
 	}
 }

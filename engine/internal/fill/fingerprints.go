@@ -38,6 +38,7 @@ func (f *columnScan) openFunction(ctx context.Context) (err error) {
 	f.sibling = &columnScan{
 		Step: policy.Step{Field: field.ID}, scan: s, isSibling: true,
 		column: &computed.Column{Field: field, Type: arrow.PrimitiveTypes.Int64},
+		tally:  StagedColumn{changedRows: roaring.New()},
 		failed: roaring.New(), waiting: roaring.New(), unfilled: roaring.New(),
 	}
 	if f.sibling.stored, err = s.source(ctx, field); err == nil {
@@ -160,20 +161,10 @@ func (fb *functionBatch) filter(ctx context.Context) (outside rows.Set, err erro
 			failed = append(failed, fb.rows[e.Row])
 			fail(fb.rows[e.Row], fmt.Errorf("where: %w", e.Err))
 		}
-		inside := fb.rows.At(trueRows(verdicts.values))
+		inside := fb.rows.At(rows.True(verdicts.values))
 		outside, fb.rows = fb.rows.Minus(inside).Minus(failed), inside
 	}
 	return outside, dropUnreachable(fb.inputs)
-}
-
-func trueRows(verdicts arrow.Array) (set rows.Set) {
-	values := verdicts.(*array.Boolean)
-	for i := range values.Len() {
-		if values.IsValid(i) && values.Value(i) {
-			set = append(set, int32(i))
-		}
-	}
-	return set
 }
 
 func (fb *functionBatch) argument(field *schema.Field) input {
@@ -231,7 +222,7 @@ func (fb *functionBatch) noteFailures() (failed rows.Set) {
 	slices.SortFunc(fb.failures, func(a, b rowFailure) int { return int(a.row - b.row) })
 	for _, failure := range fb.failures {
 		failed = append(failed, failure.row)
-		if errs := &fb.tally.Entry.Errors; len(*errs) < state.MaxErrors {
+		if errs := &fb.tally.Entry.Errors; len(*errs) < fb.mostErrors() {
 			offset := uint32(fb.b.Start) + uint32(failure.row)
 			*errs = append(*errs, state.RowError{Offset: offset, Message: rows.Clip(failure.message), Fingerprint: failure.fingerprint})
 		}

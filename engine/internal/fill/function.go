@@ -23,8 +23,8 @@ type FunctionRun struct {
 	Earlier func() *state.Checkpoints
 
 	run      *Run
+	workers  func() *worker.Pool
 	column   *computed.Column
-	workers  *worker.Pool
 	use      functionUse
 	messages map[int64]string // of failed rows, by fingerprint
 	meter    *meter
@@ -48,7 +48,8 @@ const (
 
 // AddFunction gives the run the function of a column that it has steps for.
 func (r *Run) AddFunction(c *computed.Column, config *policy.Function, workspace state.Workspace) *FunctionRun {
-	f := &FunctionRun{Config: config, Workspace: workspace, run: r, column: c, workers: r.Shared.workersOf(config, c.Type), meter: &meter{}}
+	f := &FunctionRun{Config: config, Workspace: workspace, run: r, column: c, meter: &meter{}}
+	f.workers = sync.OnceValue(func() *worker.Pool { return r.Shared.workersOf(config, c.Type) })
 	f.Earlier = sync.OnceValue(func() *state.Checkpoints {
 		if f.Workspace == "" {
 			return &state.Checkpoints{}
@@ -73,7 +74,7 @@ func (r *FunctionRun) NoteResult(task policy.Task, c StagedColumn, took time.Dur
 	}
 }
 
-const unknownFailure = "the function failed on it earlier; once --retry-failed tries again, and says why"
+const unknownFailure = "the function failed on it earlier, and the message is gone; once --retry-failed tries again, and says why"
 
 func (r *FunctionRun) messageOf(fingerprint int64) string {
 	return cmp.Or(r.messages[fingerprint], unknownFailure)

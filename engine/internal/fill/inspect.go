@@ -12,6 +12,7 @@ import (
 	"lancekeeper/internal/computed"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/state"
+	"lancekeeper/policy"
 )
 
 // countPatience is how long the mode Count computes before it settles for upper bounds.
@@ -20,12 +21,20 @@ const countPatience = 5 * time.Second
 // Inspect implements job.Job. It runs the plan's tasks in memory, and keeps their
 // results for the report alone: nothing is stored, so nothing is settled.
 func (j *Job) Inspect(ctx context.Context, planner job.Planner) (job.Result, error) {
-	if j.pass.Mode == job.Verify {
-		return j.inspect(ctx, ctx, planner, verifying{j.pass.CallFunctions})
+	sample := func(plan *job.Plan) ([]policy.Task, error) {
+		return rows.Sampled(plan.Snapshot, plan.Tasks, j.pass.Sample), nil
+	}
+	switch j.pass.Mode {
+	case job.Verify:
+		return j.inspect(ctx, ctx, planner, verifying{j.pass.CallFunctions}, sample)
+	case job.Await:
+		return j.await(ctx, planner)
+	case job.List:
+		return j.listFailures(ctx, planner)
 	}
 	limited, cancel := context.WithTimeout(ctx, countPatience)
 	defer cancel()
-	result, err := j.inspect(ctx, limited, planner, counting{})
+	result, err := j.inspect(ctx, limited, planner, counting{}, sample)
 	if err != nil {
 		return result, err
 	}
@@ -36,48 +45,56 @@ func (j *Job) Inspect(ctx context.Context, planner job.Planner) (job.Result, err
 	return result, j.findLag(ctx, plan)
 }
 
-// inspect goes on until the tasks are done or limited ends.
-func (j *Job) inspect(ctx, limited context.Context, planner job.Planner, purpose purpose) (job.Result, error) {
+// inspect goes on until the tasks that pick takes from the plan are done, or limited ends.
+func (j *Job) inspect(ctx, limited context.Context, planner job.Planner, purpose purpose, pick func(*job.Plan) ([]policy.Task, error)) (result job.Result, _ error) {
 	const mostRestarts = 8
 	for restarts := 0; ; planner.Invalidate() {
-		var result job.Result
 		plan, err := planner.Plan(ctx)
 		if err != nil {
 			return result, err
 		}
-		if failure, gaveUp := errors.AsType[*ColumnError](j.checkUnrecordedInputs(ctx, plan)); gaveUp {
-			j.block(failure)
-			continue
-		}
 		run := j.newRun(plan)
-		run.Tasks, j.inspected = rows.Sampled(plan.Snapshot, plan.Tasks, j.pass.Sample), map[state.Key]StagedColumn{}
-		for _, f := range run.Functions {
-			if f.use = countCheckpoints; purpose == (verifying{callsFunctions: true}) {
-				f.use, f.Workspace = callForEveryRow, ""
-			}
+		if run.Tasks, err = pick(plan); err == nil {
+			err = j.checkUnrecordedInputs(ctx, plan)
 		}
-		results := run.start(limited, purpose)
-		for staged := range results.C {
-			if staged == nil {
-				result.Superseded = true
-				continue
-			}
-			for _, c := range staged.Columns {
-				j.inspected[state.Key{Field: c.Field, Fragment: staged.Fragment}] = c
-			}
+		if err == nil {
+			result.Superseded, err = j.runInMemory(limited, run, purpose)
 		}
-		results.Stop()
-		switch failure, gaveUp := errors.AsType[*ColumnError](results.Err); {
+		switch failure, gaveUp := errors.AsType[*ColumnError](err); {
 		case gaveUp:
 			j.block(failure)
-		case result.Superseded && results.Err == nil && restarts < mostRestarts:
+		case result.Superseded && err == nil && restarts < mostRestarts:
 			restarts++
 		case limited.Err() != nil:
 			return result, ctx.Err()
 		default:
-			return result, results.Err
+			return result, err
 		}
 	}
+}
+
+// runInMemory replaces j.inspected with the run's results.
+func (j *Job) runInMemory(ctx context.Context, run *Run, purpose purpose) (superseded bool, _ error) {
+	if j.inspected = map[state.Key]StagedColumn{}; len(run.Tasks) == 0 {
+		return false, nil
+	}
+	for _, f := range run.Functions {
+		if f.use = countCheckpoints; purpose == (verifying{callsFunctions: true}) {
+			f.use, f.Workspace = callForEveryRow, ""
+		}
+	}
+	results := run.start(ctx, purpose)
+	defer results.Stop()
+	for staged := range results.C {
+		if staged == nil {
+			superseded = true
+			continue
+		}
+		for _, c := range staged.Columns {
+			j.inspected[state.Key{Field: c.Field, Fragment: staged.Fragment}] = c
+		}
+	}
+	return superseded, results.Err
 }
 
 // findLag finds, for each column, the oldest commit whose rows are still pending:

@@ -3,6 +3,7 @@
 package fill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -38,6 +39,7 @@ type Job struct {
 	work         map[int32]*report.Work
 	rowsWasted   int64
 	inspected    map[state.Key]StagedColumn
+	awaited      map[uint64]bool // the fragments that count, in the mode Await
 	pendingSince map[int32]time.Time
 }
 
@@ -79,6 +81,7 @@ func (j *Job) Prepare(ctx context.Context, facts policy.Facts) (_ policy.Facts, 
 	p := j.pass
 	facts.Blocked = maps.Clone(j.blocked)
 	for _, c := range facts.Columns {
+		c.Keeps = p.Mode == job.Await && c.WasFilledUnderKeep()
 		if outage := j.outageOf(c); !p.Now.IsZero() && p.Now.Before(outage.RetryAt) && facts.Blocked[c.Field.ID] == nil {
 			facts.Blocked[c.Field.ID] = errors.New(outage.Reason)
 		}
@@ -182,6 +185,14 @@ func (j *Job) checkUnrecordedInputs(ctx context.Context, plan *job.Plan) error {
 	return nil
 }
 
+// recordingInputs adds to a change the records of the SQL columns that hold these fields.
+func (j *Job) recordingInputs(change lance.Change, columns computed.Columns, fields []int32) lance.Change {
+	for _, c := range columns {
+		c.Keeps = !j.pass.Rules.Column(c.Name()).Follows(c)
+	}
+	return columns.RecordingInputs(change, fields)
+}
+
 // newRun prepares the plan's tasks.
 func (j *Job) newRun(plan *job.Plan) *Run {
 	p := j.pass
@@ -197,7 +208,7 @@ func (j *Job) newRun(plan *job.Plan) *Run {
 	}
 	for _, c := range plan.Computed {
 		if c.Declaration != nil && run.hasStep(func(s policy.Step) bool { return s.Field == c.Field.ID }) {
-			run.AddFunction(c, p.Function(c.Name()), j.workspaceOf(c)).messages = j.messages
+			run.AddFunction(c, cmp.Or(p.Function(c.Name()), &policy.Function{}), j.workspaceOf(c)).messages = j.messages
 		}
 	}
 	return run

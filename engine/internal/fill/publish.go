@@ -168,7 +168,7 @@ func (r *replacement) Change(ctx context.Context, head *lance.Snapshot) (lance.C
 	if err != nil || len(change) == 0 {
 		return nil, err
 	}
-	return columns.RecordingInputs(change, change.Fields()), nil
+	return r.job.recordingInputs(change, columns, change.Fields()), nil
 }
 
 // Finish implements commit.Staged.

@@ -18,7 +18,7 @@ type purpose interface {
 	// stores reports whether changed values go into a file.
 	stores() bool
 	// skip gets a SQL column whose pending rows, which wait for a function, are left out of a batch.
-	skip(f *columnScan)
+	skip(f *columnScan, b rows.Batch)
 	// differ gets the positions, among a column's due rows, of the results that are not stored.
 	differ(ctx context.Context, f *columnScan, b rows.Batch, positions rows.Set) error
 	// conclude gets a function's answers for a batch, and the rows whose input has failed.
@@ -28,7 +28,7 @@ type purpose interface {
 type storing struct{}
 
 func (storing) stores() bool                                                    { return true }
-func (storing) skip(*columnScan)                                                {}
+func (storing) skip(*columnScan, rows.Batch)                                    {}
 func (storing) differ(context.Context, *columnScan, rows.Batch, rows.Set) error { return nil }
 
 func (storing) conclude(ctx context.Context, fb *functionBatch, got answers, waiting rows.Set) error {
@@ -39,27 +39,36 @@ func (storing) conclude(ctx context.Context, fb *functionBatch, got answers, wai
 // counting calls no function. So it counts every row that waits for one as a change.
 type counting struct{}
 
-func (counting) stores() bool                                                    { return false }
-func (counting) differ(context.Context, *columnScan, rows.Batch, rows.Set) error { return nil }
+func (counting) stores() bool { return false }
 
-func (counting) skip(f *columnScan) {
+func (counting) differ(_ context.Context, f *columnScan, b rows.Batch, _ rows.Set) error {
+	addRows(f.tally.changedRows, b, f.changed)
+	return nil
+}
+
+func (counting) skip(f *columnScan, b rows.Batch) {
 	if f.Follows {
-		f.tally.Changed += int64(len(f.pending))
+		countPending(f, b, f.pending)
 	} else {
-		f.tally.Changed += int64(len(f.blank))
+		countPending(f, b, f.blank)
 	}
 }
 
 func (counting) conclude(_ context.Context, fb *functionBatch, _ answers, _ rows.Set) error {
-	fb.tally.Changed += int64(len(fb.pending))
+	countPending(fb.columnScan, fb.b, fb.pending)
 	return nil
+}
+
+func countPending(f *columnScan, b rows.Batch, pending rows.Set) {
+	f.tally.Changed += int64(len(pending))
+	addRows(f.tally.changedRows, b, pending)
 }
 
 // verifying names the rows that differ. A function's dependants go by its stored values.
 type verifying struct{ callsFunctions bool }
 
-func (verifying) stores() bool     { return false }
-func (verifying) skip(*columnScan) {}
+func (verifying) stores() bool                 { return false }
+func (verifying) skip(*columnScan, rows.Batch) {}
 
 func (verifying) differ(ctx context.Context, f *columnScan, b rows.Batch, positions rows.Set) error {
 	if len(positions) == 0 {

@@ -38,18 +38,22 @@ func (j *Job) countWritten(c StagedColumn) {
 
 // Report implements job.Job.
 func (j *Job) Report(plan *job.Plan, r *report.Report) {
-	var columns []report.ColumnReport
 	for _, column := range plan.Columns {
-		columns = append(columns, j.columnReport(column))
+		r.Columns = append(r.Columns, j.columnReport(column))
 	}
-	r.Columns, r.RowsWasted = slices.Insert(r.Columns, 0, columns...), r.RowsWasted+j.rowsWasted
+	r.RowsWasted += j.rowsWasted
 }
 
 func (j *Job) columnReport(plan policy.ColumnPlan) report.ColumnReport {
 	field := plan.Column.Field.ID
 	r := report.ColumnReport{
 		Name: plan.Column.Name(), State: report.Current, Contract: report.ContractName(plan.Follows),
+		Definition: plan.Column.Definition(), RowsPending: plan.RowsBehind, Estimated: plan.RowsBehind > 0,
 		Work: *j.workOn(field), LastFill: j.pass.Cache.Columns[field].LastFill,
+	}
+	if j.awaited != nil {
+		plan.Settled = slices.DeleteFunc(slices.Clone(plan.Settled), func(s policy.Settled) bool { return !j.awaited[s.Fragment] })
+		plan.Unsettled = slices.DeleteFunc(slices.Clone(plan.Unsettled), func(u policy.Unsettled) bool { return !j.awaited[u.Fragment] })
 	}
 	for _, s := range plan.Settled {
 		addFailures(&r, s.Fragment, s.Entry)
@@ -116,7 +120,7 @@ func (j *Job) describeFunction(plan policy.ColumnPlan, r *report.ColumnReport) e
 	if r.RowsPerSecond = j.workspaceOf(c).RowsPerSecond(); r.RowsPerSecond > 0 {
 		r.SecondsLeft = math.Ceil(float64(r.RowsPending-r.RowsCheckpointed) / r.RowsPerSecond)
 		r.RowsPerSecond = math.Ceil(r.RowsPerSecond*100) / 100
-	} else if outage := j.outageOf(c); outage.Reason != "" && j.pass.Mode != job.Explain {
+	} else if outage := j.outageOf(c); outage.Reason != "" && (j.pass.Mode == job.Count || j.pass.Mode == job.Verify) {
 		return errors.New(outage.Reason)
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/RoaringBitmap/roaring/v2"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
@@ -43,7 +44,8 @@ type Run struct {
 	Log      *slog.Logger
 	Progress func(planned, done int64)
 
-	purpose purpose
+	purpose        purpose
+	keepsAllErrors bool
 	// A scan needs one of the run's own slots, and then one of all the tables'.
 	ownSlots, sharedSlots *semaphore.Weighted
 	batchBytes            int64
@@ -67,8 +69,9 @@ type StagedColumn struct {
 	Changed  int64       `json:"changed"`
 	Reused   int64       `json:"reused"` // from checkpoints
 
-	deferred    int64        // of the entry's unfilled rows; the others are outside a where
-	differences []report.Row // the first changed rows, when verifying
+	deferred    int64           // of the entry's unfilled rows; the others are outside a where
+	changedRows *roaring.Bitmap // when counting
+	differences []report.Row    // the first changed rows, when verifying
 }
 
 // ColumnError gives up columns for the rest of a pass; the others go on.

@@ -164,9 +164,10 @@ func (f *columnScan) absorb(other *columnScan) {
 	f.unfilled.Or(other.unfilled)
 	f.hasValue = f.hasValue || other.hasValue
 	t := &f.tally
+	t.changedRows.Or(other.tally.changedRows)
 	t.Computed, t.Changed = t.Computed+other.tally.Computed, t.Changed+other.tally.Changed
 	t.deferred, t.Entry.Partial = t.deferred+other.tally.deferred, t.Entry.Partial || other.tally.Entry.Partial
-	t.Entry.Errors = firstRows(t.Entry.Errors, other.tally.Entry.Errors, state.MaxErrors, func(e state.RowError) uint32 { return e.Offset })
+	t.Entry.Errors = firstRows(t.Entry.Errors, other.tally.Entry.Errors, f.mostErrors(), func(e state.RowError) uint32 { return e.Offset })
 	t.differences = firstRows(t.differences, other.tally.differences, report.MostRowsNamed, func(r report.Row) uint32 { return r.Offset })
 }
 

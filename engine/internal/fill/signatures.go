@@ -93,7 +93,7 @@ func (s *signing) Change(ctx context.Context, head *lance.Snapshot) (lance.Chang
 		}
 		return err
 	})
-	return computed.Columns(columns).RecordingInputs(change, slices.Collect(maps.Keys(change))), err
+	return s.job.recordingInputs(change, columns, slices.Collect(maps.Keys(change))), err
 }
 
 // Finish implements commit.Staged.

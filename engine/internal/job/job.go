@@ -23,9 +23,9 @@ type Job interface {
 	Prepare(ctx context.Context, facts policy.Facts) (policy.Facts, error)
 	// Run does the job's part of the plan. A pass may call it several times.
 	Run(ctx context.Context, planner Planner) (Result, error)
-	// Inspect replaces Run in the modes Count and Verify. It changes nothing.
+	// Inspect replaces Run in the modes that only read. It changes nothing.
 	Inspect(ctx context.Context, planner Planner) (Result, error)
-	// Report adds what the job has done, and what is left of the last plan.
+	// Report adds what the job has done, and what is left of the last plan. Later jobs report first.
 	Report(plan *Plan, r *report.Report)
 }
 
@@ -78,7 +78,12 @@ const (
 	Explain      // plans, and reports the reasons
 	Count        // finds the rows that are pending or have failed
 	Verify       // compares stored values with computed ones
+	Await        // waits until the rows that exist are current
+	List         // sends every failed row to Failed
 )
+
+// GoesByFingerprints reports whether the mode can serve a function column without its function.
+func (m Mode) GoesByFingerprints() bool { return m == Count || m == Await || m == List }
 
 // Pass is what every job gets: a table, its rules and its limits. Jobs only read it.
 type Pass struct {
@@ -93,7 +98,10 @@ type Pass struct {
 	// Now is zero unless schedules count.
 	Now                        time.Time
 	RetryFailed, CallFunctions bool
-	Sample                     int64 // the rows to verify, if not all
+	Sample                     int64     // the rows to verify, if not all
+	Deadline                   time.Time // of Await
+	Select                     []string  // the columns that List reads for each row
+	Failed                     func(report.FailedRow) error
 
 	Pool      *pool.Pool
 	Committer *commit.Committer

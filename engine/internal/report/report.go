@@ -2,6 +2,7 @@
 package report
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"time"
@@ -64,6 +65,10 @@ type ColumnReport struct {
 	State    State  `json:"state"`
 	Reason   string `json:"reason,omitempty"`
 	Contract string `json:"contract,omitempty"`
+	// Definition is its SQL, or a description of its function.
+	Definition string `json:"definition,omitempty"`
+	// Change is "declare" or "replace" if the config's definition is not in the table yet.
+	Change string `json:"change,omitempty"`
 	Work
 	// RowsPending are yet to get or change their value. If Estimated, it is an
 	// upper bound: the live rows of the fragments that nobody has checked.
@@ -162,6 +167,31 @@ type IndexWork struct {
 	FragmentsHarvested int `json:"fragments_harvested"`
 	FragmentsScanned   int `json:"fragments_scanned"`
 	Verification
+}
+
+// FailedRow is a row on which a column's expression or function has failed.
+type FailedRow struct {
+	Table   string `json:"table"`
+	Column  string `json:"column"`
+	Address uint64 `json:"row_address"`
+	Error   string `json:"error"`
+	// Values are those of the columns that were asked for.
+	Values map[string]json.RawMessage `json:"values"`
+}
+
+// Edit is what a command has changed in a table.
+type Edit struct {
+	// Version is the one that it made, or the newest if there was nothing to change.
+	Version uint64 `json:"version"`
+	// Columns are the one that it named and the dependants that it affected; none if nothing changed.
+	Columns []string `json:"columns"`
+	// Type is that of a declared column, and Replaced says that it had another expression.
+	Type     string `json:"type,omitempty"`
+	Replaced bool   `json:"replaced,omitempty"`
+	// DroppedIndexes went with a column, or with its old type.
+	DroppedIndexes []string `json:"dropped_indexes,omitempty"`
+	// Rows were marked to be computed again.
+	Rows int64 `json:"rows"`
 }
 
 // ContractName is the Contract of a column that follows its inputs, or does not.

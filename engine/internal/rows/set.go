@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 )
 
 // Batches start small, until we have seen how large the results are.
@@ -56,6 +57,17 @@ func Nulls(a arrow.Array) Set {
 		}
 		return rows
 	}
+}
+
+// True returns the positions at which a boolean array is true.
+func True(verdicts arrow.Array) (set Set) {
+	values := verdicts.(*array.Boolean)
+	for i := range values.Len() {
+		if values.IsValid(i) && values.Value(i) {
+			set = append(set, int32(i))
+		}
+	}
+	return set
 }
 
 // Union returns the rows in either set.

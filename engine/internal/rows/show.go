@@ -1,9 +1,14 @@
 package rows
 
 import (
+	"encoding/json"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"lancekeeper/internal/expr/jsonb"
+	"lancekeeper/internal/lance/schema"
 )
 
 // Show spells a value for a message.
@@ -21,4 +26,19 @@ func Clip(message string) string {
 		message = message[:most] + "..."
 	}
 	return strings.ToValidUTF8(message, "")
+}
+
+// JSON spells a value of a field in JSON. Bytes are in base64, and a float that JSON lacks is a string.
+func JSON(field *schema.Field, values arrow.Array, row int) json.RawMessage {
+	if stored, ok := values.(*array.LargeBinary); ok && field.LogicalType == "json" && values.IsValid(row) {
+		if document, err := jsonb.Open(stored.ValueString(row)); err == nil {
+			return document.AppendJSON(nil)
+		}
+	}
+	var one []json.RawMessage
+	if text, err := array.NewSlice(values, int64(row), int64(row)+1).MarshalJSON(); err == nil && json.Unmarshal(text, &one) == nil {
+		return one[0]
+	}
+	text, _ := json.Marshal(values.ValueStr(row)) // a string
+	return text
 }

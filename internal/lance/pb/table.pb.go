@@ -959,6 +959,7 @@ type Transaction struct {
 	//	*Transaction_Overwrite_
 	//	*Transaction_CreateIndex_
 	//	*Transaction_Merge_
+	//	*Transaction_Project_
 	//	*Transaction_UpdateConfig_
 	//	*Transaction_DataReplacement_
 	Operation     isTransaction_Operation `protobuf_oneof:"operation"`
@@ -1053,6 +1054,15 @@ func (x *Transaction) GetMerge() *Transaction_Merge {
 	return nil
 }
 
+func (x *Transaction) GetProject() *Transaction_Project {
+	if x != nil {
+		if x, ok := x.Operation.(*Transaction_Project_); ok {
+			return x.Project
+		}
+	}
+	return nil
+}
+
 func (x *Transaction) GetUpdateConfig() *Transaction_UpdateConfig {
 	if x != nil {
 		if x, ok := x.Operation.(*Transaction_UpdateConfig_); ok {
@@ -1091,6 +1101,10 @@ type Transaction_Merge_ struct {
 	Merge *Transaction_Merge `protobuf:"bytes,105,opt,name=merge,proto3,oneof"`
 }
 
+type Transaction_Project_ struct {
+	Project *Transaction_Project `protobuf:"bytes,109,opt,name=project,proto3,oneof"`
+}
+
 type Transaction_UpdateConfig_ struct {
 	UpdateConfig *Transaction_UpdateConfig `protobuf:"bytes,110,opt,name=update_config,json=updateConfig,proto3,oneof"`
 }
@@ -1106,6 +1120,8 @@ func (*Transaction_Overwrite_) isTransaction_Operation() {}
 func (*Transaction_CreateIndex_) isTransaction_Operation() {}
 
 func (*Transaction_Merge_) isTransaction_Operation() {}
+
+func (*Transaction_Project_) isTransaction_Operation() {}
 
 func (*Transaction_UpdateConfig_) isTransaction_Operation() {}
 
@@ -1683,6 +1699,58 @@ func (x *Transaction_Merge) GetPreservesNullability() bool {
 	return false
 }
 
+type Transaction_Project struct {
+	state                protoimpl.MessageState `protogen:"open.v1"`
+	Schema               []*Field               `protobuf:"bytes,1,rep,name=schema,proto3" json:"schema,omitempty"`
+	PreservesNullability bool                   `protobuf:"varint,2,opt,name=preserves_nullability,json=preservesNullability,proto3" json:"preserves_nullability,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *Transaction_Project) Reset() {
+	*x = Transaction_Project{}
+	mi := &file_table_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transaction_Project) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transaction_Project) ProtoMessage() {}
+
+func (x *Transaction_Project) ProtoReflect() protoreflect.Message {
+	mi := &file_table_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transaction_Project.ProtoReflect.Descriptor instead.
+func (*Transaction_Project) Descriptor() ([]byte, []int) {
+	return file_table_proto_rawDescGZIP(), []int{11, 4}
+}
+
+func (x *Transaction_Project) GetSchema() []*Field {
+	if x != nil {
+		return x.Schema
+	}
+	return nil
+}
+
+func (x *Transaction_Project) GetPreservesNullability() bool {
+	if x != nil {
+		return x.PreservesNullability
+	}
+	return false
+}
+
 type Transaction_MapEntry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -1693,7 +1761,7 @@ type Transaction_MapEntry struct {
 
 func (x *Transaction_MapEntry) Reset() {
 	*x = Transaction_MapEntry{}
-	mi := &file_table_proto_msgTypes[25]
+	mi := &file_table_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1705,7 +1773,7 @@ func (x *Transaction_MapEntry) String() string {
 func (*Transaction_MapEntry) ProtoMessage() {}
 
 func (x *Transaction_MapEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[25]
+	mi := &file_table_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1718,7 +1786,7 @@ func (x *Transaction_MapEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_MapEntry.ProtoReflect.Descriptor instead.
 func (*Transaction_MapEntry) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 4}
+	return file_table_proto_rawDescGZIP(), []int{11, 5}
 }
 
 func (x *Transaction_MapEntry) GetKey() string {
@@ -1744,7 +1812,7 @@ type Transaction_MapUpdate struct {
 
 func (x *Transaction_MapUpdate) Reset() {
 	*x = Transaction_MapUpdate{}
-	mi := &file_table_proto_msgTypes[26]
+	mi := &file_table_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1756,7 +1824,7 @@ func (x *Transaction_MapUpdate) String() string {
 func (*Transaction_MapUpdate) ProtoMessage() {}
 
 func (x *Transaction_MapUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[26]
+	mi := &file_table_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1769,7 +1837,7 @@ func (x *Transaction_MapUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_MapUpdate.ProtoReflect.Descriptor instead.
 func (*Transaction_MapUpdate) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 5}
+	return file_table_proto_rawDescGZIP(), []int{11, 6}
 }
 
 func (x *Transaction_MapUpdate) GetEntries() []*Transaction_MapEntry {
@@ -1788,7 +1856,7 @@ type Transaction_UpdateConfig struct {
 
 func (x *Transaction_UpdateConfig) Reset() {
 	*x = Transaction_UpdateConfig{}
-	mi := &file_table_proto_msgTypes[27]
+	mi := &file_table_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1800,7 +1868,7 @@ func (x *Transaction_UpdateConfig) String() string {
 func (*Transaction_UpdateConfig) ProtoMessage() {}
 
 func (x *Transaction_UpdateConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[27]
+	mi := &file_table_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1813,7 +1881,7 @@ func (x *Transaction_UpdateConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_UpdateConfig.ProtoReflect.Descriptor instead.
 func (*Transaction_UpdateConfig) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 6}
+	return file_table_proto_rawDescGZIP(), []int{11, 7}
 }
 
 func (x *Transaction_UpdateConfig) GetFieldMetadata() map[int32]*Transaction_MapUpdate {
@@ -1833,7 +1901,7 @@ type Transaction_Replacement struct {
 
 func (x *Transaction_Replacement) Reset() {
 	*x = Transaction_Replacement{}
-	mi := &file_table_proto_msgTypes[28]
+	mi := &file_table_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1845,7 +1913,7 @@ func (x *Transaction_Replacement) String() string {
 func (*Transaction_Replacement) ProtoMessage() {}
 
 func (x *Transaction_Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[28]
+	mi := &file_table_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1858,7 +1926,7 @@ func (x *Transaction_Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Replacement.ProtoReflect.Descriptor instead.
 func (*Transaction_Replacement) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 7}
+	return file_table_proto_rawDescGZIP(), []int{11, 8}
 }
 
 func (x *Transaction_Replacement) GetFragmentId() uint64 {
@@ -1884,7 +1952,7 @@ type Transaction_DataReplacement struct {
 
 func (x *Transaction_DataReplacement) Reset() {
 	*x = Transaction_DataReplacement{}
-	mi := &file_table_proto_msgTypes[29]
+	mi := &file_table_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1896,7 +1964,7 @@ func (x *Transaction_DataReplacement) String() string {
 func (*Transaction_DataReplacement) ProtoMessage() {}
 
 func (x *Transaction_DataReplacement) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[29]
+	mi := &file_table_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1909,7 +1977,7 @@ func (x *Transaction_DataReplacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_DataReplacement.ProtoReflect.Descriptor instead.
 func (*Transaction_DataReplacement) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 8}
+	return file_table_proto_rawDescGZIP(), []int{11, 9}
 }
 
 func (x *Transaction_DataReplacement) GetReplacements() []*Transaction_Replacement {
@@ -2054,14 +2122,15 @@ const file_table_proto_rawDesc = "" +
 	"\x0e_rows_per_zoneB\f\n" +
 	"\n" +
 	"_use_seedsB\x12\n" +
-	"\x10_has_null_bitmap\"\xfd\r\n" +
+	"\x10_has_null_bitmap\"\xb3\x0f\n" +
 	"\vTransaction\x12!\n" +
 	"\fread_version\x18\x01 \x01(\x04R\vreadVersion\x12\x12\n" +
 	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12?\n" +
 	"\x06append\x18d \x01(\v2%.lancekeeper.lance.Transaction.AppendH\x00R\x06append\x12H\n" +
 	"\toverwrite\x18f \x01(\v2(.lancekeeper.lance.Transaction.OverwriteH\x00R\toverwrite\x12O\n" +
 	"\fcreate_index\x18g \x01(\v2*.lancekeeper.lance.Transaction.CreateIndexH\x00R\vcreateIndex\x12<\n" +
-	"\x05merge\x18i \x01(\v2$.lancekeeper.lance.Transaction.MergeH\x00R\x05merge\x12R\n" +
+	"\x05merge\x18i \x01(\v2$.lancekeeper.lance.Transaction.MergeH\x00R\x05merge\x12B\n" +
+	"\aproject\x18m \x01(\v2&.lancekeeper.lance.Transaction.ProjectH\x00R\aproject\x12R\n" +
 	"\rupdate_config\x18n \x01(\v2+.lancekeeper.lance.Transaction.UpdateConfigH\x00R\fupdateConfig\x12[\n" +
 	"\x10data_replacement\x18o \x01(\v2..lancekeeper.lance.Transaction.DataReplacementH\x00R\x0fdataReplacement\x1aC\n" +
 	"\x06Append\x129\n" +
@@ -2080,7 +2149,10 @@ const file_table_proto_rawDesc = "" +
 	"\x15preserves_nullability\x18\x04 \x01(\bR\x14preservesNullability\x1aA\n" +
 	"\x13SchemaMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1aA\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1ap\n" +
+	"\aProject\x120\n" +
+	"\x06schema\x18\x01 \x03(\v2\x18.lancekeeper.lance.FieldR\x06schema\x123\n" +
+	"\x15preserves_nullability\x18\x02 \x01(\bR\x14preservesNullability\x1aA\n" +
 	"\bMapEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x19\n" +
 	"\x05value\x18\x02 \x01(\tH\x00R\x05value\x88\x01\x01B\b\n" +
@@ -2113,7 +2185,7 @@ func file_table_proto_rawDescGZIP() []byte {
 }
 
 var file_table_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_table_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_table_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_table_proto_goTypes = []any{
 	(DeletionFile_Kind)(0),              // 0: lancekeeper.lance.DeletionFile.Kind
 	(*Manifest)(nil),                    // 1: lancekeeper.lance.Manifest
@@ -2141,18 +2213,19 @@ var file_table_proto_goTypes = []any{
 	(*Transaction_Overwrite)(nil),       // 23: lancekeeper.lance.Transaction.Overwrite
 	(*Transaction_CreateIndex)(nil),     // 24: lancekeeper.lance.Transaction.CreateIndex
 	(*Transaction_Merge)(nil),           // 25: lancekeeper.lance.Transaction.Merge
-	(*Transaction_MapEntry)(nil),        // 26: lancekeeper.lance.Transaction.MapEntry
-	(*Transaction_MapUpdate)(nil),       // 27: lancekeeper.lance.Transaction.MapUpdate
-	(*Transaction_UpdateConfig)(nil),    // 28: lancekeeper.lance.Transaction.UpdateConfig
-	(*Transaction_Replacement)(nil),     // 29: lancekeeper.lance.Transaction.Replacement
-	(*Transaction_DataReplacement)(nil), // 30: lancekeeper.lance.Transaction.DataReplacement
-	nil,                                 // 31: lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
-	nil,                                 // 32: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
-	(*Field)(nil),                       // 33: lancekeeper.lance.Field
-	(*Any)(nil),                         // 34: lancekeeper.lance.Any
+	(*Transaction_Project)(nil),         // 26: lancekeeper.lance.Transaction.Project
+	(*Transaction_MapEntry)(nil),        // 27: lancekeeper.lance.Transaction.MapEntry
+	(*Transaction_MapUpdate)(nil),       // 28: lancekeeper.lance.Transaction.MapUpdate
+	(*Transaction_UpdateConfig)(nil),    // 29: lancekeeper.lance.Transaction.UpdateConfig
+	(*Transaction_Replacement)(nil),     // 30: lancekeeper.lance.Transaction.Replacement
+	(*Transaction_DataReplacement)(nil), // 31: lancekeeper.lance.Transaction.DataReplacement
+	nil,                                 // 32: lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
+	nil,                                 // 33: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
+	(*Field)(nil),                       // 34: lancekeeper.lance.Field
+	(*Any)(nil),                         // 35: lancekeeper.lance.Any
 }
 var file_table_proto_depIdxs = []int32{
-	33, // 0: lancekeeper.lance.Manifest.fields:type_name -> lancekeeper.lance.Field
+	34, // 0: lancekeeper.lance.Manifest.fields:type_name -> lancekeeper.lance.Field
 	3,  // 1: lancekeeper.lance.Manifest.fragments:type_name -> lancekeeper.lance.Fragment
 	16, // 2: lancekeeper.lance.Manifest.schema_metadata:type_name -> lancekeeper.lance.Manifest.SchemaMetadataEntry
 	14, // 3: lancekeeper.lance.Manifest.timestamp:type_name -> lancekeeper.lance.Manifest.Timestamp
@@ -2168,33 +2241,35 @@ var file_table_proto_depIdxs = []int32{
 	19, // 13: lancekeeper.lance.RowVersions.runs:type_name -> lancekeeper.lance.RowVersions.Run
 	10, // 14: lancekeeper.lance.IndexSection.indices:type_name -> lancekeeper.lance.Index
 	20, // 15: lancekeeper.lance.Index.uuid:type_name -> lancekeeper.lance.Index.UUID
-	34, // 16: lancekeeper.lance.Index.details:type_name -> lancekeeper.lance.Any
+	35, // 16: lancekeeper.lance.Index.details:type_name -> lancekeeper.lance.Any
 	21, // 17: lancekeeper.lance.Index.files:type_name -> lancekeeper.lance.Index.File
 	22, // 18: lancekeeper.lance.Transaction.append:type_name -> lancekeeper.lance.Transaction.Append
 	23, // 19: lancekeeper.lance.Transaction.overwrite:type_name -> lancekeeper.lance.Transaction.Overwrite
 	24, // 20: lancekeeper.lance.Transaction.create_index:type_name -> lancekeeper.lance.Transaction.CreateIndex
 	25, // 21: lancekeeper.lance.Transaction.merge:type_name -> lancekeeper.lance.Transaction.Merge
-	28, // 22: lancekeeper.lance.Transaction.update_config:type_name -> lancekeeper.lance.Transaction.UpdateConfig
-	30, // 23: lancekeeper.lance.Transaction.data_replacement:type_name -> lancekeeper.lance.Transaction.DataReplacement
-	6,  // 24: lancekeeper.lance.RowVersions.Run.span:type_name -> lancekeeper.lance.RowSegment
-	3,  // 25: lancekeeper.lance.Transaction.Append.fragments:type_name -> lancekeeper.lance.Fragment
-	3,  // 26: lancekeeper.lance.Transaction.Overwrite.fragments:type_name -> lancekeeper.lance.Fragment
-	33, // 27: lancekeeper.lance.Transaction.Overwrite.schema:type_name -> lancekeeper.lance.Field
-	10, // 28: lancekeeper.lance.Transaction.CreateIndex.new_indices:type_name -> lancekeeper.lance.Index
-	10, // 29: lancekeeper.lance.Transaction.CreateIndex.removed_indices:type_name -> lancekeeper.lance.Index
-	3,  // 30: lancekeeper.lance.Transaction.Merge.fragments:type_name -> lancekeeper.lance.Fragment
-	33, // 31: lancekeeper.lance.Transaction.Merge.schema:type_name -> lancekeeper.lance.Field
-	31, // 32: lancekeeper.lance.Transaction.Merge.schema_metadata:type_name -> lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
-	26, // 33: lancekeeper.lance.Transaction.MapUpdate.entries:type_name -> lancekeeper.lance.Transaction.MapEntry
-	32, // 34: lancekeeper.lance.Transaction.UpdateConfig.field_metadata:type_name -> lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
-	4,  // 35: lancekeeper.lance.Transaction.Replacement.new_file:type_name -> lancekeeper.lance.DataFile
-	29, // 36: lancekeeper.lance.Transaction.DataReplacement.replacements:type_name -> lancekeeper.lance.Transaction.Replacement
-	27, // 37: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry.value:type_name -> lancekeeper.lance.Transaction.MapUpdate
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	26, // 22: lancekeeper.lance.Transaction.project:type_name -> lancekeeper.lance.Transaction.Project
+	29, // 23: lancekeeper.lance.Transaction.update_config:type_name -> lancekeeper.lance.Transaction.UpdateConfig
+	31, // 24: lancekeeper.lance.Transaction.data_replacement:type_name -> lancekeeper.lance.Transaction.DataReplacement
+	6,  // 25: lancekeeper.lance.RowVersions.Run.span:type_name -> lancekeeper.lance.RowSegment
+	3,  // 26: lancekeeper.lance.Transaction.Append.fragments:type_name -> lancekeeper.lance.Fragment
+	3,  // 27: lancekeeper.lance.Transaction.Overwrite.fragments:type_name -> lancekeeper.lance.Fragment
+	34, // 28: lancekeeper.lance.Transaction.Overwrite.schema:type_name -> lancekeeper.lance.Field
+	10, // 29: lancekeeper.lance.Transaction.CreateIndex.new_indices:type_name -> lancekeeper.lance.Index
+	10, // 30: lancekeeper.lance.Transaction.CreateIndex.removed_indices:type_name -> lancekeeper.lance.Index
+	3,  // 31: lancekeeper.lance.Transaction.Merge.fragments:type_name -> lancekeeper.lance.Fragment
+	34, // 32: lancekeeper.lance.Transaction.Merge.schema:type_name -> lancekeeper.lance.Field
+	32, // 33: lancekeeper.lance.Transaction.Merge.schema_metadata:type_name -> lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
+	34, // 34: lancekeeper.lance.Transaction.Project.schema:type_name -> lancekeeper.lance.Field
+	27, // 35: lancekeeper.lance.Transaction.MapUpdate.entries:type_name -> lancekeeper.lance.Transaction.MapEntry
+	33, // 36: lancekeeper.lance.Transaction.UpdateConfig.field_metadata:type_name -> lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
+	4,  // 37: lancekeeper.lance.Transaction.Replacement.new_file:type_name -> lancekeeper.lance.DataFile
+	30, // 38: lancekeeper.lance.Transaction.DataReplacement.replacements:type_name -> lancekeeper.lance.Transaction.Replacement
+	28, // 39: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry.value:type_name -> lancekeeper.lance.Transaction.MapUpdate
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_table_proto_init() }
@@ -2214,17 +2289,18 @@ func file_table_proto_init() {
 		(*Transaction_Overwrite_)(nil),
 		(*Transaction_CreateIndex_)(nil),
 		(*Transaction_Merge_)(nil),
+		(*Transaction_Project_)(nil),
 		(*Transaction_UpdateConfig_)(nil),
 		(*Transaction_DataReplacement_)(nil),
 	}
-	file_table_proto_msgTypes[25].OneofWrappers = []any{}
+	file_table_proto_msgTypes[26].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_table_proto_rawDesc), len(file_table_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,166 @@
+package fill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"lancekeeper/engine/internal/job"
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/state"
+	"lancekeeper/internal/store"
+	"lancekeeper/internal/wait"
+	"lancekeeper/policy"
+)
+
+// await returns when the rows of the first version that it sees are current, or
+// at the pass's deadline. It checks a fragment again only after that has changed.
+func (j *Job) await(ctx context.Context, planner job.Planner) (job.Result, error) {
+	w := &waiter{job: j, checked: map[uint64]checkedFragment{}}
+	// The first check gets its time however short the timeout is.
+	deadline := time.Now().Add(countPatience)
+	pause := 5 * time.Millisecond
+	if !store.IsLocal(j.pass.Location) {
+		pause = 200 * time.Millisecond
+	}
+	var seen lance.PollState
+	for {
+		if _, err := j.pass.Table.Poll(ctx, &seen); err != nil {
+			return job.Result{}, err
+		}
+		if deadline.Before(j.pass.Deadline) {
+			deadline = j.pass.Deadline
+		}
+		if pending, err := w.check(ctx, planner, deadline); err != nil || !pending {
+			return job.Result{}, err
+		}
+		for moved := false; !moved; {
+			if !time.Now().Before(j.pass.Deadline) {
+				return job.Result{Deferred: true}, nil
+			}
+			err := wait.Sleep(ctx, pause)
+			if err == nil {
+				moved, err = j.pass.Table.Poll(ctx, &seen)
+			}
+			if err != nil {
+				return job.Result{}, err
+			}
+		}
+		planner.Invalidate()
+	}
+}
+
+// waiter follows the rows that it waits for from version to version.
+type waiter struct {
+	job  *Job
+	last *lance.Snapshot // nil before the first check
+	// checked has the fragments that hold, or may hold, rows of the first version.
+	checked map[uint64]checkedFragment
+}
+
+type checkedFragment struct {
+	source  string // what its results were found from; empty before its first check
+	columns []StagedColumn
+	// pending are the rows that we still wait for.
+	pending *roaring.Bitmap
+}
+
+// check reports whether any of the rows is pending in the newest version.
+func (w *waiter) check(ctx context.Context, planner job.Planner, deadline time.Time) (pending bool, _ error) {
+	j := w.job
+	limited, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	sources := map[uint64]string{}
+	pick := func(plan *job.Plan) ([]policy.Task, error) {
+		if err := w.follow(ctx, plan.Snapshot); err != nil {
+			return nil, err
+		}
+		clear(sources)
+		return slices.DeleteFunc(slices.Clone(plan.Tasks), func(task policy.Task) bool {
+			f, ok := w.checked[task.Fragment]
+			if ok && !f.pending.IsEmpty() {
+				sources[task.Fragment] = sourceOf(plan, task)
+			}
+			return sources[task.Fragment] == "" || sources[task.Fragment] == f.source
+		}), nil
+	}
+	if _, err := j.inspect(ctx, limited, planner, counting{}, pick); err != nil {
+		return false, err
+	}
+	found := map[uint64][]StagedColumn{}
+	for key, c := range j.inspected {
+		found[key.Fragment] = append(found[key.Fragment], c)
+	}
+	j.awaited = map[uint64]bool{}
+	for id, f := range w.checked {
+		if columns := found[id]; columns != nil {
+			stillPending := roaring.New()
+			for _, c := range columns {
+				stillPending.Or(c.changedRows)
+			}
+			f.pending.And(stillPending)
+			f.source, f.columns = sources[id], columns
+		} else if sources[id] == "" { // the plan has no task for it
+			f.pending.Clear()
+		}
+		for _, c := range f.columns {
+			if f.pending.IsEmpty() {
+				c.Changed = 0 // any such rows have changed since the call
+			}
+			j.inspected[state.Key{Field: c.Field, Fragment: id}] = c
+		}
+		w.checked[id], j.awaited[id], pending = f, true, pending || !f.pending.IsEmpty()
+		j.finished[id] = f.pending.IsEmpty()
+	}
+	if pending {
+		j.pass.Log.Debug("waiting for rows", "version", w.last.Version())
+	}
+	return pending, nil
+}
+
+func sourceOf(plan *job.Plan, task policy.Task) string {
+	f := plan.Snapshot.Fragment(task.Fragment)
+	source := fmt.Sprint(lance.DeletionPath(f), task.Steps)
+	for _, step := range task.Steps {
+		source += string(plan.Computed.ByID(step.Field).Basis(f))
+	}
+	return source
+}
+
+// follow watches the fragments that are new in head if a pending row has left its
+// own, since an update or a compaction may have moved the row into any of them.
+func (w *waiter) follow(ctx context.Context, head *lance.Snapshot) error {
+	isKept := func(id uint64) bool {
+		// An overwrite can use a fragment id again.
+		return w.last != nil && lance.IsSameFragment(w.last.Fragment(id), head.Fragment(id))
+	}
+	moved := w.last == nil
+	for id, f := range w.checked {
+		if !isKept(id) {
+			moved = moved || !f.pending.IsEmpty() || f.hasFailures()
+			delete(w.checked, id)
+		} else if now := head.Fragment(id); !f.pending.IsEmpty() && lance.DeletionPath(now) != lance.DeletionPath(w.last.Fragment(id)) {
+			deleted, err := w.job.pass.Table.Deleted(ctx, now)
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+			moved = moved || err != nil || deleted.Intersects(f.pending)
+		}
+	}
+	for _, f := range head.Fragments() {
+		if moved && !isKept(f.GetId()) {
+			w.checked[f.GetId()] = checkedFragment{pending: roaring.Flip(roaring.New(), 0, f.GetPhysicalRows())}
+		}
+	}
+	w.last = head
+	return nil
+}
+
+func (f checkedFragment) hasFailures() bool {
+	return slices.ContainsFunc(f.columns, func(c StagedColumn) bool { return !c.Entry.Failed.IsZero() })
+}
