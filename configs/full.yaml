@@ -44,7 +44,8 @@ tables:
     columns:
       digest:
         schedule: "0 2 * * *"  # the daemon fills it only then; once does not wait
-      total:
+      total:  # declared if it is absent; see docs/columns.md
+        sql: price * quantity
         on_input_change: recompute
         on_error: stop
       vector:  # added if it is absent; see docs/functions.md

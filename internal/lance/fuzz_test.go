@@ -71,7 +71,7 @@ func useManifest(t *testing.T, data []byte) error {
 		return err
 	}
 	again, err := decodeSnapshot(next.encoded, descending, next.Version())
-	if err != nil || again.Version() <= s.Version() || !again.names(s.Fragments()[0].GetId(), added) {
+	if err != nil || again.Version() <= s.Version() || !again.Names(s.Fragments()[0].GetId(), added) {
 		t.Fatalf("after version %d we would commit a version %d that does not hold: %v", s.Version(), next.Version(), err)
 	}
 	return nil
