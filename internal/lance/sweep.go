@@ -43,15 +43,15 @@ type watchedRemovals struct {
 
 func (w watchedRemovals) Remove(ctx context.Context, name string) error {
 	err := w.Store.Remove(ctx, name)
-	// Files left in a mailbox are removed with it, and Discard reports if that fails.
+	// Files left in a Ray job's mailbox are removed with it, and Mailbox.Discard reports if that fails.
 	if err != nil && !mailboxPath.MatchString(name) {
 		w.table.hasLeftovers.Store(true)
 	}
 	return err
 }
 
-// Sweep removes the files in abandoned journals that no version names. A journal
-// only says where to look: it may be incomplete, or older than the table.
+// Sweep removes the files that the journals of dead or failed passes list and no version
+// names. A journal only gives candidates: it may be incomplete, or older than the table.
 func (t *Table) Sweep(ctx context.Context) (removed int, err error) {
 	var refusals error
 	err = t.Store.Abandoned(ctx, func(made []store.Made) error {
@@ -63,14 +63,14 @@ func (t *Table) Sweep(ctx context.Context) (removed int, err error) {
 		err = s.run(ctx)
 		removed += int(s.removed.Load())
 		switch {
-		case fault.IsRefusal(err): // for good, so the journal goes
+		case fault.IsRefusal(err): // a retry would fail too, so the journal is dropped
 			refusals = errors.Join(refusals, fmt.Errorf("its files are left to Lance's cleanup: %w", err))
 		case !errors.Is(err, ErrNoTable):
 			return err
 		}
 		return nil
 	})
-	if errors.Is(err, errUndecided) { // a commit of this pass would decide it
+	if errors.Is(err, errUndecided) { // sweep again after this pass, whose own commit may take the version in doubt
 		t.hasLeftovers.Store(true)
 	}
 	if errors.Is(err, errHeld) || errors.Is(err, errUndecided) {
@@ -92,20 +92,20 @@ var sweepable = sync.OnceValue(func() *regexp.Regexp {
 
 // sweep is the work on one journal.
 type sweep struct {
-	table   *Table
-	unnamed map[string][]string // files by key, which no version read so far names
-	since   uint64              // no earlier version can name any
-	awaited uint64              // a commit of this version may still be on its way
-	read    map[uint64]bool
-	hasGap  bool // cleanup has removed a version that may have named some
-	removed atomic.Int64
+	table    *Table
+	unnamed  map[string][]string // files by key, which no version read so far names
+	since    uint64              // no earlier version can name any of them
+	inFlight uint64              // the journal's owner may still have a commit of this version in flight
+	read     map[uint64]bool
+	hasGap   bool // cleanup has removed a version that may have named some
+	removed  atomic.Int64
 }
 
 func newSweep(t *Table, made []store.Made) *sweep {
 	s := &sweep{table: t, unnamed: map[string][]string{}, since: ^uint64(0), read: map[uint64]bool{}}
 	for _, m := range made {
 		if m.MayLand {
-			s.awaited = max(s.awaited, versionClaimedBy(m.Name))
+			s.inFlight = max(s.inFlight, versionClaimedBy(m.Name))
 		}
 		if groups := sweepable().FindStringSubmatch(m.Name); groups != nil {
 			key := strings.Join(groups[1:], "")
@@ -138,7 +138,7 @@ func (s *sweep) run(ctx context.Context) error {
 		return err
 	}
 	// A signature file is named by its contents, so a commit in flight may be using
-	// it. We wait briefly for such a commit, but not for a hold.
+	// it. We wait briefly for the commit lock, but give up if `lancekeeper hold` has it.
 	if slices.ContainsFunc(s.files(), func(name string) bool { return path.Ext(name) == ".sig" }) {
 		brief, giveUp := context.WithCancel(ctx)
 		defer giveUp()
@@ -155,7 +155,7 @@ func (s *sweep) run(ctx context.Context) error {
 		return err
 	}
 	if s.hasGap {
-		if err := s.refuseSideLines(ctx); err != nil {
+		if err := s.refuseBranches(ctx); err != nil {
 			return err
 		}
 	}
@@ -179,10 +179,10 @@ func (s *sweep) readListedVersions(ctx context.Context) error {
 		return err
 	}
 	versions, scheme, head := l.versions, l.naming, l.head()
-	if head < s.awaited {
+	if head < s.inFlight {
 		return errUndecided
 	}
-	if head < s.since { // not the history that the journal knew
+	if head < s.since { // the table was replaced after the journal was written
 		s.since = 0
 	}
 	first, _ := slices.BinarySearch(versions, s.since)
@@ -196,13 +196,13 @@ func (s *sweep) readListedVersions(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.strikeOff(snapshot)
+		s.keepFilesOf(snapshot)
 		s.read[version] = true
 	}
 	return nil
 }
 
-func (s *sweep) strikeOff(snapshot *Snapshot) {
+func (s *sweep) keepFilesOf(snapshot *Snapshot) {
 	delete(s.unnamed, snapshot.manifest.GetTransactionFile())
 	for _, fragment := range snapshot.Fragments() {
 		for _, f := range fragment.GetFiles() {
@@ -219,9 +219,9 @@ func (s *sweep) strikeOff(snapshot *Snapshot) {
 	}
 }
 
-// refuseSideLines fails if the table has versions outside its main line. They
+// refuseBranches fails if the table has branches or detached versions. They
 // may have taken files over from a version that is gone.
-func (s *sweep) refuseSideLines(ctx context.Context) error {
+func (s *sweep) refuseBranches(ctx context.Context) error {
 	branches, err := s.table.Store.List(ctx, "tree")
 	if err != nil {
 		return err

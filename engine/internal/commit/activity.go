@@ -16,29 +16,29 @@ import (
 )
 
 const (
-	// stepGap is how long a job on a small table may show nothing between two steps.
-	stepGap = 500 * time.Millisecond
+	// quietTime is how long another writer may leave no trace between two of its steps, on a small table.
+	quietTime = 500 * time.Millisecond
 	// indexTimePerRow is about what Lance takes to rework indexes, during which it writes no file.
 	indexTimePerRow = 5 * time.Microsecond
-	// redoLimit is how long Lance keeps redoing a write.
+	// redoLimit is how long Lance keeps retrying a write that has lost a race.
 	redoLimit = 30 * time.Second
 )
 
-// activity is what Lance's writers show of their work before they commit it. Each
-// is... method checks again, and reports whether there is something to wait for.
+// activity guesses, from a table's folder and recent versions, whether one of Lance's
+// writers has work that our commit would fail. Each is... method checks again.
 type activity struct {
 	table   *lance.Table
 	folder  *store.Local
 	history *History
-	limit   time.Duration // of a wait
-	since   time.Time     // when our work began
+	limit   time.Duration // the longest that we wait: give_way
+	since   time.Time     // when our pass began
 
-	// The data files that we are waiting for, and the version they were not in.
+	// awaited are other writers' data files that lastHead, the version of the last check, does not name.
 	awaited        []awaitedFile
-	before         *lance.Snapshot
-	writersAwaited int
+	lastHead       *lance.Snapshot
+	writersAwaited int // how often all the awaited files have been committed
 
-	building []string
+	indexFiles []string // that others are still writing
 	// ours are the segments that earlier attempts at this commit have written.
 	ours []string
 }
@@ -51,22 +51,22 @@ type awaitedFile struct {
 // Lance writes a file under such a name, and renames it when it is complete.
 func isStaging(name string) bool { return strings.HasPrefix(name, ".tmp") }
 
-// within allows for a writer whose clock is ahead.
+// within reports whether t is that close to now, on either side, as a writer's clock may be ahead.
 func within(limit time.Duration, t time.Time) bool { return time.Since(t).Abs() < limit }
 
 // find describes the wanted files in a folder. It may take about a tenth of the
-// time since our work began, so in a huge folder it can miss some.
+// time since our pass began, so in a huge folder it can miss some.
 func (a *activity) find(dir string, wanted func(name string) bool) []fs.FileInfo {
 	const atLeast, timePerName = 1000, 400 * time.Nanosecond
 	return a.folder.ScanDir(dir, atLeast+int(min(time.Since(a.since), 10*time.Second)/10/timePerName), wanted)
 }
 
-// isInProgress passes over what a crashed writer has left.
+// isInProgress reports whether f is still being written. An old or abandoned file is taken for a crashed writer's.
 func (a *activity) isInProgress(f fs.FileInfo) bool {
 	return isStaging(f.Name()) && !a.history.abandoned[f.Name()] && within(a.limit, f.ModTime())
 }
 
-// abandon spares later commits a wait for the same files.
+// abandon records the files that we have stopped waiting for, so that later commits ignore them.
 func (a *activity) abandon() {
 	if a.history.abandoned == nil || len(a.history.abandoned) > 1000 {
 		a.history.abandoned = map[string]bool{}
@@ -74,14 +74,14 @@ func (a *activity) abandon() {
 	for _, f := range a.awaited {
 		a.history.abandoned[f.Name()] = true
 	}
-	for _, name := range a.building {
+	for _, name := range a.indexFiles {
 		a.history.abandoned[name] = true
 	}
 }
 
-// isWritingData follows each file until a version names it, or its job seems over.
-// An append looks like a compaction until then, so after a few that were
-// committed we take it for a stream of writes, which has no end to wait for.
+// isWritingData waits for each data file until a version names it, or its writer goes
+// quiet. Until it is committed, an append looks like a compaction. So after waiting
+// for a few writers we assume a stream of appends, which has no end to wait for.
 func (a *activity) isWritingData(head *lance.Snapshot) bool {
 	const mostWriters = 3
 	if len(a.awaited) > 0 {
@@ -95,7 +95,7 @@ func (a *activity) isWritingData(head *lance.Snapshot) bool {
 		}
 		for i, f := range a.awaited {
 			if now := a.folder.Stat(lance.DataDir + "/" + f.Name()); now != nil && a.isInProgress(now) {
-				a.awaited[i].until = time.Now().Add(stepGap)
+				a.awaited[i].until = time.Now().Add(quietTime)
 			}
 		}
 		a.awaited = slices.DeleteFunc(a.awaited, func(f awaitedFile) bool { return time.Now().After(f.until) })
@@ -103,19 +103,19 @@ func (a *activity) isWritingData(head *lance.Snapshot) bool {
 	if len(a.awaited) == 0 && a.writersAwaited < mostWriters {
 		a.awaited = a.uncommittedFiles(head)
 	}
-	a.before = head
+	a.lastHead = head
 	return len(a.awaited) > 0
 }
 
 var nameSeed = maphash.MakeSeed()
 
-// uncommittedFiles returns those being written, and those finished since our
-// last fill. The latter may be all that shows of an update that lost to it.
+// uncommittedFiles returns the data files that others are writing, or have finished since
+// a recent fill of ours. The latter may be the only trace of an update that lost to that fill.
 func (a *activity) uncommittedFiles(head *lance.Snapshot) (files []awaitedFile) {
 	wanted, lastCheck := isStaging, a.history.lastCheck
 	unnamed := map[uint64]bool{}
-	// A fragment that has come and gone since the last check leaves such a file too.
-	if _, busy := a.history.fillBefore(time.Now(), 0); busy && head.HasAllFragmentsAfter(a.history.lastFragment) {
+	// A fragment that was added and removed since the last check would leave an unnamed file too.
+	if _, filledRecently := a.history.fillBefore(time.Now(), 0); filledRecently && head.HasAllFragmentsAfter(a.history.lastFragment) {
 		named := map[string]bool{}
 		for _, fragment := range head.Fragments() {
 			for _, f := range fragment.GetFiles() {
@@ -136,7 +136,7 @@ func (a *activity) uncommittedFiles(head *lance.Snapshot) (files []awaitedFile) 
 		fill, mayHaveLost := a.history.fillBefore(f.ModTime(), 0)
 		switch {
 		case a.isInProgress(f):
-			files = append(files, awaitedFile{f, time.Now().Add(stepGap)})
+			files = append(files, awaitedFile{f, time.Now().Add(quietTime)})
 		case !isStaging(f.Name()) && mayHaveLost && f.ModTime().After(lastCheck):
 			files = append(files, awaitedFile{f, f.ModTime().Add(redoTime(f.ModTime().Sub(fill.time)))})
 		}
@@ -147,11 +147,11 @@ func (a *activity) uncommittedFiles(head *lance.Snapshot) (files []awaitedFile) 
 
 // changesIn compares head with the version of the last check.
 func (a *activity) changesIn(head *lance.Snapshot) (added []fs.FileInfo, rowsMoved bool) {
-	if head == a.before {
+	if head == a.lastHead {
 		return nil, false
 	}
 	for _, fragment := range head.Fragments() {
-		old := a.before.Fragment(fragment.GetId()).GetFiles()
+		old := a.lastHead.Fragment(fragment.GetId()).GetFiles()
 		for _, f := range fragment.GetFiles() {
 			if slices.ContainsFunc(old, func(other *pb.DataFile) bool { return other.GetPath() == f.GetPath() }) {
 				continue
@@ -161,7 +161,7 @@ func (a *activity) changesIn(head *lance.Snapshot) (added []fs.FileInfo, rowsMov
 			}
 		}
 	}
-	return added, slices.ContainsFunc(a.before.Fragments(), func(old *pb.Fragment) bool {
+	return added, slices.ContainsFunc(a.lastHead.Fragments(), func(old *pb.Fragment) bool {
 		now := head.Fragment(old.GetId())
 		return now == nil || lance.DeletionPath(now) != lance.DeletionPath(old)
 	})
@@ -169,7 +169,7 @@ func (a *activity) changesIn(head *lance.Snapshot) (added []fs.FileInfo, rowsMov
 
 // isOptimizing reports whether the recent versions hold an optimize that has more to commit.
 func (a *activity) isOptimizing(ctx context.Context, head *lance.Snapshot, files lance.ReplaceData) bool {
-	patience := stepGap
+	patience := quietTime
 	if len(head.Indexes()) > 0 {
 		for _, f := range head.Fragments() {
 			patience += time.Duration(f.GetPhysicalRows()) * indexTimePerRow
@@ -192,15 +192,15 @@ func (a *activity) isOptimizing(ctx context.Context, head *lance.Snapshot, files
 	if !within(patience, a.history.optimizeStep.Time) {
 		return false
 	}
-	// An optimize takes no fragment that is younger than itself.
+	// An optimize does not compact fragments that were added after it began.
 	if a.history.optimizeStep.Operation == lance.ReserveFragments {
 		return files == nil || slices.Min(slices.Collect(maps.Keys(files))) <= a.history.optimizeStep.MaxFragmentID
 	}
 	return a.history.optimizeStep.Operation == lance.Rewrite && HasIndexToExtend(head, a.history.optimizeStep.MaxFragmentID, files)
 }
 
-// HasIndexToExtend reports whether an optimize that has compacted has a commit
-// left that ours would fail. Files are only in the way of indexes on their columns.
+// HasIndexToExtend reports whether an optimize that has compacted has yet to commit an
+// index, which our commit would fail. If files is set, only indexes on its columns count.
 func HasIndexToExtend(head *lance.Snapshot, lastFragment uint64, files lance.ReplaceData) bool {
 	return slices.ContainsFunc(head.Indexes(), func(index lance.Index) bool {
 		if files != nil && !index.DependsOn(files.Fields()) {
@@ -215,7 +215,7 @@ func HasIndexToExtend(head *lance.Snapshot, lastFragment uint64, files lance.Rep
 // isWritingIndex looks for the folder of a segment that no version names yet.
 func (a *activity) isWritingIndex(head *lance.Snapshot) bool {
 	const dir = "_indices"
-	a.building = nil
+	a.indexFiles = nil
 	if info := a.folder.Stat(dir); info == nil || !within(a.limit, info.ModTime()) {
 		return false
 	}
@@ -236,20 +236,20 @@ func (a *activity) isWritingIndex(head *lance.Snapshot) bool {
 		}
 		for _, f := range a.find(dir+"/"+segment.Name(), isStaging) {
 			if a.isInProgress(f) {
-				a.building = append(a.building, f.Name())
+				a.indexFiles = append(a.indexFiles, f.Name())
 			}
 		}
-		// An older one has been replaced.
-		justWritten = justWritten || within(stepGap, segment.ModTime()) && segment.ModTime().After(newest) &&
+		// A segment older than the newest committed one has been replaced, and awaits no commit.
+		justWritten = justWritten || within(quietTime, segment.ModTime()) && segment.ModTime().After(newest) &&
 			(a.history.optimizeStep.Operation != lance.CreateIndex || segment.ModTime().After(a.history.optimizeStep.Time))
 	}
-	return justWritten || a.building != nil
+	return justWritten || a.indexFiles != nil
 }
 
 // isRedoing looks for an update, upsert or delete that has lost to a fill of ours. If
-// it is slow and touches new fragments too, it would lose to each next one, and
-// fail. It leaves a deletion file, named after the fragment and the version that
-// it read.
+// that write is slow and touches new fragments too, it would lose to each later fill,
+// and fail. The lost attempt leaves a deletion file, named after the fragment and the
+// version that it read.
 func (a *activity) isRedoing(ctx context.Context, head *lance.Snapshot) bool {
 	const dir = "_deletions"
 	if len(a.history.fills) == 0 {
@@ -273,7 +273,7 @@ func (a *activity) isRedoing(ctx context.Context, head *lance.Snapshot) bool {
 	})
 }
 
-// redoTime allows for Lance's pause, of up to about four times the lost attempt, and for the next one.
+// redoTime is how long a retry may take: Lance pauses for up to about four times the lost attempt, then makes the next.
 func redoTime(attempt time.Duration) time.Duration {
-	return min(stepGap+6*min(attempt, redoLimit), redoLimit)
+	return min(quietTime+6*min(attempt, redoLimit), redoLimit)
 }

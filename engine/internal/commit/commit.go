@@ -1,5 +1,5 @@
-// Package commit is the one way to change a table. It takes the lock, keeps the
-// gap between commits, waits for other writers, retries, and has the work clean up.
+// Package commit is the one way to change a table. It takes the lock, keeps the gap
+// between commits, waits for other writers, retries, and has unused files removed.
 package commit
 
 import (
@@ -18,12 +18,12 @@ import (
 
 // Staged is work that is ready to be committed.
 type Staged interface {
-	// Change returns the part of the work that still holds on head, or nil if none
-	// does. It is called again after each lost race and each wait.
+	// Change returns the part of the work that is still valid on head, or nil if
+	// none is. It is called again after each lost race and each wait.
 	Change(ctx context.Context, head *lance.Snapshot) (lance.Change, error)
 	// Finish is called once, at the end, and removes the work's files that none
-	// of these versions names. After a commit of unknown outcome, it gets both
-	// the version before it and the one that it would have made.
+	// of these versions names. It gets the last version read or made, if any, and
+	// after a commit of unknown outcome also the one that the commit would have made.
 	Finish(ctx context.Context, versions []*lance.Snapshot)
 }
 
@@ -43,17 +43,17 @@ type Committer struct {
 	Folder  *store.Local
 	Rules   policy.Rules
 	History *History
-	// Since is when the work began to wait for its commit.
+	// Since is when the pass began. The time since then bounds the search for other writers.
 	Since time.Time
 	Log   *slog.Logger
-	// BeforeReplace returns work that must be committed before these files, or nil.
+	// BeforeReplace returns a prerequisite, which must be committed before these files, or nil.
 	BeforeReplace func(context.Context, *lance.Snapshot, lance.ReplaceData) (Staged, error)
 
 	// The commits so far, the races lost, and the last version made.
 	Commits, Conflicts int
 	Version            uint64
 
-	endJournal func(failed bool) (untidy bool)
+	endJournal func(failed bool) (hasLeftovers bool)
 }
 
 // Commit commits work in a series of its own.
@@ -85,7 +85,7 @@ func (s *Series) Begin(ctx context.Context) error {
 	return s.lockAfter(ctx, time.Until(s.committer.History.gapStart.Add(s.committer.Rules.CommitGap)))
 }
 
-// lockAfter pauses without the lock, so that a hold need not wait for the pause.
+// lockAfter releases the lock, pauses and takes it again, so that `lancekeeper hold` need not wait.
 func (s *Series) lockAfter(ctx context.Context, pause time.Duration) (err error) {
 	s.release()
 	if err := wait.Sleep(ctx, pause); err != nil {
@@ -106,15 +106,15 @@ func (s *Series) release() {
 	}
 }
 
-// End releases the lock. It starts a gap only if files were committed: work that
-// is done again would otherwise wait long enough to be superseded again.
+// End releases the lock. It starts the commit gap only if files were committed. If a
+// superseded attempt started it too, the next would wait, and be superseded in turn.
 func (s *Series) End() {
 	if s.release(); s.startsGap {
 		s.committer.History.gapStart, s.startsGap = time.Now(), false
 	}
 }
 
-// Commit commits what still holds of the work on the newest version.
+// Commit commits the part of the work that is still valid on the newest version.
 func (s *Series) Commit(ctx context.Context, work Staged) (lance.Outcome, error) {
 	d := &delay{committer: s.committer}
 	outcome, change, err := s.commit(ctx, work, d)
@@ -134,25 +134,25 @@ func (s *Series) commit(ctx context.Context, work Staged, d *delay) (outcome lan
 		versions = append(versions, outcome.Head)
 	}
 	if errors.Is(err, lance.ErrUnknownOutcome) {
-		next, _ := outcome.Head.Preview(change) // the commit has applied it already
+		next, _ := outcome.Head.Preview(change) // cannot fail: the attempt has built the same version
 		versions = append(versions, next)
 	}
 	work.Finish(context.WithoutCancel(ctx), versions)
 	return outcome, change, err
 }
 
-// These end an attempt, so that something else can happen before the next.
+// These end an attempt, so that retry can pause, or commit a prerequisite, before the next.
 var (
 	errOthersAtWork = errors.New("another process is at work on the table")
-	errNotYet       = errors.New("a zone map keeps listing null rows of the fragments to be filled")
+	errPrerequisite = errors.New("a zone map keeps listing null rows of the fragments to be filled")
 )
 
 func (s *Series) retry(ctx context.Context, work Staged, d *delay) (outcome lance.Outcome, change lance.Change, err error) {
-	// Lance's optimize can undo the work that comes first before we are back.
-	const mostFirst = 8
+	// Lance's optimize can undo a prerequisite before our next attempt, so it may be needed again.
+	const mostPrerequisites = 8
 	c := s.committer
-	for firstDone := 0; ; {
-		var first Staged
+	for prerequisites := 0; ; {
+		var prerequisite Staged
 		outcome, err = c.Table.Update(ctx, func(head *lance.Snapshot) (_ lance.Change, err error) {
 			if change, err = work.Change(ctx, head); err != nil || change == nil {
 				return nil, err
@@ -161,8 +161,8 @@ func (s *Series) retry(ctx context.Context, work Staged, d *delay) (outcome lanc
 				return nil, errOthersAtWork
 			}
 			if files, ok := operationOf(change).(lance.ReplaceData); ok {
-				if first, err = c.BeforeReplace(ctx, head, files); first != nil {
-					err = errNotYet
+				if prerequisite, err = c.BeforeReplace(ctx, head, files); prerequisite != nil {
+					err = errPrerequisite
 				}
 			}
 			return change, err
@@ -173,10 +173,10 @@ func (s *Series) retry(ctx context.Context, work Staged, d *delay) (outcome lanc
 		switch {
 		case errors.Is(err, errOthersAtWork):
 			err = d.pause(ctx, s)
-		case errors.Is(err, errNotYet) && firstDone < mostFirst:
-			firstDone++
-			if _, _, err = s.commit(ctx, first, d); errors.Is(err, lance.ErrUnknownOutcome) {
-				err = errors.New(err.Error()) // whatever became of that commit, it named none of this work's files
+		case errors.Is(err, errPrerequisite) && prerequisites < mostPrerequisites:
+			prerequisites++
+			if _, _, err = s.commit(ctx, prerequisite, d); errors.Is(err, lance.ErrUnknownOutcome) {
+				err = errors.New(err.Error()) // not wrapped: the outcome of this work is known, since it was not committed
 			}
 			if err != nil {
 				err = fmt.Errorf("updating a zone map: %w", err)

@@ -15,13 +15,13 @@ import (
 	"lancekeeper/internal/state"
 )
 
-// scanWorkers lets idle workers join in a large fragment. Each is a fragmentScan
-// with readers of its own. It claims the next batch and computes it, waits for
+// scanWorkers is shared by the workers that scan one large fragment. Each is a fragmentScan
+// with readers of its own. A worker claims the next batch and computes it, waits for
 // the batch before it to be stored, stores its own, and encodes the pages that
 // have filled up. Only the storing is done by one worker at a time.
 type scanWorkers struct {
 	claiming   sync.Mutex
-	next       int64
+	next       int64         // the first row that nobody has claimed
 	lastStored chan struct{} // closed when the batch before next has been stored
 
 	// These belong to the worker that is storing.
@@ -29,25 +29,25 @@ type scanWorkers struct {
 	writers map[int32]*file.ColumnWriter
 	err     error // of the first batch that failed
 
-	helpers []*fragmentScan // of the first worker
+	helpers []*fragmentScan // the workers after the first, which alone uses this list
 	running sync.WaitGroup
-	added   atomic.Int32
+	added   atomic.Int32 // len(helpers), for any worker to read
 }
 
-// leastSharedBatches is how much must be left for another worker to pay for its start.
+// leastSharedBatches is how many batches must be left for another worker to be worth starting.
 const leastSharedBatches = 8
 
 func newScanWorkers() *scanWorkers {
-	l := &scanWorkers{lastStored: make(chan struct{}), writers: map[int32]*file.ColumnWriter{}}
-	close(l.lastStored)
-	return l
+	shared := &scanWorkers{lastStored: make(chan struct{}), writers: map[int32]*file.ColumnWriter{}}
+	close(shared.lastStored)
+	return shared
 }
 
-// runWorkers is the first scan worker. It returns with the others' tallies added to its own.
+// runWorkers scans the fragment as its first worker, starts the others, and adds their tallies to its own.
 func (s *fragmentScan) runWorkers(ctx context.Context) error {
 	s.workers.next = s.nextStart(rows.Batch{})
 	for {
-		b, more := s.step(ctx)
+		b, more := s.scanBatch(ctx)
 		if !more {
 			break
 		}
@@ -85,7 +85,7 @@ func (s *fragmentScan) addWorker(ctx context.Context) {
 	s.workers.running.Go(func() {
 		defer s.run.releaseSlot()
 		defer helper.close()
-		// The first worker has opened the same columns, and can do without help.
+		// A failure can be ignored: the first worker has the same columns open, and goes on alone.
 		if pool.Guard(s.run.Log, func() error { return helper.openColumns(ctx) }) != nil {
 			return
 		}
@@ -93,15 +93,15 @@ func (s *fragmentScan) addWorker(ctx context.Context) {
 			f.resultRowBytes = resultRowBytes[i]
 		}
 		for more := true; more; {
-			_, more = helper.step(ctx)
+			_, more = helper.scanBatch(ctx)
 		}
 	})
 }
 
-// step takes one batch all the way. A failure also waits for the batches before it,
-// so that the first one in the fragment is reported however the workers are timed.
-func (s *fragmentScan) step(ctx context.Context) (b rows.Batch, more bool) {
-	l, r := s.workers, s.run
+// scanBatch claims, computes and stores one batch. A failed batch also waits for those before
+// it, so that the first failure in the fragment is reported however the workers are timed.
+func (s *fragmentScan) scanBatch(ctx context.Context) (b rows.Batch, more bool) {
+	shared, r := s.workers, s.run
 	b, before, stored, err := s.claim(ctx)
 	if stored == nil {
 		return b, false
@@ -112,7 +112,7 @@ func (s *fragmentScan) step(ctx context.Context) (b rows.Batch, more bool) {
 	<-before
 	markStored := sync.OnceFunc(func() { close(stored) })
 	defer markStored()
-	if l.err = cmp.Or(l.err, err); l.err != nil {
+	if shared.err = cmp.Or(shared.err, err); shared.err != nil {
 		return b, false
 	}
 	// The file keeps an error from encoding, and reports it when it is sealed.
@@ -121,7 +121,7 @@ func (s *fragmentScan) step(ctx context.Context) (b rows.Batch, more bool) {
 			if err := s.storeAll(ctx, b); err != nil {
 				return err
 			}
-			w := l.file
+			w := shared.file
 			more = true
 			markStored()
 			if w != nil {
@@ -130,31 +130,31 @@ func (s *fragmentScan) step(ctx context.Context) (b rows.Batch, more bool) {
 			return nil
 		})
 	})
-	if !more {
-		l.err = err
+	if !more { // storing failed, so the next worker is still waiting and err is ours to set
+		shared.err = err
 	}
 	r.CountRows(0, int64(len(b.Live)))
 	return b, more
 }
 
-// claim cuts the next rows.Batch, and returns the channels that close when the one before it,
-// and then it, are stored. They are nil if no row is left.
+// claim takes the next batch. before closes once the previous batch is stored, and the
+// caller closes stored. Both are nil if no row is left.
 func (s *fragmentScan) claim(ctx context.Context) (b rows.Batch, before, stored chan struct{}, err error) {
-	l, total := s.workers, int64(s.fragment.GetPhysicalRows())
-	l.claiming.Lock()
-	defer l.claiming.Unlock()
-	if l.next >= total {
+	shared, total := s.workers, int64(s.fragment.GetPhysicalRows())
+	shared.claiming.Lock()
+	defer shared.claiming.Unlock()
+	if shared.next >= total {
 		return b, nil, nil, nil
 	}
-	before, l.lastStored = l.lastStored, make(chan struct{})
+	before, shared.lastStored = shared.lastStored, make(chan struct{})
 	err = pool.Guard(s.run.Log, func() (err error) {
-		b, err = s.batchAt(l.next, total, s.columns...)
+		b, err = s.batchAt(shared.next, total, s.columns...)
 		return cmp.Or(err, ctx.Err())
 	})
-	if l.next = s.nextStart(b); err != nil {
-		l.next = total
+	if shared.next = s.nextStart(b); err != nil {
+		shared.next = total
 	}
-	return b, before, l.lastStored, err
+	return b, before, shared.lastStored, err
 }
 
 // absorb adds what another worker has found for the same column.

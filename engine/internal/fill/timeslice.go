@@ -16,13 +16,13 @@ import (
 
 // A function's backlog can take days, so it is done in time slices of publish_every.
 // At the end of a slice, a scan defers its remaining rows and stages what it has.
-// The next plan takes in new rows, and resumes by fingerprint.
+// The next plan takes in new rows, and skips the rows whose fingerprint is stored.
 //
 // Publishing part of a fragment writes its whole column again, so a scan does that
 // only if it at least doubles the rows that are done. Until then the scan goes on,
 // unless other rows have arrived: then it yields, and relies on its checkpoint.
 
-// errYielded ends a task without a result.
+// errYielded ends a task without a staged file. The next plan has the task again.
 var errYielded = errors.New("the task makes way for newer rows")
 
 // functionScan is a function column in one fragment, shared by all its scan workers.
@@ -31,24 +31,26 @@ type functionScan struct {
 	task       policy.Task
 	retries    bool // failed rows are computed again
 	checkpoint state.CheckpointWriter
-	working    stopwatch
-	// volatile means that some results are in no checkpoint.
+	working    stopwatch // this scan's time slice, from its first result; began is the run's
+	// volatile means that some results are in no checkpoint, so yielding would lose them.
 	volatile atomic.Bool
 	reused   atomic.Bool // some results came from an earlier scan's checkpoint
 
-	mu               sync.Mutex
-	current, fresh   int64 // rows that were done before this scan; that it has done
-	paused, yielding bool
-	lastCheck        time.Time
+	mu                  sync.Mutex
+	doneBefore, doneNow int64     // rows, before this scan and by it
+	stopped             bool      // the remaining rows are deferred
+	yielding            bool      // and the rows that are done are not staged either
+	lastCheck           time.Time // for new fragments
 }
 
+// scanOf starts or finds the task's scan. Once the run's time slice is over, a new one calls no function.
 func (r *FunctionRun) scanOf(task policy.Task, retries bool) (*functionScan, error) {
 	if known, ok := r.fragments.Load(task.Fragment); ok {
 		return known.(*functionScan), nil
 	}
 	liveRows := lance.LiveRows(r.run.Snapshot.Fragment(task.Fragment))
 	s := &functionScan{FunctionRun: r, task: task, retries: retries, checkpoint: r.Workspace.NewCheckpoint(task.Fragment, liveRows)}
-	if s.paused = r.isOver(&r.began); s.paused && !s.hasOtherWork() {
+	if s.stopped = r.isOver(&r.began); s.stopped && !s.hasOtherWork() {
 		r.deferred.Store(true)
 		return nil, errYielded
 	}
@@ -60,7 +62,7 @@ func (r *FunctionRun) isOver(slice *stopwatch) bool {
 	return r.run.MayDefer && slice.elapsed() >= r.Config.PublishEvery
 }
 
-// hasOtherWork reports whether the task has a column that need not wait for this one.
+// hasOtherWork reports whether the task has a column that depends on no function whose time slice is over.
 func (s *functionScan) hasOtherWork() bool {
 	var waits func(c *computed.Column) bool
 	waits = func(c *computed.Column) bool {
@@ -70,29 +72,29 @@ func (s *functionScan) hasOtherWork() bool {
 	return slices.ContainsFunc(s.task.Steps, func(step policy.Step) bool { return !waits(s.run.Columns.ByID(step.Field)) })
 }
 
-func (s *functionScan) count(current, fresh int) {
+func (s *functionScan) count(before, now int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.current, s.fresh = s.current+int64(current), s.fresh+int64(fresh)
+	s.doneBefore, s.doneNow = s.doneBefore+int64(before), s.doneNow+int64(now)
 }
 
-// proceed is asked before each call.
+// proceed reports whether the scan may make another call of the function.
 func (s *functionScan) proceed(ctx context.Context) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.paused || !s.isOver(&s.working):
-	case s.volatile.Load() && s.column.Fingerprints == nil: // it could not resume
-	case s.fresh >= s.current:
-		s.paused = true
+	case s.stopped || !s.isOver(&s.working):
+	case s.volatile.Load() && s.column.Fingerprints == nil: // a later scan could not tell which rows are done
+	case s.doneNow >= s.doneBefore:
+		s.stopped = true
 	case time.Since(s.lastCheck) >= min(time.Second, s.Config.PublishEvery):
-		s.lastCheck, s.paused = time.Now(), s.run.HasNewFragments(ctx)
-		s.yielding = s.paused && !s.volatile.Load() && !s.hasOtherWork()
+		s.lastCheck, s.stopped = time.Now(), s.run.HasNewFragments(ctx)
+		s.yielding = s.stopped && !s.volatile.Load() && !s.hasOtherWork()
 	}
-	if s.paused {
+	if s.stopped {
 		s.deferred.Store(true)
 	}
-	return !s.paused
+	return !s.stopped
 }
 
 func (s *functionScan) isYielding() bool {
