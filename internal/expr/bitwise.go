@@ -76,7 +76,7 @@ func (b *binder) withoutTerm(chain, term *node) *node {
 	}
 	l, r := b.withoutTerm(chain.args[0], term), b.withoutTerm(chain.args[1], term)
 	rest := b.strict("^", chain.typ, kernel.NumericOf(chain.typ).Operators["^"], l, r)
-	if b.onBits("^", l, r).id != rest.id { // it stops after a few rounds, and we do not count them
+	if b.onBits("^", l, r).id != rest.id { // DataFusion stops rewriting after a few rounds, which we do not count
 		b.unsupported("a chain of ^ that LanceDB rewrites more than once")
 	}
 	return rest

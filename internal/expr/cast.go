@@ -62,7 +62,7 @@ func (b *binder) convert(op string, n *node, to arrow.DataType) *node {
 // constants cast back. That removes the cast's errors, and also its rounding:
 // CAST(price AS INT) = 1 is true only for 1.00.
 func (b *binder) unwrapCast(subject *node, constants []*node) (*node, []*node) {
-	const sureCasts = 2 // DataFusion removes one in each of a few rounds
+	const sureCasts = 2 // DataFusion removes one cast in each of its few rounds of rewrites
 	for removed := 0; subject.op == opCast || subject.op == opTryCast; removed++ {
 		operand := subject.args[0]
 		back := make([]*node, len(constants))
@@ -81,7 +81,6 @@ func (b *binder) unwrapCast(subject *node, constants []*node) (*node, []*node) {
 
 // castBack returns c in the type to, or nil if DataFusion would keep the cast.
 func (b *binder) castBack(c *node, to arrow.DataType) *node {
-	isDate := func(t arrow.DataType) bool { return is(t, arrow.DATE32, arrow.DATE64) }
 	isTime := func(t arrow.DataType) bool { return isDate(t) || is(t, arrow.TIMESTAMP) }
 	counted := func(t arrow.DataType) bool { return isInteger(t) || isDecimal(t) || isTime(t) }
 	known := func(t arrow.DataType) bool {

@@ -72,10 +72,8 @@ func coalesceType(a, b arrow.DataType) arrow.DataType {
 
 // commonType joins two types of one family.
 func commonType(a, b arrow.DataType) arrow.DataType {
-	for _, rule := range commonTypeRules {
-		if t := rule(a, b); t != nil {
-			return t
-		}
+	if t := commonTimeType(a, b); t != nil {
+		return t
 	}
 	isBytes := func(t arrow.DataType) bool { return isText(t) || isBinary(t) }
 	either := func(id arrow.Type) bool { return is(a, id) || is(b, id) }

@@ -38,7 +38,7 @@ func floatOf(n *node) (float64, bool) {
 	return 0, false
 }
 
-// isFloatZero finds the constant against which LanceDB 0.40 treats both zeros alike.
+// isFloatZero reports whether n is a constant 0.0 or -0.0. Compared with one, LanceDB 0.40 treats both alike.
 func isFloatZero(n *node) bool {
 	if is(n.typ, arrow.FLOAT16) {
 		bits, ok := constantOf[uint16](n)
@@ -104,7 +104,7 @@ func (b *binder) compare(op string, l, r *node) *node {
 	return b.apply(op, typeBool, b.comparer(op, l.typ), l, r)
 }
 
-// rewriteComparison asks comparisonRules.
+// rewriteComparison returns what the first of comparisonRules that applies makes of l op r, or nil.
 func (b *binder) rewriteComparison(op string, l, r *node) *node {
 	if l.constant != nil || r.constant == nil || r.isNull() {
 		return nil

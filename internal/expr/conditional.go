@@ -40,7 +40,7 @@ func extreme(op string) bindFunc {
 	}
 }
 
-// split parts rows by a test on their positions.
+// split divides rows in two by a test on their positions in the slice.
 func split(rows []int32, test func(i int) bool) (yes, no []int32) {
 	for i, row := range rows {
 		if test(i) {
@@ -74,17 +74,16 @@ func (b *binder) alternatives(args []*node) []*node {
 	has := func(test func(arrow.DataType) bool) bool {
 		return slices.ContainsFunc(args, func(n *node) bool { return test(valueType(n.typ)) })
 	}
-	isBytes := func(t arrow.DataType) bool { return isBinary(t) || is(t, arrow.FIXED_SIZE_BINARY) }
 	switch {
 	case !slices.ContainsFunc(args, func(n *node) bool { return !identical(n.typ, args[0].typ) }):
-	case has(isBytes):
+	case has(isAnyBinary):
 		b.invalid("LanceDB takes binary values here only if all are of one type")
 	case has(isNumber) && has(func(t arrow.DataType) bool { return !isNumber(t) && !isText(t) && !is(t, arrow.NULL) }):
 		b.invalid("cannot mix numbers with dates or other kinds of value here")
 	case is(args[0].typ, arrow.STRUCT):
 		return b.unify(coalesceType, args)
 	}
-	// A later argument lends its zone and the name of its items.
+	// The time zone, and the name of list items, come from the later argument.
 	return b.unify(func(earlier, later arrow.DataType) arrow.DataType { return coalesceType(later, earlier) }, args)
 }
 

@@ -16,7 +16,6 @@ import (
 	"golang.org/x/crypto/blake2b"
 	"golang.org/x/crypto/blake2s"
 
-	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/expr/kernel"
 )
 
@@ -140,10 +139,5 @@ func (b *binder) applyNamed(op string, t arrow.DataType, kernels map[string]kern
 		return b.apply(op+" "+method, t, f, data)
 	}
 	err := fmt.Errorf("%s() needs one of the constants '%s'", op, strings.Join(slices.Sorted(maps.Keys(kernels)), "', '"))
-	return b.apply(op, t, func(c *kernel.Call) arrow.Array {
-		for row := range c.Rows {
-			c.Fail(row, err)
-		}
-		return arrays.Nulls(c.Type, c.Rows)
-	}, data, name)
+	return b.apply(op, t, failEveryRow(err), data, name)
 }

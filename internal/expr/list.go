@@ -15,11 +15,8 @@ import (
 const opMakeList = "make_array"
 
 func init() {
-	register(listFunctions)
+	registerKeepers(slices.Concat(listFunctions, listSearchFunctions)) // a dictionary becomes the type of the items
 	operatorRules = append(operatorRules, (*binder).listOperator)
-	for _, f := range slices.Concat(listFunctions, listSearchFunctions) { // a dictionary becomes the type of the items
-		dictionaryKeepers = append(dictionaryKeepers, strings.Fields(f.names)...)
-	}
 }
 
 // listNames gives each suffix its two names, array_X and list_X.
@@ -93,7 +90,7 @@ var listFunctions = []function{
 
 func int64Constant(v int64) *node { return scalar(typeInt64, v) }
 
-// orNull gives an untyped NULL for a list that is one.
+// orNull makes a function give an untyped NULL if its list is an untyped NULL.
 func orNull(bind bindFunc) bindFunc {
 	return func(b *binder, args []*node) *node {
 		if is(args[0].typ, arrow.NULL) {

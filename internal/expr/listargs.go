@@ -113,9 +113,7 @@ func (b *binder) itemUnion(types []arrow.DataType) arrow.DataType {
 	has := func(test func(arrow.DataType) bool) bool {
 		return slices.ContainsFunc(types, func(t arrow.DataType) bool { return test(valueType(t)) })
 	}
-	isBytes := func(t arrow.DataType) bool { return isBinary(t) || is(t, arrow.FIXED_SIZE_BINARY) }
-	isDate := func(t arrow.DataType) bool { return is(t, arrow.DATE32, arrow.DATE64) }
-	exclusive := has(isBytes) || has(isDate) && has(isInteger)
+	exclusive := has(isAnyBinary) || has(isDate) && has(isInteger)
 	union := arrow.Null
 	for _, t := range types {
 		if exclusive && !identical(t, types[0]) {

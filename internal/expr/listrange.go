@@ -37,7 +37,7 @@ func ranging(op string, inclusive bool) bindFunc {
 	}
 }
 
-// inNanoseconds gives null for a time that they cannot hold.
+// inNanoseconds casts a timestamp to nanoseconds. A time that does not fit becomes null.
 func (b *binder) inNanoseconds(n *node) *node {
 	return b.convert(opTryCast, n, &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: n.typ.(*arrow.TimestampType).TimeZone})
 }

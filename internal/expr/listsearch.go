@@ -10,8 +10,6 @@ import (
 	"lancekeeper/internal/expr/kernel"
 )
 
-func init() { register(listSearchFunctions) }
-
 // listSearchFunctions are those that compare items.
 var listSearchFunctions = []function{
 	{listNames("has contains"), 2, 2, listFunction("LE", (*binder).hasItem)},
@@ -49,7 +47,7 @@ var listSearchFunctions = []function{
 	{"array_min", 1, 1, extremeItem("array_min", -1)},
 }
 
-// regardless returns a constant that does not spare n from being computed, and so from failing.
+// regardless returns the constant value, but still computes n, so that its rows can fail.
 func (b *binder) regardless(value, n *node) *node {
 	return b.apply("regardless", value.typ, func(c *kernel.Call) arrow.Array { return kernel.Spread(c.Args[0], c.Rows) }, value, n)
 }

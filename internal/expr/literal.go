@@ -47,7 +47,7 @@ func (b *binder) typeRootLiterals(s *syntax.Node) {
 	}
 }
 
-// faced returns the input that lends its type to a literal facing s. Of the names in get_field, Lance reads only the first.
+// faced returns the input s, whose type a literal on the other side of an operator gets. Lance reads only the first name in get_field.
 func (b *binder) faced(s *syntax.Node) (input, bool) {
 	call := *unwrapped(s)
 	if call.Kind == syntax.Call && len(call.Args) > 2 {
@@ -121,7 +121,7 @@ func (b *binder) retype(n *node, t arrow.DataType) *node {
 	case isList(from) && isList(t):
 		return b.convert(opTryCast, n, t)
 	case isInteger(from) && kernel.NumericOf(t) != nil, is(from, arrow.INT64) && isDecimal(t), isFloat(from) && isFloat(t),
-		isText(from) && isText(t), isBinary(from) && (isBinary(t) || is(t, arrow.FIXED_SIZE_BINARY)):
+		isText(from) && isText(t), isBinary(from) && isAnyBinary(t):
 		return b.cast(n, t)
 	case is(t, arrow.DECIMAL128, arrow.DECIMAL256) && !isDecimal(t):
 		return b.unsupported("a %s literal facing %s", from, t)

@@ -3,7 +3,6 @@ package expr
 import (
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -13,8 +12,7 @@ import (
 
 func init() {
 	for _, f := range mathFunctions {
-		dictionaryKeepers = append(dictionaryKeepers, strings.Fields(f.names)...)
-		register([]function{{f.names, f.minArgs, f.maxArgs, refusingDictionaries(f.bind)}})
+		registerKeepers([]function{{f.names, f.minArgs, f.maxArgs, refusingDictionaries(f.bind)}})
 	}
 }
 

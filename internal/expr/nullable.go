@@ -62,7 +62,7 @@ func nullableAsLast(bind bindFunc) bindFunc {
 	}
 }
 
-// nullable answers for a rewrite that changes a result, and so must not guess.
+// nullable reports whether n can be null. A result depends on the answer, so it refuses where that is unknown.
 func (b *binder) nullable(n *node) bool {
 	if n.nullability == nullabilityUnknown {
 		b.unsupported("an operation that LanceDB rewrites unless %s can be null, which we cannot tell", n.op)

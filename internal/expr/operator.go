@@ -19,11 +19,6 @@ func (b *binder) unary(op string, n *node) *node {
 	if op == "+" {
 		b.needInner("unary +")
 	}
-	for _, rule := range unaryRules {
-		if bound := rule(b, op, n); bound != nil {
-			return bound
-		}
-	}
 	switch {
 	case op == "-":
 		return b.negate(n)
@@ -37,10 +32,12 @@ func (b *binder) negate(n *node) *node {
 	switch {
 	case is(n.typ, arrow.NULL):
 		return n
+	case isInterval(n.typ):
+		return b.apply(opNegate, n.typ, kernel.AddIntervals(-1), scalar(n.typ, kernel.PackedInterval{}), n)
+	case isUnsigned(n.typ), is(n.typ, arrow.DURATION):
+		return b.invalid("cannot negate %s", n.typ)
 	case !isNumber(n.typ):
 		return b.unsupported("negating %s", n.typ)
-	case isUnsigned(n.typ):
-		return b.invalid("cannot negate %s", n.typ)
 	case n.constant != nil && isInteger(n.typ): // LanceDB checks for overflow only here
 		return b.apply(opNegate, n.typ, kernel.NumericOf(n.typ).CheckedNegate, n)
 	case n.op == opNegate && n.args[0].constant == nil:

@@ -27,7 +27,7 @@ var errResultsFull = fmt.Errorf("%w: more than %d bytes of results in one batch"
 // budget is the bytes left for the values of a part.
 type budget struct{ left int }
 
-// budgeted charges the result of eval until the node that asked for it is done.
+// budgeted counts the result of eval against the budget, and gives back what its arguments took.
 func budgeted(eval func(*frame) arrow.Array) func(*frame) arrow.Array {
 	return func(f *frame) arrow.Array {
 		if f.budget == nil {

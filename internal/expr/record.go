@@ -108,7 +108,7 @@ func (b *binder) makeMap(keys, values *node) *node {
 
 // checkKeyType refuses nested keys, which LanceDB's functions compare in several ways.
 func (b *binder) checkKeyType(t arrow.DataType) {
-	if _, nested := t.(arrow.NestedType); nested || is(t, arrow.NULL) || !kernel.CanOrder(stored(t)) {
+	if isNested(t) || is(t, arrow.NULL) || !kernel.CanOrder(stored(t)) {
 		b.unsupported("a map with keys of %s", t)
 	}
 }

@@ -12,19 +12,14 @@ import (
 )
 
 func init() {
-	registerText([]function{
+	registerKeepers([]function{
 		{"regexp_like", 2, 3, bindRegexpLike},
 		{"regexp_match", 2, 3, bindRegexpMatch},
 		{"regexp_replace", 3, 4, bindRegexpReplace},
 		{"regexp_count", 2, 4, bindRegexpCount},
 		{"regexp_instr", 2, 6, bindRegexpInstr},
 	})
-	operatorRules = append(operatorRules, func(b *binder, op string, l, r *node) *node {
-		if !slices.Contains([]string{"~", "~*", "!~", "!~*"}, op) {
-			return nil
-		}
-		return b.regexOperator(op, l, r)
-	})
+	operatorRules = append(operatorRules, (*binder).regexOperator)
 }
 
 // argumentOr returns an optional argument.
@@ -73,6 +68,9 @@ func bindRegexpLike(b *binder, args []*node) *node {
 }
 
 func (b *binder) regexOperator(op string, subject, pattern *node) *node {
+	if !slices.Contains([]string{"~", "~*", "!~", "!~*"}, op) {
+		return nil
+	}
 	b.needInner(op)
 	args := b.textArguments("TT", []*node{subject, pattern})
 	return b.search(args[0], args[1], strings.HasSuffix(op, "*"), op[0] == '!')
@@ -108,7 +106,7 @@ func (b *binder) search(subject, pattern *node, ignoreCase, negated bool) *node 
 	return n
 }
 
-// anyComparison returns nil if there is none.
+// anyComparison returns the OR of the comparisons, or nil if there are none.
 func (b *binder) anyComparison(subject *node, comparisons []regex.Comparison, ignoreCase bool) (all *node) {
 	for _, c := range comparisons {
 		args := []*node{subject}

@@ -7,7 +7,7 @@ import (
 )
 
 // A family of types or functions adds itself from its own file's init: its
-// functions by register, and what operators, casts and coercion mean for its
+// functions by register, and what operators and casts mean for its
 // types by a rule. A rule returns nil for what is not its own, and is asked
 // before the rules for numbers and text.
 var (
@@ -15,14 +15,10 @@ var (
 
 	// operatorRules bind a binary operator other than AND and OR.
 	operatorRules []func(b *binder, op string, l, r *node) *node
-	// unaryRules bind unary minus and plus.
-	unaryRules []func(b *binder, op string, n *node) *node
 	// comparisonRules rewrite the comparison of l with a constant r of the same type.
 	comparisonRules []func(b *binder, op string, l, r *node) *node
 	// castRules bind opCast or opTryCast between different types.
 	castRules []func(b *binder, op string, n *node, to arrow.DataType) *node
-	// commonTypeRules give the type in which two others meet.
-	commonTypeRules []func(a, b arrow.DataType) arrow.DataType
 )
 
 func register(family []function) {
@@ -33,5 +29,13 @@ func register(family []function) {
 			}
 			functions[name] = f
 		}
+	}
+}
+
+// registerKeepers registers functions that get a dictionary argument as it is: see dictionaryKeepers.
+func registerKeepers(family []function) {
+	register(family)
+	for _, f := range family {
+		dictionaryKeepers = append(dictionaryKeepers, strings.Fields(f.names)...)
 	}
 }

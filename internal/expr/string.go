@@ -9,7 +9,7 @@ import (
 	"lancekeeper/internal/expr/kernel"
 )
 
-func init() { registerText(stringFunctions) }
+func init() { registerKeepers(stringFunctions) } // a dictionary becomes a view
 
 var stringFunctions = []function{
 	{"lower", 1, 1, editing("lower", "T", kernel.Lower)},

@@ -1,18 +1,6 @@
 package expr
 
-import (
-	"strings"
-
-	"github.com/apache/arrow-go/v18/arrow"
-)
-
-// registerText registers functions that see a dictionary argument as it is, because it turns into a view.
-func registerText(family []function) {
-	register(family)
-	for _, f := range family {
-		dictionaryKeepers = append(dictionaryKeepers, strings.Fields(f.names)...)
-	}
-}
+import "github.com/apache/arrow-go/v18/arrow"
 
 // textArguments coerces the arguments of a string or regex function. The shape
 // has a letter for each, all from one of DataFusion's two kinds of signature.

@@ -29,12 +29,7 @@ var timeFunctions = []function{
 // failing stands for a call that LanceDB declares and then fails on every row.
 func (b *binder) failing(t arrow.DataType, args []*node, format string, details ...any) *node {
 	err := fmt.Errorf(format, details...)
-	return b.apply(err.Error(), t, func(c *kernel.Call) arrow.Array {
-		for row := range c.Rows {
-			c.Fail(row, err)
-		}
-		return arrays.Nulls(c.Type, c.Rows)
-	}, args...)
+	return b.apply(err.Error(), t, failEveryRow(err), args...)
 }
 
 // nullAfter is null on every row, but keeps the failures of its arguments.

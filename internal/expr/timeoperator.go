@@ -13,7 +13,6 @@ import (
 func init() {
 	register([]function{{"interval", 1, 2, (*binder).intervalLiteral}})
 	operatorRules = append(operatorRules, (*binder).timeOperator)
-	unaryRules = append(unaryRules, (*binder).timeUnary)
 	comparisonRules = append(comparisonRules, (*binder).yearRange)
 }
 
@@ -66,12 +65,7 @@ func (b *binder) timeOperator(op string, l, r *node) *node {
 // timeArithmetic returns nil for types that do not add or subtract.
 func (b *binder) timeArithmetic(op string, l, r *node) *node {
 	sign := int64(1)
-	switch {
-	case is(l.typ, arrow.NULL):
-		l = null(r.typ)
-	case is(r.typ, arrow.NULL):
-		r = null(l.typ)
-	}
+	l, r = typeNulls(l, r)
 	if op == "-" {
 		sign = -1
 	} else if isDate(r.typ) || isTimestamp(r.typ) {
@@ -123,20 +117,6 @@ func (b *binder) timeBetween(l, r *node) *node {
 		l, r = b.cast(l, t), b.cast(r, t)
 	}
 	return b.strict("-", &arrow.DurationType{Unit: unitOf(l.typ)}, kernel.AddTicks(-1), l, r)
-}
-
-// timeUnary binds a sign before a temporal value.
-func (b *binder) timeUnary(op string, n *node) *node {
-	switch {
-	case op == "+" && (isInterval(n.typ) || isTimestamp(n.typ)):
-		b.needInner("unary +")
-		return n
-	case op == "-" && isInterval(n.typ):
-		return b.apply(opNegate, n.typ, kernel.AddIntervals(-1), scalar(n.typ, kernel.PackedInterval{}), n)
-	case op == "-" && is(n.typ, arrow.DURATION):
-		return b.invalid("cannot negate %s", n.typ)
-	}
-	return nil
 }
 
 // yearRange follows DataFusion in comparing a time, not its year, with the

@@ -8,10 +8,7 @@ import (
 	"lancekeeper/internal/expr/kernel"
 )
 
-func init() {
-	commonTypeRules = append(commonTypeRules, commonTimeType)
-	castRules = append(castRules, (*binder).timeCast)
-}
+func init() { castRules = append(castRules, (*binder).timeCast) }
 
 var (
 	typeDate     = arrow.FixedWidthTypes.Date32

@@ -128,6 +128,7 @@ func isFloat(t arrow.DataType) bool               { return is(t, arrow.FLOAT32, 
 func isDecimal(t arrow.DataType) bool             { return kernel.AsDecimal(t) != nil }
 func isNumeric(t arrow.DataType) bool             { return isInteger(t) || isFloat(t) || isDecimal(t) }
 func isBinary(t arrow.DataType) bool              { return is(t, arrow.BINARY, arrow.LARGE_BINARY) }
+func isAnyBinary(t arrow.DataType) bool           { return isBinary(t) || is(t, arrow.FIXED_SIZE_BINARY) }
 func isText(t arrow.DataType) bool                { return is(t, arrow.STRING, arrow.LARGE_STRING, arrow.STRING_VIEW) }
 func widthOf(t arrow.DataType) int                { return t.(arrow.FixedWidthDataType).Bytes() }
 
