@@ -87,14 +87,11 @@ func (s Set) Without(other Set) Set {
 // Folded returns s with every other case of its characters.
 func (s Set) Folded() Set {
 	all := slices.Clone(s)
-	add := func(c rune) {
-		for _, other := range Orbit(c) {
-			all = append(all, Range{other, other})
-		}
-	}
 	for _, r := range s.Intersect(withOtherCases()) {
 		for c := r.Lo; c <= r.Hi; c++ {
-			add(c)
+			for _, other := range Orbit(c) {
+				all = append(all, Range{other, other})
+			}
 		}
 	}
 	return Of(all...)

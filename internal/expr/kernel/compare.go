@@ -26,6 +26,8 @@ type Ordered struct {
 	// In is true where its argument is among the items, which are single values.
 	// A null item makes the other rows null.
 	In func(items []arrow.Array) Func
+	// items orders values inside lists and structs.
+	items orderBy
 }
 
 var orders = map[arrow.Type]*Ordered{
@@ -42,6 +44,8 @@ var orders = map[arrow.Type]*Ordered{
 	arrow.FLOAT64:    ordered(func(a, b int64) int { return cmp.Compare(a^a>>63&math.MaxInt64, b^b>>63&math.MaxInt64) }),
 	arrow.DECIMAL128: ordered(decimal.Cmp),
 	arrow.BOOL:       ordered(falseFirst),
+
+	arrow.INTERVAL_MONTH_DAY_NANO: ordered(func(a, b PackedInterval) int { return UnpackInterval(a).Compare(UnpackInterval(b)) }),
 }
 
 // OrderOf returns the comparisons of t, or nil if we have none.
@@ -51,7 +55,7 @@ func natural[T Integer | string]() *Ordered { return ordered(cmp.Compare[T]) }
 
 // ordered takes a comparison that returns -1, 0 or 1.
 func ordered[T Value](compare func(a, b T) int) *Ordered {
-	return &Ordered{In: in[T], Compare: func(wanted Outcomes) Func {
+	return &Ordered{In: in[T], items: by(compare), Compare: func(wanted Outcomes) Func {
 		return func(c *Call) arrow.Array {
 			a, b, out := Read[T](c.Args[0]), Read[T](c.Args[1]), newBitmap(c.Rows)
 			for row := range c.Rows {

@@ -9,7 +9,7 @@ import (
 	"lancekeeper/internal/arrays"
 )
 
-// failOwner returns the Fail for the items of lists with the given offsets: an item takes its list with it.
+// failOwner returns the Fail for the items of lists with the given offsets: a failed item fails its whole list.
 func failOwner(r *result, ends []int64) func(item int, err error) {
 	return func(item int, err error) {
 		row := sort.Search(r.Rows, func(row int) bool { return ends[row+1] > int64(item) })

@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -15,23 +14,6 @@ type itemOrder func(x, y item) int
 // orderBy returns the order of the values, none null, in some arrays of one type.
 type orderBy func(sources []arrow.Array) itemOrder
 
-var leafOrders = map[arrow.Type]orderBy{
-	arrow.INT8: by(cmp.Compare[int8]), arrow.INT16: by(cmp.Compare[int16]),
-	arrow.INT32: by(cmp.Compare[int32]), arrow.INT64: by(cmp.Compare[int64]),
-	arrow.UINT8: by(cmp.Compare[uint8]), arrow.UINT16: by(cmp.Compare[uint16]),
-	arrow.UINT32: by(cmp.Compare[uint32]), arrow.UINT64: by(cmp.Compare[uint64]),
-	arrow.DATE32: by(cmp.Compare[int32]), arrow.TIME32: by(cmp.Compare[int32]),
-	arrow.DATE64: by(cmp.Compare[int64]), arrow.TIME64: by(cmp.Compare[int64]),
-	arrow.TIMESTAMP: by(cmp.Compare[int64]), arrow.DURATION: by(cmp.Compare[int64]),
-	arrow.STRING: by(cmp.Compare[string]), arrow.LARGE_STRING: by(cmp.Compare[string]),
-	arrow.BINARY: by(cmp.Compare[string]), arrow.LARGE_BINARY: by(cmp.Compare[string]),
-	arrow.FLOAT16: byFloatBits[int16](math.MaxInt16), arrow.FLOAT32: byFloatBits[int32](math.MaxInt32),
-	arrow.FLOAT64:    byFloatBits[int64](math.MaxInt64),
-	arrow.DECIMAL128: by(decimal.Cmp),
-	arrow.BOOL:       by(falseFirst),
-	arrow.NULL:       func([]arrow.Array) itemOrder { return nil }, // there are no values to compare
-}
-
 func by[T Value](compare func(a, b T) int) orderBy {
 	return func(sources []arrow.Array) itemOrder {
 		read := make([]func(int) T, len(sources))
@@ -40,16 +22,6 @@ func by[T Value](compare func(a, b T) int) orderBy {
 		}
 		return func(x, y item) int { return compare(read[x.source](x.index), read[y.source](y.index)) }
 	}
-}
-
-// byFloatBits is IEEE total order; magnitude masks all bits but the sign.
-func byFloatBits[T int16 | int32 | int64](magnitude T) orderBy {
-	return by(func(a, b T) int {
-		if a < 0 && b < 0 {
-			return cmp.Compare(b&magnitude, a&magnitude)
-		}
-		return cmp.Compare(a, b)
-	})
 }
 
 func falseFirst(a, b bool) int {
@@ -67,7 +39,8 @@ func CanOrder(t arrow.DataType) bool {
 	if nested, ok := t.(arrow.NestedType); ok {
 		return !slices.ContainsFunc(nested.Fields(), func(f arrow.Field) bool { return !CanOrder(f.Type) })
 	}
-	return leafOrders[t.ID()] != nil
+	id := t.ID()
+	return id == arrow.NULL || orders[id] != nil && id != arrow.FIXED_SIZE_BINARY && id != arrow.INTERVAL_MONTH_DAY_NANO
 }
 
 // orderItems returns the order of the sources' rows: lists and structs go item
@@ -95,6 +68,8 @@ func orderValues(nullsLast bool, sources []arrow.Array) itemOrder {
 		return orderItems(nullsLast, all...)
 	}
 	switch first := sources[0].(type) {
+	case *array.Null:
+		return nil // there are no values to compare
 	case array.ListLike:
 		order := children(func(a arrow.Array) arrow.Array { return readLists(a).items })
 		return func(x, y item) int {
@@ -121,7 +96,7 @@ func orderValues(nullsLast bool, sources []arrow.Array) itemOrder {
 			return 0
 		}
 	}
-	return leafOrders[sources[0].DataType().ID()](sources)
+	return OrderOf(sources[0].DataType()).items(sources)
 }
 
 // CompareNested is Ordered.Compare for any type that CanOrder admits. Nulls inside the values are equal and come first.

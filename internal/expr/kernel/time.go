@@ -29,16 +29,6 @@ func UnpackInterval(p PackedInterval) calendar.Interval {
 	return calendar.Interval{Months: int64(int32(p.LowBits())), Days: int64(int32(p.LowBits() >> 32)), Nanos: p.HighBits()}
 }
 
-func init() {
-	orders[arrow.TIME32] = natural[int32]()
-	for _, id := range []arrow.Type{arrow.DATE64, arrow.TIME64, arrow.DURATION} {
-		orders[id] = natural[int64]()
-	}
-	orders[arrow.INTERVAL_MONTH_DAY_NANO] = ordered(func(a, b PackedInterval) int {
-		return UnpackInterval(a).Compare(UnpackInterval(b))
-	})
-}
-
 func perSecond(unit arrow.TimeUnit) int64 { return int64(time.Second / unit.Multiplier()) }
 
 // ticksPerSecond takes any type that counts ticks but Date32.
