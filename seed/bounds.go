@@ -38,9 +38,7 @@ func isNegative(b bound) bool { return int64(topAligned(b)) < 0 }
 // fixed-size binary, lists, vectors and structs.
 func orderingOf(t arrow.DataType) *ordering {
 	switch id := t.ID(); {
-	case id == arrow.BOOL:
-		return &ordering{compare: bytes.Compare}
-	case arrow.IsBaseBinary(id):
+	case id == arrow.BOOL, arrow.IsBaseBinary(id):
 		return &ordering{compare: bytes.Compare}
 	case arrow.IsDecimal(id):
 		return &ordering{compare: compareWide, optional: true}

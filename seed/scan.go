@@ -57,13 +57,7 @@ func onlyMember(parent *array.Struct) arrow.Array {
 	if parent.NullN() == 0 {
 		return parent.Field(0)
 	}
-	rows := make([]int32, parent.Len())
-	for row := range rows {
-		if rows[row] = int32(row); parent.IsNull(row) {
-			rows[row] = -1
-		}
-	}
-	return arrays.Take(parent.Field(0), rows)
+	return arrays.Mask(parent.Field(0), parent.IsNull)
 }
 
 // Scan returns a fragment's summary from the column's data.

@@ -30,6 +30,17 @@ func Take(a arrow.Array, rows []int32) arrow.Array {
 	return must(plan.Gather(a.DataType(), a))
 }
 
+// Mask returns a with nulls in the hidden rows.
+func Mask(a arrow.Array, hidden func(row int) bool) arrow.Array {
+	rows := make([]int32, a.Len())
+	for row := range rows {
+		if rows[row] = int32(row); hidden(row) {
+			rows[row] = -1
+		}
+	}
+	return Take(a, rows)
+}
+
 // Patch returns base with base[rows[i]] = values[i]; rows must ascend. The
 // result has base's exact type. It fails if 32-bit offsets would overflow.
 func Patch(base arrow.Array, rows []int32, values arrow.Array) (arrow.Array, error) {

@@ -5,7 +5,11 @@
 // modified afterwards.
 package arrays
 
-import "github.com/apache/arrow-go/v18/arrow"
+import (
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
 
 // SameType reports whether a and b hold the same values in the same layout.
 // It ignores the names of list items and map entries, the nullability of
@@ -16,16 +20,9 @@ func SameType(a, b arrow.DataType) bool {
 	}
 	switch a := a.(type) {
 	case *arrow.StructType:
-		b := b.(*arrow.StructType)
-		if a.NumFields() != b.NumFields() {
-			return false
-		}
-		for i, f := range a.Fields() {
-			if g := b.Field(i); f.Name != g.Name || !SameType(f.Type, g.Type) {
-				return false
-			}
-		}
-		return true
+		return slices.EqualFunc(a.Fields(), b.(*arrow.StructType).Fields(), func(f, g arrow.Field) bool {
+			return f.Name == g.Name && SameType(f.Type, g.Type)
+		})
 	case *arrow.MapType:
 		b := b.(*arrow.MapType)
 		return SameType(a.KeyType(), b.KeyType()) && SameType(a.ItemType(), b.ItemType())

@@ -73,10 +73,6 @@ func (b *builder) misfit(value any) error {
 	return fmt.Errorf("%v does not fit %s exactly", value, b.typeName())
 }
 
-func (b *builder) isList() bool {
-	return b.id == arrow.LIST || b.id == arrow.LARGE_LIST || b.id == arrow.MAP || b.id == arrow.FIXED_SIZE_LIST
-}
-
 func (b *builder) isText() bool { return b.id == arrow.STRING || b.id == arrow.LARGE_STRING }
 
 // holdsBytes reports whether b takes text or binary as it is.

@@ -198,7 +198,7 @@ func structCopier(from arrow.Field, values *array.Struct, b *builder, byPosition
 }
 
 func listCopier(from arrow.Field, values array.ListLike, b *builder) copyRow {
-	if !b.isList() {
+	if !arrow.IsListLike(b.id) {
 		return failing(b.refuse("a list"))
 	}
 	item := childFields(from, values)[0]

@@ -75,7 +75,7 @@ func (p *csvProfile) observeWord(f *inputFile, line int64, text string) {
 	if p.kinds |= kinds; kinds == textKind {
 		p.stray.note(f, line, text)
 	}
-	const plainlyText = 100 // words in the lead, after which the pattern is not worth its time
+	const plainlyText = 100 // once words outnumber values by this many, the pattern is not worth its time
 	if kinds != textKind || p.words < p.values+plainlyText && unreadValue.MatchString(text) {
 		p.values++
 	} else {

@@ -154,7 +154,7 @@ func (b *builder) addJSON(value string) error {
 		return b.addText(value)
 	case value[0] == '{':
 		return b.addJSONObject(value)
-	case value[0] == '[' && b.isList():
+	case value[0] == '[' && arrow.IsListLike(b.id):
 		before := b.children[0].rows
 		if err := walkJSON(value, func(_, item string) error { return b.children[0].addJSON(item) }); err != nil {
 			return err

@@ -144,7 +144,7 @@ func (p *jsonProfile) add(value string) error {
 			}
 			return p.members[at].add(member)
 		})
-	case numberFormOf(value) == notFiniteForm: // unquoted, so no word
+	case numberFormOf(value) == notFiniteForm: // NaN without quotes cannot be text
 		p.kinds |= floatKind
 	default:
 		p.kinds |= numberKinds(value)

@@ -66,11 +66,7 @@ func decimalCopier(values arrow.Array, b *builder, unscaled func(int) *big.Int) 
 }
 
 func (b *builder) isNumeric() bool {
-	return arrow.IsInteger(b.id) || b.isFloat() || arrow.IsDecimal(b.id)
-}
-
-func (b *builder) isFloat() bool {
-	return b.id == arrow.FLOAT64 || b.id == arrow.FLOAT32 || b.id == arrow.FLOAT16
+	return arrow.IsInteger(b.id) || arrow.IsFloating(b.id) || arrow.IsDecimal(b.id)
 }
 
 func (b *builder) addSigned(value int64) error {
@@ -92,7 +88,7 @@ func (b *builder) addInteger(magnitude uint64, negative bool) error {
 			b.put(magnitude)
 			return nil
 		}
-	} else if b.isFloat() && bits.Len64(magnitude)-bits.TrailingZeros64(magnitude) <= b.significantBits() {
+	} else if arrow.IsFloating(b.id) && bits.Len64(magnitude)-bits.TrailingZeros64(magnitude) <= b.significantBits() {
 		if negative {
 			return b.addFloat(-float64(magnitude), 64)
 		}
@@ -209,7 +205,7 @@ func (b *builder) addDecimal(d decimal) error {
 		return b.addInteger(new(big.Int).Abs(whole).Uint64(), whole.Sign() < 0)
 	}
 	// A double stands for the shortest digits that read back as it.
-	if value, err := strconv.ParseFloat(d.String(), 64); err == nil && b.isFloat() {
+	if value, err := strconv.ParseFloat(d.String(), 64); err == nil && arrow.IsFloating(b.id) {
 		if back, _ := parseDecimal(strconv.FormatFloat(value, 'e', -1, 64)); back.equals(d) {
 			return b.addFloat(value, 64)
 		}

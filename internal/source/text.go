@@ -105,7 +105,7 @@ func (b *builder) addNumberText(text string) error {
 		return fmt.Errorf("%s is not a number, as %s needs", quote(text), b.typeName())
 	case form == exponentForm && arrow.IsInteger(b.id):
 		return fmt.Errorf("%s may have lost digits, as spreadsheets shorten long integers; write it in full", text)
-	case b.isFloat():
+	case arrow.IsFloating(b.id):
 		bits := max(8*b.width, 32)
 		value, err := strconv.ParseFloat(text, bits)
 		if form == notFiniteForm && err != nil { // C writes -nan

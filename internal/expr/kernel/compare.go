@@ -104,7 +104,7 @@ func NullSafe(equal Func) Func {
 func NullIf(equal Func) Func {
 	return func(c *Call) arrow.Array {
 		same := equal(&Call{Rows: c.Rows, Args: c.Args, Type: arrow.FixedWidthTypes.Boolean, Fail: c.Fail})
-		return Mask(Spread(c.Args[0], c.Rows), truths(same, c.Rows, true).has)
+		return arrays.Mask(Spread(c.Args[0], c.Rows), truths(same, c.Rows, true).has)
 	}
 }
 

@@ -7,17 +7,6 @@ import (
 	"lancekeeper/internal/arrays"
 )
 
-// Mask returns a with nulls in the hidden rows.
-func Mask(a arrow.Array, hidden func(row int) bool) arrow.Array {
-	rows := make([]int32, a.Len())
-	for row := range rows {
-		if rows[row] = int32(row); hidden(row) {
-			rows[row] = -1
-		}
-	}
-	return arrays.Take(a, rows)
-}
-
 // Child returns the named field of structs, null where the struct is, or nil if there is no such field.
 func Child(a arrow.Array, name string) arrow.Array {
 	structs, ok := a.(*array.Struct)
@@ -31,5 +20,5 @@ func Child(a arrow.Array, name string) arrow.Array {
 	if structs.NullN() == 0 {
 		return structs.Field(i)
 	}
-	return Mask(structs.Field(i), structs.IsNull)
+	return arrays.Mask(structs.Field(i), structs.IsNull)
 }

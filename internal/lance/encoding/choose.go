@@ -140,7 +140,7 @@ func (e *Encoder) encodePage(s *Shape, b *Batch, rows int64) (EncodedPage, error
 			stored.Values, stored.wrap = &e.compressed, zstdCodec
 		}
 	case table != nil:
-		// The sample may have misled.
+		// The table was chosen on a sample, so check that the whole page shrinks.
 		if table.compress(&e.compressed, &b.Values); len(e.compressed.Data) < len(b.Data) {
 			stored.Values, stored.wrap = &e.compressed, table.codec
 		}
@@ -162,7 +162,7 @@ func (e *Encoder) chooseFSST(s *Shape, v *Values) (_ *fsstEncoder, size int) {
 	if size = len(v.Data) + len(v.Ends)*s.OffsetBytes; s.Kind != Variable || len(v.Data) < minFSSTPageBytes || e.skipsDictionaries() {
 		return nil, size
 	}
-	// A table that never paid cannot get worse, so it is also replaced by age.
+	// A table is retrained when its ratio gets worse. A bad ratio may never do that, so age counts too.
 	const mostPages, tolerated = 32, 1.1
 	probe, known := sampleText(v, fsstProbeBytes), e.History.trained.Load()
 	if isNoise(probe) {

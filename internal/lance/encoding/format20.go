@@ -24,8 +24,8 @@ type run struct {
 
 type runReader func(from, to int64) (run, error)
 
-// arrayPage opens the encodings of a 2.0 page. What it keeps of whole buffers
-// and dictionaries goes with Unload.
+// arrayPage opens the encodings of a 2.0 page. It caches whole buffers and
+// dictionaries until Unload.
 type arrayPage struct {
 	pageInfo
 	read      runReader

@@ -60,7 +60,7 @@ func trainFSST(sample [][]byte) *fsstEncoder {
 	e.setSymbols(nil)
 	gains := make(map[symbol]int, 2*fsstTokens)
 	for round := 1; round <= fsstRounds; round++ {
-		// The early rounds only find the way, so a part of the sample will do.
+		// The early rounds only find candidates, so a part of the sample will do.
 		for _, piece := range sample[:ceilDiv(len(sample)*round, fsstRounds)] {
 			counts.add(e, piece, round < fsstRounds)
 		}

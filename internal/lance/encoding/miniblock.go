@@ -173,7 +173,7 @@ func (p *miniBlockPage) Read(dst *Batch, from, to int64) error {
 	first := sort.Search(len(starts), func(i int) bool { return starts[i].rowsBegun > from }) - 1
 	end := sort.Search(len(starts), func(i int) bool { return starts[i].rowsEnded >= to })
 	for i := first; i < end; i++ {
-		// The values of a chunk that is wanted whole need no stop on the way.
+		// A chunk that is wanted whole is decoded straight into dst.
 		if p.dictionary == nil && starts[i].rowsEnded >= from && starts[i+1].rowsBegun <= to {
 			if err := p.decodeChunk(i, end, &dst.Values); err != nil {
 				return err

@@ -84,7 +84,7 @@ func (r *runs) add(words []byte, size int) {
 	}
 }
 
-// runChunks gives up, with anySize, unless a sample shows runs.
+// runChunks encodes runs. If a sample shows few, it reports a size of anySize, so that it is not chosen.
 func runChunks(s *Shape, v *Values) chunkEncoder {
 	// At this many values a chunk fits its limit even if none repeats.
 	const span, sampled = 2048, 256

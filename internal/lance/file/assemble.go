@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/lance/encoding"
 	"lancekeeper/internal/lance/fault"
 )
@@ -139,7 +140,7 @@ func (a assembly) build(n *node, depth, length int) (arrow.ArrayData, error) {
 	case err != nil:
 		return nil, err
 	case s == nil:
-		return nullData(n.dataType, length), nil
+		return arrays.Nulls(n.dataType, length).Data(), nil
 	case s.length != length || (n.shape != nil && a[n].batch.Len != length):
 		return nil, fault.Corruptf("field %q has %d values where %d belong", n.field.Name, s.length, length)
 	case n.shape != nil:
@@ -175,37 +176,13 @@ func newData(t arrow.DataType, s *structure, buffers [][]byte, children ...arrow
 	return array.NewData(t, s.length, wrapped, children, s.nulls, 0)
 }
 
-func nullData(t arrow.DataType, length int) arrow.ArrayData {
-	s := &structure{length: length, nulls: length}
-	validity := make([]byte, (length+7)/8)
-	switch t := t.(type) {
-	case *arrow.NullType:
-		return newData(t, s, [][]byte{nil})
-	case *arrow.StructType:
-		children := make([]arrow.ArrayData, t.NumFields())
-		for i, field := range t.Fields() {
-			children[i] = nullData(field.Type, length)
-		}
-		return newData(t, s, [][]byte{validity}, children...)
-	case *arrow.FixedSizeListType:
-		return newData(t, s, [][]byte{validity}, nullData(t.Elem(), length*int(t.Len())))
-	case arrow.FixedWidthDataType:
-		return newData(t, s, [][]byte{validity, make([]byte, (length*t.BitWidth()+7)/8)})
-	}
-	offsets := make([]byte, (length+1)*t.Layout().Buffers[1].ByteWidth)
-	if list, ok := t.(arrow.ListLikeType); ok {
-		return newData(t, s, [][]byte{validity, offsets}, nullData(list.Elem(), 0))
-	}
-	return newData(t, s, [][]byte{validity, offsets, nil})
-}
-
 func leafData(n *node, s *structure, v *encoding.Values) (arrow.ArrayData, error) {
 	if n.members != nil {
 		return packedData(n, s, v)
 	}
 	switch n.shape.Kind {
 	case encoding.Null:
-		return nullData(n.dataType, s.length), nil
+		return arrays.Nulls(n.dataType, s.length).Data(), nil
 	case encoding.Variable:
 		if n.dataType.(arrow.BinaryDataType).IsUtf8() && !isText(v.Data, 0, v.Ends) {
 			return nil, fault.Corruptf("field %q holds a string that is not UTF-8", n.field.Name)

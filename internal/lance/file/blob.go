@@ -148,11 +148,7 @@ func (w *Writer) SetSidecars(create func(id uint32) (io.WriteCloser, error)) {
 func (w *Writer) storePayloads(field *schema.Field, values arrow.Array, areCells bool) (arrow.Array, error) {
 	if !field.IsBlob() {
 		// A slice, or a null list, may carry payloads that belong to no row.
-		rows := make([]int32, values.Len())
-		for i := range rows {
-			rows[i] = int32(i)
-		}
-		values = arrays.Take(values, rows)
+		values = arrays.Mask(values, func(int) bool { return false })
 	}
 	return MapBlobs(field, values, func(dst []byte, leaf *schema.Field, payload []byte) (_ []byte, err error) {
 		isCell := areCells && len(payload) > 0 // AppendLive gives a deleted row an empty value

@@ -19,7 +19,7 @@ type columnReader struct {
 	lastBytes, lastRows int
 }
 
-// maxReserve bounds what is allocated before any byte has vouched for it.
+// maxReserve bounds what is allocated in advance, since a damaged file can claim any size.
 const maxReserve = 64 << 20
 
 // read returns a batch with memory of its own.

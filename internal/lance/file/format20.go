@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/lance/encoding"
 	"lancekeeper/internal/lance/fault"
 )
@@ -68,7 +69,7 @@ func (c *Cursor) holdsAny(n *node) bool {
 
 func (c *Cursor) read20(n *node, start int64, length int) (arrow.ArrayData, error) {
 	if !c.holdsAny(n) {
-		return nullData(n.dataType, length), nil
+		return arrays.Nulls(n.dataType, length).Data(), nil
 	}
 	s, buffers := &structure{length: length}, [][]byte{nil}
 	if column := c.columns[n]; column != nil {

@@ -13,7 +13,7 @@ var (
 	encoders = sync.Pool{New: func() any { return &encoding.Encoder{} }}
 )
 
-// fullPage is a leaf's rows on their way out. Any goroutine may encode them.
+// fullPage is a leaf's rows that wait to be encoded and written. Any goroutine may encode them.
 type fullPage struct {
 	leaf  *leafWriter
 	batch *encoding.Batch

@@ -2,7 +2,7 @@ package file
 
 import "github.com/apache/arrow-go/v18/arrow"
 
-// SeedWriter sums a column up as it is written, so that an index can be
+// SeedWriter summarises a column as it is written, so that an index can be
 // extended later without reading the column.
 type SeedWriter interface {
 	// Column names the top-level field to observe.

@@ -29,13 +29,8 @@ func (s *shredder) bind(a arrow.Array) {
 		s.arrays[layer] = a
 		if list, ok := a.(array.ListLike); ok {
 			a = list.ListValues()
-			continue
-		}
-		for i, child := range s.nodes[layer].children {
-			if child == s.nodes[layer-1] {
-				a = a.(*array.Struct).Field(i)
-				break
-			}
+		} else {
+			a = a.(*array.Struct).Field(slices.Index(s.nodes[layer].children, s.nodes[layer-1]))
 		}
 	}
 	s.arrays[0] = a

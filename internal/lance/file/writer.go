@@ -342,9 +342,7 @@ func (w *Writer) directEncoding(url string, message []byte) *pb.Encoding {
 // marshal, write and writeAligned leave their failure in w.err.
 func (w *Writer) marshal(message proto.Message) []byte {
 	out, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
-	if w.err == nil {
-		w.err = err
-	}
+	w.err = cmp.Or(w.err, err)
 	return out
 }
 
