@@ -43,7 +43,7 @@ type Committer struct {
 	Folder  *store.Local
 	Rules   policy.Rules
 	History *History
-	// Since is when the pass began. The time since then bounds the search for other writers.
+	// Since is when the pass began, less the daemon's settle time. It bounds the search for other writers.
 	Since time.Time
 	Log   *slog.Logger
 	// BeforeReplace returns a prerequisite, which must be committed before these files, or nil.
