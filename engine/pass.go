@@ -194,12 +194,14 @@ func (p *pass) readHead(ctx context.Context) (*lance.Snapshot, error) {
 	switch in.Mode {
 	case job.Count, job.Verify, job.Await, job.List:
 		return head, in.Table.CheckReadable(ctx, head)
-	case job.Write:
-		if err := in.Table.RepairHint(ctx, head); err != nil && ctx.Err() == nil {
-			in.Log.Warn("cannot repair the version hint", "error", err)
-		}
 	}
-	return head, in.Table.CheckWritable(ctx, head)
+	if err := in.Table.CheckWritable(ctx, head); err != nil || in.Mode != job.Write {
+		return head, err
+	}
+	if err := in.Table.RepairHint(ctx, head); err != nil && ctx.Err() == nil {
+		in.Log.Warn("cannot repair the version hint", "error", err)
+	}
+	return head, nil
 }
 
 // report describes the pass so far, which has ended with err if that is set.

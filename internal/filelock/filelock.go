@@ -44,16 +44,13 @@ type Waiter struct {
 	isSlow bool
 }
 
-// Waited reports whether any call of Lock found its lock held.
-func (w *Waiter) Waited() bool { return !w.since.IsZero() }
-
 // Lock waits until f is locked. It fails if ctx ends or f cannot be locked.
 func (w *Waiter) Lock(ctx context.Context, f *os.File, mode Mode) error {
 	for {
 		if err := Try(f, mode); !errors.Is(err, ErrHeld) && !errors.Is(err, syscall.EINTR) {
 			return err
 		}
-		if !w.Waited() {
+		if w.since.IsZero() {
 			w.since = time.Now()
 		} else if !w.isSlow && time.Since(w.since) >= time.Second {
 			w.isSlow, w.Poll = true, w.SlowPoll

@@ -22,9 +22,9 @@ func (d Dir) lockPaths(table string) (queue, lock string) {
 // LockFunctions waits until no other process with this folder is calling the table's
 // functions, and calls waiting if that takes long. It fails only if ctx ends:
 // where files cannot be locked, the worst outcome is work done twice.
-func (d Dir) LockFunctions(ctx context.Context, table string, waiting func()) (unlock func(), waited bool, err error) {
+func (d Dir) LockFunctions(ctx context.Context, table string, waiting func()) (unlock func(), err error) {
 	if d == "" || os.MkdirAll(string(d), 0o700) != nil {
-		return func() {}, false, nil
+		return func() {}, nil
 	}
 	const poll = 10 * time.Millisecond
 	waiter := &filelock.Waiter{Poll: poll, SlowPoll: poll, OnSlow: waiting}
@@ -34,7 +34,7 @@ func (d Dir) LockFunctions(ctx context.Context, table string, waiting func()) (u
 		defer leaveQueue()
 		unlock, err = lockFile(ctx, waiter, lock)
 	}
-	return unlock, waiter.Waited(), err
+	return unlock, err
 }
 
 func lockFile(ctx context.Context, waiter *filelock.Waiter, path string) (unlock func(), _ error) {

@@ -130,16 +130,14 @@ func (j *Job) Run(ctx context.Context, planner job.Planner) (result job.Result, 
 	p := j.pass
 	if p.Functions != nil {
 		// With this lock, `once` beside `run` does not pay for the same rows.
-		unlock, waited, err := j.shared.StateDir.LockFunctions(ctx, p.Location, func() {
+		unlock, err := j.shared.StateDir.LockFunctions(ctx, p.Location, func() {
 			p.Log.Info("waiting for another process, which is calling the table's functions")
 		})
 		if err != nil {
 			return result, err
 		}
 		defer unlock()
-		if waited {
-			planner.Invalidate()
-		}
+		planner.Invalidate() // the lock's last holder may have committed since the plan was made
 	}
 	plan, err := planner.Plan(ctx)
 	for again := true; err == nil && again && len(plan.Tasks) > 0; {
