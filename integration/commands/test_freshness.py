@@ -7,10 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness.binary import LEFT_OVER, OK, PATIENCE_SECONDS, USAGE
+from harness.binary import LEFT_OVER, OK, PATIENCE_SECONDS, TIMED_OUT, USAGE
 from harness.report import parse_report
-
-TIMED_OUT = 4
 
 
 def check_once(keeper, table, *flags, expect):

@@ -20,7 +20,7 @@ BINARY = ROOT / "bin" / "lancekeeper"
 # Only a hang reaches this; it is not a claim about speed.
 PATIENCE_SECONDS = 60
 
-OK, FAILED, USAGE, LEFT_OVER = 0, 1, 2, 3
+OK, FAILED, USAGE, LEFT_OVER, TIMED_OUT = 0, 1, 2, 3, 4
 
 Argument = str | os.PathLike[str]
 

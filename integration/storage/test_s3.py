@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from harness.binary import BINARY, FAILED, LEFT_OVER, OK, USAGE, Daemon
+from harness.binary import BINARY, FAILED, LEFT_OVER, OK, PATIENCE_SECONDS, TIMED_OUT, USAGE, Daemon
 from harness.bucket import IS_MINIO, Bucket, files_at
 from harness.signatures import check_signed
 from harness.tables import LAYOUTS
@@ -97,6 +97,19 @@ def test_each_command(bucket, keeper, layout):
     keeper.call("verify", table.url)
     keeper.once(table.url)
     assert not writes(bucket)
+
+    keeper.call("declare", table.url, "more", "doubled + 2", "--replace")
+    keeper.call("recompute", table.url, "doubled", "--where", "id = 1")
+    bucket.requests()
+    keeper.call("wait", table.url, "--timeout", "0", expect=TIMED_OUT)
+    assert not writes(bucket)
+    with keeper.start("wait", table.url, "--log-level", "debug") as wait:
+        wait.wait_for_log("waiting for rows")
+        keeper.once(table.url)
+        assert wait.process.wait(PATIENCE_SECONDS) == OK
+    assert table.values("more") == [4, 42, 8]
+    keeper.call("drop", table.url, "more")
+    assert "more" not in bucket.dataset(table.url).schema.names
 
     refused = keeper.call("hold", table.url, "--", "/bin/touch", "ran", expect=FAILED)
     assert "stop the daemon" in refused.stderr
