@@ -230,7 +230,7 @@ func (b *backfill) duplicateKey(ctx context.Context, first, second uint64) error
 // sortValues streams the source's values past the pairs, and notes in each part what it matches.
 func (b *backfill) sortValues(ctx context.Context, at positions, parts []*part, pairs, sorted *spill.Sorter, done func(share float64)) error {
 	var first uint64
-	return b.from.Read(ctx, b.targets.columns, b.batchBytes, func(values []arrow.Array) error {
+	return b.from.Read(ctx, b.columns, b.batchBytes, func(values []arrow.Array) error {
 		defer func() { first += uint64(values[0].Len()) }()
 		done(float64(first) / float64(b.keys.rows))
 		for {
