@@ -91,6 +91,9 @@ func describePass(out *text, r engine.Report) {
 		if c.RowsWritten > 0 {
 			facts = append(facts, fmt.Sprintf("filled %s in %s", count(c.RowsWritten, "row"), count(c.FragmentsWritten, "fragment")))
 		}
+		if c.FunctionVersion != "" && c.RowsComputed != c.RowsWritten {
+			facts = append(facts, "called the function for "+count(c.RowsComputed, "row"))
+		}
 		if c.RowsPending > 0 || c.Change != "" {
 			facts = append(facts, count(c.RowsPending, "row")+" pending")
 		}

@@ -86,3 +86,11 @@ def test_checkpointed_rows_are_reused(keeper):
     assert (calls(keeper), killed.values("loud")) == (["c", "d"], ["A", "B", "C", "D"])
     assert list(keeper.state_dir.rglob("*.checkpoint")) == []
     assert list(killed.path.glob("_lancekeeper/*.journal")) == []
+
+
+def test_fingerprints_that_went_through_floats_cost_no_call(keeper, table):
+    before = table.values("loud_fingerprint")
+    table.merge_back_as_floats("loud_fingerprint")
+    assert table.values("loud_fingerprint") != before
+    assert report(keeper, "once", table).columns["loud"].state == "current"
+    assert calls(keeper) == []

@@ -47,6 +47,20 @@ def test_rewrites_in_place_and_erased_values_are_followed(db, keeper, functions)
     assert (functions.calls(), table.values("loud")) == (["c", "x"], ["A", "X", "C"])
 
 
+def test_rows_that_come_back_from_a_data_frame_cost_nothing(db, keeper, functions):
+    table = db.create({"text": ["a", "", "bad", *"bcdefg"]}, {})
+    functions.configure(table)
+    keeper.once(expect=LEFT_OVER)
+    functions.calls()
+    table.merge_back_as_floats("loud_fingerprint")
+    assert keeper.once(expect=LEFT_OVER).column("loud").rows_failed == 1
+    assert functions.calls() == []
+
+    functions.configure(table, loud=functions.column(version="2"))
+    done = keeper.call("once", "--config", functions.config, expect=LEFT_OVER)
+    assert "called the function for 9 rows" in done.stdout
+
+
 def test_a_new_version_recomputes_while_old_values_stay_readable(db, keeper, functions):
     table = db.create({"text": ["a", "b"]}, {"length": "length(text)"})
     functions.configure(table)

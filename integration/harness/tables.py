@@ -112,6 +112,13 @@ class Table:
         self.open().merge_insert("id").when_matched_update_all().execute(pa.table(columns))
         assert self.fragment_ids() == fragments, "the upsert moved rows"
 
+    def merge_back_as_floats(self, column: str) -> None:
+        """Upserts every row as pandas would once it has made floats of an integer column."""
+        rows = self.read()
+        floats = rows[column].cast(pa.float64(), safe=False)
+        rows = rows.set_column(rows.schema.get_field_index(column), column, floats)
+        self.open().merge_insert("id").when_matched_update_all().execute(rows)
+
     def index(self, column: str) -> None:
         self.open().create_index(column, config=BTree())
 

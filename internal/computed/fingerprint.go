@@ -25,8 +25,23 @@ const (
 	Failed
 )
 
-// Fingerprint is what the sibling column stores: 62 bits of the key, and the outcome.
-func (k RowKey) Fingerprint(o Outcome) int64 { return int64(k.Lo&^3) | int64(o) }
+// Fingerprint is what the sibling column stores: 52 bits of the key, and the outcome.
+// A float64 holds that exactly, and pandas makes floats of integers beside a null.
+// The wide format has 62 bits.
+func (d *Declaration) Fingerprint(k RowKey, o Outcome) int64 {
+	bits := int64(k.Lo)
+	if d.Format != wideFormat {
+		bits >>= 10
+	}
+	return bits&^3 | int64(o)
+}
+
+// Proves reports whether a stored fingerprint shows a row's value to be current.
+// What a float64 leaves of a wide fingerprint is still enough of the key.
+func (d *Declaration) Proves(stored int64, k RowKey) bool {
+	want := d.Fingerprint(k, GaveValue)
+	return stored == want || stored == int64(float64(want))
+}
 
 // RowKeys hashes the rows of a function's Arguments. Tables store these keys, so a
 // change here would make every user compute every row again.

@@ -33,7 +33,12 @@ func TestRowKeysNeverChange(t *testing.T) {
 			}
 		}
 	}
-	if key := (RowKey{Lo: 0xff}); key.Fingerprint(GaveValue) != 0xfd || key.Fingerprint(GaveNull) != 0xfe || key.Fingerprint(Failed) != 0xff {
-		t.Error("the outcomes have changed")
+	key := RowKey{Lo: 0xc000_0000_0003_ffff}
+	for format, bits := range map[int]int64{1: -1<<62 + 0x3fffc, 2: -1<<52 + 0xfc} {
+		for i, outcome := range []Outcome{GaveValue, GaveNull, Failed} {
+			if got, want := (&Declaration{Format: format}).Fingerprint(key, outcome), bits+1+int64(i); got != want {
+				t.Errorf("format %d, outcome %d: %x, want %x", format, outcome, got, want)
+			}
+		}
 	}
 }

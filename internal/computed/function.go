@@ -19,7 +19,8 @@ const (
 	keyFunction     = "lancekeeper.function"     // a Declaration in JSON
 	keyFingerprints = "lancekeeper.fingerprints" // on the sibling: the Declaration's Fingerprints
 
-	declarationFormat = 1
+	// A column keeps the format that it was declared in. They differ only in Fingerprint.
+	wideFormat, newestFormat = 1, 2
 )
 
 // Declaration is what a table records of a function column: all that decides
@@ -65,7 +66,7 @@ func declarationOf(field *schema.Field) (*Declaration, error) {
 		return nil, nil
 	}
 	d := &Declaration{}
-	if err := json.Unmarshal([]byte(text), d); err != nil || d.Format != declarationFormat {
+	if err := json.Unmarshal([]byte(text), d); err != nil || d.Format < wideFormat || d.Format > newestFormat {
 		return &Declaration{}, fault.Unsupportedf("its metadata %s is damaged, or of a later lancekeeper", keyFunction)
 	}
 	if d.Column.Name != field.Name && d.Column.Field != field.ID {

@@ -1,6 +1,7 @@
 package computed
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -48,7 +49,7 @@ func Reconcile(head *lance.Snapshot, w Wanted) (lance.Change, error) {
 		return nil, err
 	}
 	d := r.old
-	d.Format, d.Column, d.Inputs = declarationFormat, NamedField{w.Name, r.field.ID}, nil
+	d.Format, d.Column, d.Inputs = cmp.Or(d.Format, newestFormat), NamedField{w.Name, r.field.ID}, nil
 	d.Version, d.Where, d.Keeps = w.Version, w.Where, w.Keeps
 	for _, name := range w.Inputs {
 		input, err := r.findInput(name)

@@ -163,7 +163,7 @@ func isSameType(a, b *schema.Field) bool {
 
 // followRetypedInputs gives a function column the new ids of its inputs.
 func (c *Column) followRetypedInputs(change lance.ReplaceColumns) {
-	if c.Declaration == nil || c.Declaration.Format != declarationFormat {
+	if c.Declaration == nil || c.Declaration.Format == 0 {
 		return
 	}
 	d := *c.Declaration

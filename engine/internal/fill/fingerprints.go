@@ -82,6 +82,10 @@ func (fb *functionBatch) keys() []computed.RowKey {
 	return fb.hashed
 }
 
+func (fb *functionBatch) fingerprint(position int, o computed.Outcome) int64 {
+	return fb.column.Declaration.Fingerprint(fb.keys()[position], o)
+}
+
 type rowFailure struct {
 	row         int32
 	message     string
@@ -129,7 +133,7 @@ func (fb *functionBatch) answer(ctx context.Context) (answers, error) {
 	}
 	got, err := fb.evaluate(ctx, question{fb.function.inputsOf(fb.arguments), fb.stale, fb.keys})
 	for _, e := range got.errors {
-		fb.failures = append(fb.failures, rowFailure{fb.rows[e.Row], e.Err.Error(), fb.keys()[e.Row].Fingerprint(computed.Failed)})
+		fb.failures = append(fb.failures, rowFailure{fb.rows[e.Row], e.Err.Error(), fb.fingerprint(e.Row, computed.Failed)})
 	}
 	return got, err
 }
@@ -202,13 +206,13 @@ func (fb *functionBatch) classify(ctx context.Context) error {
 			nulls = nulls[1:]
 		}
 		hasValue := len(nulls) == 0 || nulls[0] != row
-		switch key, found := fb.keys()[i], stored.Value(int(row)); {
+		switch found := stored.Value(int(row)); {
 		case stored.IsNull(int(row)) && hasValue && trusts:
 			fb.trusted = append(fb.trusted, int32(i))
 		case stored.IsNull(int(row)):
 			fb.stale = append(fb.stale, int32(i))
-		case hasValue && found == key.Fingerprint(computed.GaveValue), !hasValue && found == key.Fingerprint(computed.GaveNull):
-		case !hasValue && found == key.Fingerprint(computed.Failed) && !fb.Retries:
+		case hasValue && fb.column.Declaration.Proves(found, fb.keys()[i]), !hasValue && found == fb.fingerprint(i, computed.GaveNull):
+		case !hasValue && found == fb.fingerprint(i, computed.Failed) && !fb.Retries:
 			fb.failures = append(fb.failures, rowFailure{row, fb.function.messageOf(found), found})
 		default:
 			fb.stale = append(fb.stale, int32(i))
@@ -255,12 +259,12 @@ func (fb *functionBatch) setFingerprints(got answers) {
 	positions := got.positions.Union(fb.trusted)
 	fingerprints := make([]int64, len(positions))
 	for i, position := range positions {
-		fingerprints[i] = fb.keys()[position].Fingerprint(computed.GaveValue)
+		fingerprints[i] = fb.fingerprint(int(position), computed.GaveValue)
 	}
 	mark := func(some rows.Set, outcome computed.Outcome) {
 		for _, position := range some {
 			i, _ := slices.BinarySearch(positions, position)
-			fingerprints[i] = fb.keys()[position].Fingerprint(outcome)
+			fingerprints[i] = fb.fingerprint(int(position), outcome)
 		}
 	}
 	mark(got.positions.At(rows.Nulls(got.values)), computed.GaveNull)
