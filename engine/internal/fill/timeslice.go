@@ -43,14 +43,15 @@ type functionScan struct {
 	lastCheck           time.Time // for new fragments
 }
 
-// scanOf starts or finds the task's scan. Once the run's time slice is over, a new one calls no function.
+// scanOf starts or finds the task's scan. Once the run's time slice is over, a new
+// one calls no function, unless it is the first task, as that is the smallest.
 func (r *FunctionRun) scanOf(task policy.Task, retries bool) (*functionScan, error) {
 	if known, ok := r.fragments.Load(task.Fragment); ok {
 		return known.(*functionScan), nil
 	}
 	liveRows := lance.LiveRows(r.run.Snapshot.Fragment(task.Fragment))
 	s := &functionScan{FunctionRun: r, task: task, retries: retries, checkpoint: r.Workspace.NewCheckpoint(task.Fragment, liveRows)}
-	if s.stopped = r.isOver(&r.began); s.stopped && !s.hasOtherWork() {
+	if s.stopped = r.isOver(&r.began) && task.Fragment != r.run.Tasks[0].Fragment; s.stopped && !s.hasOtherWork() {
 		r.deferred.Store(true)
 		return nil, errYielded
 	}
