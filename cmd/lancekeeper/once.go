@@ -91,7 +91,7 @@ func describePass(out *text, r engine.Report) {
 		if c.RowsWritten > 0 {
 			facts = append(facts, fmt.Sprintf("filled %s in %s", count(c.RowsWritten, "row"), count(c.FragmentsWritten, "fragment")))
 		}
-		if c.FunctionVersion != "" && c.RowsComputed != c.RowsWritten {
+		if c.Function != "" && c.RowsComputed != c.RowsWritten {
 			facts = append(facts, "called the function for "+count(c.RowsComputed, "row"))
 		}
 		if c.RowsPending > 0 || c.Change != "" {

@@ -20,6 +20,7 @@ def test_json_report(keeper, db):
         name="c",
         state="current",
         contract=NATIVE_CONTRACT,
+        definition="x * 2",
         rows_computed=3,
         rows_written=2,
         fragments_written=1,

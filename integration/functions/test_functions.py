@@ -181,10 +181,11 @@ def test_without_its_config_nothing_runs_and_nothing_reads_its_nulls(db, keeper,
     table.append({"text": ["bb"]})
     keeper.configure("")
     functions.calls()
-    status = parse_report(keeper.call("status", "--json", table, expect=LEFT_OVER).stdout)
-    for report in (status, keeper.once(table, expect=LEFT_OVER)):
-        assert "--config" in report.column("loud").reason
-        assert report.column("framed").state == "blocked"
+    status = parse_report(keeper.call("status", "--json", table).stdout)
+    assert [status.column(name).rows_pending for name in ("loud", "framed")] == [1, 2]
+    report = keeper.once(table, expect=LEFT_OVER)
+    assert "--config" in report.column("loud").reason
+    assert report.column("framed").state == "blocked"
     assert (table.values("length"), table.values("framed")) == ([1, 2], [None, None])
     assert functions.calls() == []
 

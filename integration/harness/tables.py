@@ -115,6 +115,9 @@ class Table:
     def merge_back_as_floats(self, column: str) -> None:
         """Upserts every row as pandas would once it has made floats of an integer column."""
         rows = self.read()
+        rows = rows.select(
+            [f.name for f in rows.schema if b"computed_column" not in (f.metadata or {})]
+        )
         floats = rows[column].cast(pa.float64(), safe=False)
         rows = rows.set_column(rows.schema.get_field_index(column), column, floats)
         self.open().merge_insert("id").when_matched_update_all().execute(rows)

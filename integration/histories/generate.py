@@ -38,14 +38,14 @@ WEIGHTS = {
     "drop_index": 1.5,
     "declare": 3,
     "redeclare": 3,
-    "redefine": 3,
+    "redefine": 2,
     "drop": 1,
     "add_column": 2,
     "rename_column": 3,
     "drop_column": 2,
     "restore": 3,
     "overwrite": 0.7,
-    "refresh": 2,
+    "refresh": 5,  # few histories have a LanceDB that can
 }
 
 # Taken in turn, so that a few seeds in a row meet each with both kinds of row id.
