@@ -72,7 +72,7 @@ func New(o Options) *Engine {
 // jobs returns the jobs of a pass, in the order in which they run.
 func (e *Engine) jobs(p *job.Pass) []job.Job {
 	return []job.Job{
-		declare.New(p),
+		declare.New(p, e.functions.Load),
 		fill.New(p, e.functions, e.ray.For(p), e.group),
 		zonemap.New(p),
 	}

@@ -119,6 +119,31 @@ def test_a_function_at_fault_is_named_and_writes_nothing(db, keeper, functions):
     assert len(table.data_files()[0]) == 1
 
 
+def test_a_function_that_does_not_load_adds_no_column(db, keeper, functions):
+    table = db.create({"text": ["a"]}, {})
+    functions.configure(table.path.parent, loud=functions.column("later"))
+    with table.untouched():
+        assert "later" in keeper.once(expect=LEFT_OVER).column("loud").reason
+        assert "later" in functions.report("status", expect=LEFT_OVER).column("loud").reason
+    with keeper.run() as daemon:
+        daemon.wait_for_log("does not start")
+        functions.define("later = shout")
+        keeper.call("wait", "--config", functions.config)
+    assert table.values("loud") == ["A"]
+
+
+def test_other_code_under_the_same_version_gets_a_warning(db, keeper, functions):
+    table = db.create({"text": ["a"]}, {})
+    functions.define("other = shout")
+    warnings = []
+    for name, version in [("shout", "1"), ("other", "1"), ("other", "1"), ("shout", "2")]:
+        functions.configure(table, loud=functions.column(name, version=version))
+        warnings.append(
+            keeper.call("once", "-c", functions.config).stderr.count("its version did not")
+        )
+    assert warnings == [0, 1, 0, 0]
+
+
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
 def test_no_worker_outlives_the_daemon(db, keeper, functions, how):
     functions.define("""

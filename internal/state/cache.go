@@ -21,8 +21,9 @@ type Cache struct {
 	// ExternalBlobs are the folders that were allowed when its rows failed.
 	ExternalBlobs []string
 	Entries       map[Key]Entry
-	Columns       map[int32]History       // by field id
-	Indexes       map[string]CheckedIndex // by name
+	Columns       map[int32]History          // by field id
+	Indexes       map[string]CheckedIndex    // by name
+	Functions     map[string]FunctionHistory // by column name
 }
 
 // CheckedIndex identifies a zone map that we have checked or written.
@@ -33,7 +34,7 @@ type CheckedIndex struct {
 
 // NewCache returns a cache that knows nothing.
 func NewCache() Cache {
-	return Cache{Entries: map[Key]Entry{}, Columns: map[int32]History{}, Indexes: map[string]CheckedIndex{}}
+	return Cache{Entries: map[Key]Entry{}, Columns: map[int32]History{}, Indexes: map[string]CheckedIndex{}, Functions: map[string]FunctionHistory{}}
 }
 
 // History is when a column was last worked on.
@@ -42,6 +43,15 @@ type History struct {
 	// LastRun is when a column with a schedule last ran.
 	LastRun time.Time `json:"last_run,omitzero"`
 	Outage  Outage    `json:"outage,omitzero"`
+}
+
+// FunctionHistory is what the config last said of a function, whose column may not exist.
+type FunctionHistory struct {
+	// Code is a digest of the settings that choose the code.
+	Code    string `json:"code"`
+	Version string `json:"version"`
+	// Outage is why the column was not added.
+	Outage Outage `json:"outage,omitzero"`
 }
 
 // Outage is why a column's function could not be used when it was last tried.

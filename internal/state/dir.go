@@ -23,12 +23,13 @@ type Dir string
 const headerFormat = "lancekeeper-state 1 %08x\n"
 
 type document struct {
-	Table         string                  `json:"table"`
-	URL           string                  `json:"url,omitempty"`
-	ExternalBlobs []string                `json:"external_blobs,omitempty"`
-	Entries       []record                `json:"entries"`
-	Columns       map[int32]History       `json:"columns,omitempty"`
-	Indexes       map[string]CheckedIndex `json:"indexes,omitempty"`
+	Table         string                     `json:"table"`
+	URL           string                     `json:"url,omitempty"`
+	ExternalBlobs []string                   `json:"external_blobs,omitempty"`
+	Entries       []record                   `json:"entries"`
+	Columns       map[int32]History          `json:"columns,omitempty"`
+	Indexes       map[string]CheckedIndex    `json:"indexes,omitempty"`
+	Functions     map[string]FunctionHistory `json:"functions,omitempty"`
 }
 
 type record struct {
@@ -78,6 +79,7 @@ func (d Dir) Load(table string) (Cache, error) {
 	cache.URL, cache.ExternalBlobs = doc.URL, doc.ExternalBlobs
 	maps.Copy(cache.Indexes, doc.Indexes)
 	maps.Copy(cache.Columns, doc.Columns)
+	maps.Copy(cache.Functions, doc.Functions)
 	for _, r := range doc.Entries {
 		cache.Entries[Key{r.Field, r.Fragment}] = r.Entry
 	}
@@ -104,7 +106,7 @@ func (d Dir) Save(table string, cache Cache) error {
 	if d == "" {
 		return nil
 	}
-	doc := document{Table: table, URL: cache.URL, ExternalBlobs: cache.ExternalBlobs, Entries: make([]record, 0, len(cache.Entries)), Columns: cache.Columns, Indexes: cache.Indexes}
+	doc := document{Table: table, URL: cache.URL, ExternalBlobs: cache.ExternalBlobs, Entries: make([]record, 0, len(cache.Entries)), Columns: cache.Columns, Indexes: cache.Indexes, Functions: cache.Functions}
 	for key, entry := range cache.Entries {
 		doc.Entries = append(doc.Entries, record{key.Field, key.Fragment, entry})
 	}

@@ -29,6 +29,7 @@ var (
 // Job declares the config's columns.
 type Job struct {
 	pass        *job.Pass
+	load        Loader
 	definitions []definition
 	state       *tableState
 
@@ -61,8 +62,8 @@ type agreement struct {
 }
 
 // New returns the job for a pass.
-func New(p *job.Pass) *Job {
-	j := &Job{pass: p, state: job.StateOf[tableState](p)}
+func New(p *job.Pass, load Loader) *Job {
+	j := &Job{pass: p, load: load, state: job.StateOf[tableState](p)}
 	if j.state.agreed == nil {
 		j.state.agreed = map[string]agreement{}
 	}
@@ -76,7 +77,7 @@ func New(p *job.Pass) *Job {
 		j.definitions = append(j.definitions, definition{
 			name: f.Name, settings: fmt.Sprintf("%q %q %q %t %q", f.Inputs, f.Version, f.Where, f.Keeps, f.Adopt), named: f.Named, keeps: f.Keeps,
 			inputs:    slices.Concat(f.Inputs, expr.Names(f.Where)),
-			reconcile: func(head *lance.Snapshot) (lance.Change, error) { return computed.Reconcile(head, f.Wanted) },
+			reconcile: func(head *lance.Snapshot) (lance.Change, error) { return j.reconcileFunction(head, f) },
 		})
 	}
 	return j
@@ -124,18 +125,27 @@ func (j *Job) Run(ctx context.Context, planner job.Planner) (job.Result, error) 
 	if j.definitions == nil {
 		return job.Result{}, nil
 	}
-	// Most passes have nothing to declare, and must not wait for the lock.
 	head, err := j.pass.Table.Head(ctx)
 	if err != nil {
 		return job.Result{}, err
 	}
+	j.warnOfNewCode(head)
+	result, err := j.loadNewFunctions(ctx, head, planner)
+	if err != nil {
+		return result, err
+	}
+	return result, j.declareAll(ctx, head, planner)
+}
+
+func (j *Job) declareAll(ctx context.Context, head *lance.Snapshot, planner job.Planner) error {
 	var name string
 	next := func(head *lance.Snapshot) (change lance.Change, _ error) {
 		change, name, _ = j.nextDeclaration(head)
 		return change, nil
 	}
+	// Most passes have nothing to declare, and must not wait for the lock.
 	if change, _ := next(head); change == nil {
-		return job.Result{}, nil
+		return nil
 	}
 	planner.Invalidate()
 	series := j.pass.Committer.Series()
@@ -143,7 +153,7 @@ func (j *Job) Run(ctx context.Context, planner job.Planner) (job.Result, error) 
 	for range j.mostDeclarations() {
 		outcome, err := series.Commit(ctx, commit.Func(next))
 		if err != nil || !outcome.Committed {
-			return job.Result{}, err
+			return err
 		}
 		j.pass.Log.Debug("declared", "column", name, "version", outcome.Head.Version())
 		// At once, or a rival that answers before our next plan would go unnoticed.
@@ -151,7 +161,7 @@ func (j *Job) Run(ctx context.Context, planner job.Planner) (job.Result, error) 
 			j.agree(computed.Bind(outcome.Head).ByID(outcome.Head.Field(name).ID))
 		}
 	}
-	return job.Result{}, nil
+	return nil
 }
 
 // Inspect implements job.Job. Prepare has done all that is needed.
@@ -164,14 +174,8 @@ func (j *Job) mostDeclarations() int { return 2*len(j.definitions) + 1 }
 // would make, and blocks those that do not match the config.
 func (j *Job) Prepare(_ context.Context, facts policy.Facts) (_ policy.Facts, err error) {
 	j.committed = facts.Snapshot
-	for range j.mostDeclarations() {
-		var change lance.Change
-		if change, _, j.refused = j.nextDeclaration(facts.Snapshot); change == nil {
-			break
-		}
-		if facts.Snapshot, err = facts.Snapshot.Preview(change); err != nil {
-			return facts, err
-		}
+	if facts.Snapshot, err = j.withDeclarations(facts.Snapshot); err != nil {
+		return facts, err
 	}
 	facts.Columns = computed.Bind(facts.Snapshot)
 	for _, c := range facts.Columns {
@@ -185,6 +189,20 @@ func (j *Job) Prepare(_ context.Context, facts policy.Facts) (_ policy.Facts, er
 		}
 	}
 	return facts, nil
+}
+
+// withDeclarations returns the version that the config would make of head, and notes the refusals.
+func (j *Job) withDeclarations(head *lance.Snapshot) (_ *lance.Snapshot, err error) {
+	for range j.mostDeclarations() {
+		var change lance.Change
+		if change, _, j.refused = j.nextDeclaration(head); change == nil {
+			break
+		}
+		if head, err = head.Preview(change); err != nil {
+			return nil, err
+		}
+	}
+	return head, nil
 }
 
 func (j *Job) agree(c *computed.Column) {

@@ -1,6 +1,7 @@
 package fill
 
 import (
+	"context"
 	"encoding/json"
 	"log/slog"
 	"os"
@@ -76,6 +77,11 @@ func (s *Shared) workersOf(f *policy.Function, result arrow.DataType) *worker.Po
 		s.running[id] = worker.NewPool(f.Worker, result, s.log.With("function", name))
 	}
 	return s.running[id]
+}
+
+// Load reports whether a function's worker can start.
+func (s *Shared) Load(ctx context.Context, f *policy.Function, result arrow.DataType) error {
+	return s.workersOf(f, result).Load(ctx)
 }
 
 // BeginPass records which functions a table uses, and stops those that none does any more.

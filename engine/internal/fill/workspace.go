@@ -3,14 +3,8 @@ package fill
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
-	"time"
-
-	"github.com/cenkalti/backoff/v5"
 
 	"lancekeeper/engine/internal/job"
 	"lancekeeper/internal/computed"
@@ -124,30 +118,13 @@ func (j *Job) tidyWorkspaces(plan *job.Plan) {
 	j.shared.checkpointDir().KeepWorkspaces(j.pass.Location, kept)
 }
 
-func settingsOf(f *policy.Function) string {
-	text, _ := json.Marshal(f) // plain data
-	return fmt.Sprintf("%x", sha256.Sum256(text))[:16]
-}
-
-// outageOf forgets an outage once the function's settings change.
 func (j *Job) outageOf(c *computed.Column) state.Outage {
-	outage, f := j.pass.Cache.Columns[c.Field.ID].Outage, j.pass.Function(c.Name())
-	if outage.Reason == "" || f == nil || outage.Function != settingsOf(f) {
-		return state.Outage{}
-	}
-	return outage
+	return job.OutageOf(j.pass.Function(c.Name()), j.pass.Cache.Columns[c.Field.ID].Outage)
 }
 
 // backOff has the daemon leave a function alone for a while, if the failure is an outage.
 func (j *Job) backOff(c *computed.Column, failure *ColumnError) {
-	if !errors.Is(failure, worker.ErrUnusable) {
-		return
+	if errors.Is(failure, worker.ErrUnusable) {
+		j.editHistory(c.Field.ID, func(h *state.History) { h.Outage = job.NextOutage(j.pass.Function(c.Name()), h.Outage, failure) })
 	}
-	// The sequence goes on from the last pause, whose next step is the new one.
-	pauses := backoff.ExponentialBackOff{InitialInterval: cmp.Or(j.outageOf(c).Pause, time.Second/2), MaxInterval: 5 * time.Minute, Multiplier: 2}
-	pauses.NextBackOff()
-	pause := pauses.NextBackOff()
-	j.editHistory(c.Field.ID, func(h *state.History) {
-		h.Outage = state.Outage{Reason: failure.Error(), Function: settingsOf(j.pass.Function(c.Name())), Pause: pause, RetryAt: time.Now().Add(pause)}
-	})
 }
