@@ -136,6 +136,13 @@ def test_a_change_that_would_break_something_is_refused(keeper, db, sql, word):
     assert word in report.column("a").reason
 
 
+def test_an_empty_expression_is_refused(keeper, db):
+    table = db.create({"x": [1]}, {"a": "x * 2"})
+    keeper.once(table)
+    with table.untouched():
+        keeper.call("declare", table, "a", "", "--replace", expect=USAGE)
+
+
 def test_a_column_and_its_dependant_change_together(keeper, db):
     table = db.create({"x": [1]}, {"a": "x * 2", "b": "a + 1"})
     before = table.version

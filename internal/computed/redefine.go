@@ -113,7 +113,10 @@ func Redefine(head *lance.Snapshot, expressions map[string]string) (lance.Replac
 			if !isNew && (c.Declaration != nil || c.Blocked != nil) {
 				continue
 			}
-			declared, err := sqlField(after, c.Name(), cmp.Or(expression, c.Expression), &nextID)
+			if !isNew {
+				expression = c.Expression
+			}
+			declared, err := sqlField(after, c.Name(), expression, &nextID)
 			if problems[c] = err; err != nil {
 				continue
 			}
