@@ -95,6 +95,23 @@ def test_indexes_stay_with_the_type(keeper, db):
     assert table.dataset().describe_indices() == []
 
 
+@pytest.mark.parametrize("column", ["a", "b"])
+@pytest.mark.parametrize("filled_first", [False, True])
+def test_an_index_of_the_old_values_does_not_outlive_the_fill(keeper, db, column, filled_first):
+    table = db.create({"x": [1]}, {"a": "x * 2", "b": "a + 0"})
+    keeper.once(table)
+    stale = table.dataset()
+    keeper.call("declare", table, "a", "nullif(x, 1)", "--replace")
+    if filled_first:
+        keeper.once(table)
+    try:
+        stale.create_scalar_index(column, "BTREE")
+    except (OSError, RuntimeError) as error:
+        assert filled_first and "conflict" in str(error)
+    keeper.once(table)
+    assert [table.dataset().count_rows(f"{column} {test}") for test in ("= 2", "IS NULL")] == [0, 1]
+
+
 def test_a_function_pays_only_for_the_rows_that_a_new_expression_changes(keeper, functions, db):
     table = db.create({"name": ["a", "B"]}, {})
     kept = functions.column("size", type="int64", on_input_change="keep")

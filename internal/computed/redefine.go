@@ -33,6 +33,15 @@ func sqlRevision(field *schema.Field) int {
 	return revision
 }
 
+// MayHaveBeenCleared reports whether Redefine may have taken the column's values away.
+func (c *Column) MayHaveBeenCleared() bool {
+	return (c.Declaration == nil || c.Declaration.Keeps) && c.followsRedefinition()
+}
+
+func (c *Column) followsRedefinition() bool {
+	return sqlRevision(c.Field) > 0 || slices.ContainsFunc(c.Upstream, (*Column).followsRedefinition)
+}
+
 // ExpressionOf returns the expression of a SQL column, or says what else the column is.
 func ExpressionOf(field *schema.Field) (string, error) {
 	switch {

@@ -28,6 +28,9 @@ type columnScan struct {
 	stored *rows.Stored
 	nulls  file.NullState // of stored
 	inputs []input
+	// needsFile has even a column of nulls written. Lance accepts an index that was built
+	// before a redefinition, and only a new file takes the fragment out of it again.
+	needsFile bool
 
 	evaluator evaluator
 
@@ -76,6 +79,7 @@ func (s *fragmentScan) newColumn(ctx context.Context, step policy.Step) (*column
 	if err != nil {
 		return nil, err
 	}
+	f.needsFile = !f.column.HasFile(s.fragment) && f.column.MayHaveBeenCleared()
 	for _, read := range f.column.Reads {
 		in := input{name: read.Name, failed: s.task.Unusable[read.ID], unfilled: s.task.Unfilled[read.ID]}
 		if at := slices.IndexFunc(s.columns, func(other *columnScan) bool { return other.Field == read.ID }); at >= 0 {

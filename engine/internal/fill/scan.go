@@ -214,7 +214,7 @@ func (s *fragmentScan) storeAll(ctx context.Context, b rows.Batch) error {
 // file and its place in the indexes.
 func (s *fragmentScan) store(ctx context.Context, f *columnScan, b rows.Batch) error {
 	started := s.workers.writers[f.Field] != nil
-	if !s.run.purpose.stores() || !started && len(f.changed) == 0 {
+	if !s.run.purpose.stores() || !started && len(f.changed) == 0 && !f.needsFile {
 		return nil
 	}
 	if !started {
