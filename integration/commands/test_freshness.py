@@ -24,6 +24,11 @@ def waiting(keeper, table):
         yield wait
 
 
+def go_on(wait, table):
+    """Returns once `wait` has seen the newest version, and still finds rows pending."""
+    wait.wait_for_log(f"version={table.version}")
+
+
 def test_a_timeout_says_what_is_pending(keeper, db):
     table = db.create({"x": [1, 2]}, {"c": "x * 2"})
     with table.untouched():
@@ -54,9 +59,40 @@ def test_it_follows_rows_that_move(keeper, db, move):
     table.append({"x": [None], "y": [0]})
     with waiting(keeper, table) as wait:
         move(table)
-        wait.wait_for_log(f"version={table.version}")
+        go_on(wait, table)
         keeper.once(table)
         assert wait.process.wait(PATIENCE_SECONDS) == OK
+
+
+def test_a_new_expression_makes_it_wait_for_rows_that_were_current(keeper, db):
+    table = db.create({"x": [1]}, {"c": "x * 2"})
+    keeper.once(table)
+    table.append({"x": [2]})
+    with waiting(keeper, table) as wait:
+        keeper.call("declare", table, "c", "x * 3", "--replace")
+        table.delete("id = 1")
+        go_on(wait, table)
+        keeper.once(table)
+        assert wait.process.wait(PATIENCE_SECONDS) == OK
+
+
+@pytest.mark.parametrize("cached", [True, False])
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [(lambda t: t.update("id = 0", {"y": 5}), LEFT_OVER), (lambda t: t.delete("id = 0"), OK)],
+    ids=["moved", "deleted"],
+)
+def test_it_follows_a_failed_row(keeper, db, cached, change, code):
+    table = db.create({"x": [0, 1], "y": [0, 0]}, {"c": "10 / x"})
+    keeper.once(table, expect=LEFT_OVER)
+    table.append({"x": [2], "y": [0]})
+    if not cached:
+        keeper.forget()
+    with waiting(keeper, table) as wait:
+        change(table)
+        go_on(wait, table)
+        table.delete("id = 2")
+        assert wait.process.wait(PATIENCE_SECONDS) == code
 
 
 def test_it_ends_under_steady_writes(keeper, db):

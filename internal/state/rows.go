@@ -28,6 +28,14 @@ func (r Rows) Count() int64 {
 	return int64(r.bitmap.GetCardinality())
 }
 
+// Bitmap returns a copy of the set.
+func (r Rows) Bitmap() *roaring.Bitmap {
+	if r.IsZero() {
+		return roaring.New()
+	}
+	return r.bitmap.Clone()
+}
+
 // Contains reports whether a row is in the set.
 func (r Rows) Contains(offset uint32) bool { return !r.IsZero() && r.bitmap.Contains(offset) }
 

@@ -61,6 +61,8 @@ type waiter struct {
 	last *lance.Snapshot // nil before the first check
 	// checked has the fragments that hold, or may hold, rows of the first version.
 	checked map[uint64]checkedFragment
+	// definitions describes the columns that checked is about.
+	definitions string
 }
 
 type checkedFragment struct {
@@ -68,7 +70,11 @@ type checkedFragment struct {
 	columns []StagedColumn
 	// pending are the rows that we still wait for.
 	pending *roaring.Bitmap
+	// failed are the rows that have failed, or whose input has. They decide the outcome, so we follow them too.
+	failed *roaring.Bitmap
 }
+
+func (f checkedFragment) followed() *roaring.Bitmap { return roaring.Or(f.pending, f.failed) }
 
 // check reports whether any of the rows is pending in the newest version.
 func (w *waiter) check(ctx context.Context, planner job.Planner, deadline time.Time) (pending bool, _ error) {
@@ -76,14 +82,20 @@ func (w *waiter) check(ctx context.Context, planner job.Planner, deadline time.T
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	sources := map[uint64]string{}
+	var settled map[uint64][]state.Entry
 	pick := func(plan *job.Plan) ([]policy.Task, error) {
+		// A row that was current under the old definitions need not be under the new ones.
+		if definitions := definitionsIn(plan); definitions != w.definitions {
+			w.definitions, w.last = definitions, nil
+		}
 		if err := w.follow(ctx, plan.Snapshot); err != nil {
 			return nil, err
 		}
 		clear(sources)
+		settled = settledFailures(plan)
 		return slices.DeleteFunc(slices.Clone(plan.Tasks), func(task policy.Task) bool {
 			f, ok := w.checked[task.Fragment]
-			if ok && !f.pending.IsEmpty() {
+			if ok && !f.followed().IsEmpty() {
 				sources[task.Fragment] = sourceOf(plan, task)
 			}
 			return sources[task.Fragment] == "" || sources[task.Fragment] == f.source
@@ -98,15 +110,9 @@ func (w *waiter) check(ctx context.Context, planner job.Planner, deadline time.T
 	}
 	j.awaited = map[uint64]bool{}
 	for id, f := range w.checked {
-		if columns := found[id]; columns != nil {
-			stillPending := roaring.New()
-			for _, c := range columns {
-				stillPending.Or(c.changedRows)
-			}
-			f.pending.And(stillPending)
-			f.source, f.columns = sources[id], columns
-		} else if sources[id] == "" { // the plan has no task for it
-			f.pending.Clear()
+		// Without a source, the plan has no task for the fragment.
+		if found[id] != nil || sources[id] == "" {
+			f.update(sources[id], found[id], settled[id])
 		}
 		for _, c := range f.columns {
 			if f.pending.IsEmpty() {
@@ -123,6 +129,41 @@ func (w *waiter) check(ctx context.Context, planner job.Planner, deadline time.T
 	return pending, nil
 }
 
+// update takes the results of a check, and stops following the rows that are current.
+func (f *checkedFragment) update(source string, columns []StagedColumn, settled []state.Entry) {
+	pending, failed := roaring.New(), roaring.New()
+	for _, c := range columns {
+		pending.Or(c.changedRows)
+		failed.Or(c.Entry.Unusable().Bitmap())
+	}
+	for _, entry := range settled {
+		failed.Or(entry.Unusable().Bitmap())
+	}
+	followed := f.followed()
+	*f = checkedFragment{source, columns, roaring.And(pending, followed), roaring.And(failed, followed)}
+}
+
+// settledFailures returns the cache's entries that have failed rows, by fragment.
+func settledFailures(plan *job.Plan) map[uint64][]state.Entry {
+	entries := map[uint64][]state.Entry{}
+	for _, column := range plan.Columns {
+		for _, s := range column.Settled {
+			if !s.Failed.IsZero() {
+				entries[s.Fragment] = append(entries[s.Fragment], s.Entry)
+			}
+		}
+	}
+	return entries
+}
+
+func definitionsIn(plan *job.Plan) (text string) {
+	for _, column := range plan.Columns {
+		c := column.Column
+		text += fmt.Sprintf("%d %d %q %t\n", c.Field.ID, c.Revision(), c.Definition(), column.Blocked == nil)
+	}
+	return text
+}
+
 func sourceOf(plan *job.Plan, task policy.Task) string {
 	f := plan.Snapshot.Fragment(task.Fragment)
 	source := fmt.Sprint(lance.DeletionPath(f), task.Steps)
@@ -132,7 +173,7 @@ func sourceOf(plan *job.Plan, task policy.Task) string {
 	return source
 }
 
-// follow watches the fragments that are new in head if a pending row has left its
+// follow watches the fragments that are new in head if a followed row has left its
 // own, since an update or a compaction may have moved the row into any of them.
 func (w *waiter) follow(ctx context.Context, head *lance.Snapshot) error {
 	isKept := func(id uint64) bool {
@@ -141,26 +182,22 @@ func (w *waiter) follow(ctx context.Context, head *lance.Snapshot) error {
 	}
 	moved := w.last == nil
 	for id, f := range w.checked {
-		if !isKept(id) {
-			moved = moved || !f.pending.IsEmpty() || f.hasFailures()
+		if followed := f.followed(); !isKept(id) {
+			moved = moved || !followed.IsEmpty()
 			delete(w.checked, id)
-		} else if now := head.Fragment(id); !f.pending.IsEmpty() && lance.DeletionPath(now) != lance.DeletionPath(w.last.Fragment(id)) {
+		} else if now := head.Fragment(id); !followed.IsEmpty() && lance.DeletionPath(now) != lance.DeletionPath(w.last.Fragment(id)) {
 			deleted, err := w.job.pass.Table.Deleted(ctx, now)
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
-			moved = moved || err != nil || deleted.Intersects(f.pending)
+			moved = moved || err != nil || deleted.Intersects(followed)
 		}
 	}
 	for _, f := range head.Fragments() {
 		if moved && !isKept(f.GetId()) {
-			w.checked[f.GetId()] = checkedFragment{pending: roaring.Flip(roaring.New(), 0, f.GetPhysicalRows())}
+			w.checked[f.GetId()] = checkedFragment{pending: roaring.Flip(roaring.New(), 0, f.GetPhysicalRows()), failed: roaring.New()}
 		}
 	}
 	w.last = head
 	return nil
-}
-
-func (f checkedFragment) hasFailures() bool {
-	return slices.ContainsFunc(f.columns, func(c StagedColumn) bool { return !c.Entry.Failed.IsZero() })
 }
