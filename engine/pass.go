@@ -127,7 +127,8 @@ func (e *Engine) openCache(in *job.Pass, cache *state.Cache) *job.Cache {
 			in.Log.Warn("checking the table again, as its state is unreadable", "error", err)
 		}
 	}
-	return &job.Cache{Cache: cache, Write: func(cache state.Cache) {
+	read := func() (state.Cache, error) { return e.stateDir.Load(in.Location) }
+	return &job.Cache{Cache: cache, Read: read, Write: func(cache state.Cache) {
 		if err := e.stateDir.Save(in.Location, cache); err != nil {
 			in.Log.Warn("cannot save the state, so the next start checks the table again; see --state-dir", "error", err)
 		}

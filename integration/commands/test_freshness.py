@@ -163,6 +163,21 @@ def test_function_columns_need_no_config_and_no_state(keeper, functions, db, con
     assert [row["row_address"] for row in failed_rows(keeper, table)] == [1]
 
 
+@pytest.mark.parametrize(("text", "code"), [("", OK), ("bad", LEFT_OVER)])
+def test_it_ends_when_a_kept_function_gives_no_value(keeper, functions, db, text, code):
+    table = db.create({"name": ["a"]}, {"text": "name"})
+    functions.configure(table, loud=functions.column(on_input_change="keep"))
+    keeper.once()
+    table.append({"name": [text, "b"]})
+    with waiting(keeper, table) as wait:
+        keeper.once(expect=code)
+        assert wait.process.wait(PATIENCE_SECONDS) == code
+
+    keeper.forget()
+    assert "--state-dir" in keeper.call("wait", table, "--timeout", "0", expect=TIMED_OUT).stderr
+    assert "--state-dir" in keeper.call("errors", table).stderr
+
+
 def test_pending_rows_keep_counting_while_a_function_is_down(keeper, functions, db):
     table = db.create({"text": ["a", "b"]}, {})
     functions.configure(table)

@@ -161,6 +161,10 @@ func holdsJSON(f *schema.Field) bool {
 	return f.LogicalType == "json" || slices.ContainsFunc(f.Children, holdsJSON)
 }
 
+// LacksFingerprints is true for a function column whose null results and failures the
+// table cannot tell from rows that are pending.
+func (c *Column) LacksFingerprints() bool { return c.Declaration != nil && c.Fingerprints == nil }
+
 // Outputs are the columns that a fill writes.
 func (c *Column) Outputs() []*schema.Field {
 	if c.Fingerprints == nil {

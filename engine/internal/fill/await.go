@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -41,6 +43,9 @@ func (j *Job) await(ctx context.Context, planner job.Planner) (job.Result, error
 		}
 		for moved := false; !moved; {
 			if !time.Now().Before(j.pass.Deadline) {
+				for _, name := range w.needCache {
+					j.pass.Log.Warn(onlyInState, "column", name)
+				}
 				return job.Result{Deferred: true}, nil
 			}
 			err := wait.Sleep(ctx, pause)
@@ -50,6 +55,7 @@ func (j *Job) await(ctx context.Context, planner job.Planner) (job.Result, error
 			if err != nil {
 				return job.Result{}, err
 			}
+			moved = w.rereadCache() || moved
 		}
 		planner.Invalidate()
 	}
@@ -63,6 +69,30 @@ type waiter struct {
 	checked map[uint64]checkedFragment
 	// definitions describes the columns that checked is about.
 	definitions string
+
+	// needCache names the columns without fingerprints that have pending rows.
+	needCache []string
+	cacheRead time.Time
+	entries   map[state.Key]state.Entry // as they were read then
+}
+
+const onlyInState = "this function has no fingerprints under keep, so its null results and failures look pending " +
+	"without the state folder of the process that called it; see --state-dir"
+
+// rereadCache reports whether the process that fills the table has saved more results.
+// That happens after its commit, or without one if every result is null.
+func (w *waiter) rereadCache() bool {
+	if w.needCache == nil || time.Since(w.cacheRead) < 40*time.Millisecond {
+		return false
+	}
+	p := w.job.pass
+	cache, err := p.Cache.Read()
+	if w.cacheRead = time.Now(); err != nil || reflect.DeepEqual(cache.Entries, w.entries) {
+		return false // an unreadable cache knows nothing
+	}
+	w.entries, *p.Cache.Cache = maps.Clone(cache.Entries), cache
+	dropForeignEntries(p)
+	return true
 }
 
 type checkedFragment struct {
@@ -82,7 +112,7 @@ func (w *waiter) check(ctx context.Context, planner job.Planner, deadline time.T
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	sources := map[uint64]string{}
-	var settled map[uint64][]state.Entry
+	var planned *job.Plan
 	pick := func(plan *job.Plan) ([]policy.Task, error) {
 		// A row that was current under the old definitions need not be under the new ones.
 		if definitions := definitionsIn(plan); definitions != w.definitions {
@@ -92,7 +122,7 @@ func (w *waiter) check(ctx context.Context, planner job.Planner, deadline time.T
 			return nil, err
 		}
 		clear(sources)
-		settled = settledFailures(plan)
+		planned = plan
 		return slices.DeleteFunc(slices.Clone(plan.Tasks), func(task policy.Task) bool {
 			f, ok := w.checked[task.Fragment]
 			if ok && !f.followed().IsEmpty() {
@@ -108,6 +138,7 @@ func (w *waiter) check(ctx context.Context, planner job.Planner, deadline time.T
 	for key, c := range j.inspected {
 		found[key.Fragment] = append(found[key.Fragment], c)
 	}
+	settled := settledFailures(planned)
 	j.awaited = map[uint64]bool{}
 	for id, f := range w.checked {
 		// Without a source, the plan has no task for the fragment.
@@ -123,10 +154,24 @@ func (w *waiter) check(ctx context.Context, planner job.Planner, deadline time.T
 		w.checked[id], j.awaited[id], pending = f, true, pending || !f.pending.IsEmpty()
 		j.finished[id] = f.pending.IsEmpty()
 	}
-	if pending {
+	if w.needCache = j.undecidedColumns(planned); pending {
 		j.pass.Log.Debug("waiting for rows", "version", w.last.Version())
 	}
 	return pending, nil
+}
+
+// undecidedColumns names the columns without fingerprints in which the last check found rows without a value.
+func (j *Job) undecidedColumns(plan *job.Plan) (names []string) {
+	for _, column := range plan.Columns {
+		c := column.Column
+		isPending := func(u policy.Unsettled) bool {
+			return j.inspected[state.Key{Field: c.Field.ID, Fragment: u.Fragment}].Changed > 0
+		}
+		if c.LacksFingerprints() && slices.ContainsFunc(column.Unsettled, isPending) {
+			names = append(names, c.Name())
+		}
+	}
+	return names
 }
 
 // update takes the results of a check, and stops following the rows that are current.

@@ -32,7 +32,7 @@ func (j *Job) listFailures(ctx context.Context, planner job.Planner) (job.Result
 	for _, column := range plan.Columns {
 		for _, s := range column.Settled {
 			key := state.Key{Field: column.Column.Field.ID, Fragment: s.Fragment}
-			if column.Column.Declaration != nil && column.Column.Fingerprints == nil {
+			if column.Column.LacksFingerprints() {
 				onlyCached[key] = s.Entry
 			} else if !s.Failed.IsZero() {
 				delete(j.pass.Cache.Entries, key)
@@ -50,6 +50,7 @@ func (j *Job) listFailures(ctx context.Context, planner job.Planner) (job.Result
 		}
 		tasks[task.Fragment] = task
 	}
+	warned := map[string]bool{}
 	// Only a few fragments' messages are in memory at once.
 	for fragments := range slices.Chunk(plan.Snapshot.Fragments(), 4*j.pass.Pool.Workers) {
 		run := j.newRun(plan)
@@ -63,6 +64,12 @@ func (j *Job) listFailures(ctx context.Context, planner job.Planner) (job.Result
 			return job.Result{}, err
 		} else if superseded {
 			return job.Result{}, errors.New("a cleanup removed the version that was being listed; try again")
+		}
+		for _, name := range j.undecidedColumns(plan) {
+			if !warned[name] {
+				j.pass.Log.Warn(onlyInState, "column", name)
+			}
+			warned[name] = true
 		}
 		for _, f := range fragments {
 			for _, column := range plan.Columns {

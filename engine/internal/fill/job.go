@@ -58,14 +58,7 @@ type tableState struct {
 
 // New returns the job for a pass.
 func New(p *job.Pass, shared *Shared, cluster Cluster, limits GroupLimits) *Job {
-	if p.Cache.URL != p.URL {
-		p.Cache.URL = p.URL
-		clear(p.Cache.Entries)
-	}
-	if p.RetryFailed || !slices.Equal(p.Cache.ExternalBlobs, p.Rules.ExternalBlobs) {
-		p.Cache.ExternalBlobs = p.Rules.ExternalBlobs
-		maps.DeleteFunc(p.Cache.Entries, func(_ state.Key, e state.Entry) bool { return !e.Failed.IsZero() })
-	}
+	dropForeignEntries(p)
 	kept := job.StateOf[tableState](p)
 	if kept.meters == nil {
 		kept.meters, kept.unrenamed = map[int32]*meter{}, map[int32]string{}
@@ -73,6 +66,18 @@ func New(p *job.Pass, shared *Shared, cluster Cluster, limits GroupLimits) *Job 
 	return &Job{
 		pass: p, shared: shared, cluster: cluster, limits: limits, state: kept, deletions: commit.Deletions{Table: p.Table},
 		blocked: map[int32]error{}, messages: map[int64]string{}, work: map[int32]*report.Work{},
+	}
+}
+
+// dropForeignEntries removes what the cache has learnt under other settings.
+func dropForeignEntries(p *job.Pass) {
+	if p.Cache.URL != p.URL {
+		p.Cache.URL = p.URL
+		clear(p.Cache.Entries)
+	}
+	if p.RetryFailed || !slices.Equal(p.Cache.ExternalBlobs, p.Rules.ExternalBlobs) {
+		p.Cache.ExternalBlobs = p.Rules.ExternalBlobs
+		maps.DeleteFunc(p.Cache.Entries, func(_ state.Key, e state.Entry) bool { return !e.Failed.IsZero() })
 	}
 }
 

@@ -140,6 +140,8 @@ type Cache struct {
 	// Changed tells the next Save that there is something to write.
 	Changed bool
 	Write   func(state.Cache)
+	// Read returns the file as it is now, which another process may have written.
+	Read func() (state.Cache, error)
 }
 
 // Save writes the cache if it has changed.
