@@ -5,6 +5,7 @@ import signal
 import threading
 from contextlib import contextmanager
 
+import pyarrow as pa
 import pytest
 
 from harness.binary import LEFT_OVER, OK, PATIENCE_SECONDS, TIMED_OUT, USAGE
@@ -219,6 +220,21 @@ def test_errors_lists_every_row_with_the_selected_columns(keeper, db):
     assert "zero" in listed[0]["error"]
     assert keeper.call("errors", table, "--select", "id").stdout.count(", id = ") == 299
     assert "typo" in keeper.call("errors", table, "--select", "typo", expect=USAGE).stderr
+
+
+def test_errors_decodes_nested_json(keeper, db):
+    documents = pa.array(['{"a":1}', None], pa.json_())
+    members = pa.StructArray.from_arrays([documents], ["j"])
+    table = db.create({"x": [0], "m": pa.ListArray.from_arrays([0, 2], members)}, {"c": "1 / x"})
+    (row,) = failed_rows(keeper, table, "--select", "m")
+    assert row["values"] == {"m": [{"j": {"a": 1}}, {"j": None}]}
+
+
+def test_errors_checks_the_selection_when_no_row_has_failed(keeper, db):
+    db.create({"x": [1]}, {"c": "1 / x"})
+    db.create({"y": [1]}, {}, "plain")
+    keeper.call("errors", db, "--select", "x")
+    assert "typo" in keeper.call("errors", db, "--select", "typo", expect=USAGE).stderr
 
 
 def test_errors_has_a_functions_messages_until_the_state_is_lost(keeper, functions, db):

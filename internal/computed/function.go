@@ -113,7 +113,7 @@ func (c *Column) bindFunction(scope *arrow.Schema) (err error) {
 			return fmt.Errorf("its input %q is not in the table", input.Name)
 		}
 		field := s.Fields()[at]
-		if holdsJSON(field) {
+		if field.HoldsJSON() {
 			return fault.Unsupportedf("its input %q holds JSON, which is stored in a binary form; "+
 				"declare a column that extracts what the function needs, and read that", input.Name)
 		}
@@ -132,7 +132,7 @@ func (c *Column) bindFunction(scope *arrow.Schema) (err error) {
 	if c.Fingerprints = siblingWith(s, d.Fingerprints); c.Fingerprints == nil && !d.Keeps {
 		return errNoFingerprints
 	}
-	if holdsJSON(c.Field) {
+	if c.Field.HoldsJSON() {
 		return fault.Unsupportedf("a function cannot return JSON; return a string")
 	}
 	return c.bindFields(paths)
@@ -155,10 +155,6 @@ func BindFilter(s *lance.Snapshot, where string) (filter *expr.Expr, reads []*sc
 		reads, _, err = resolveInputs(s, filter.Inputs())
 	}
 	return filter, reads, err
-}
-
-func holdsJSON(f *schema.Field) bool {
-	return f.LogicalType == "json" || slices.ContainsFunc(f.Children, holdsJSON)
 }
 
 // LacksFingerprints is true for a function column whose null results and failures the

@@ -43,6 +43,15 @@ func (j *Job) listFailures(ctx context.Context, planner job.Planner) (job.Result
 	if plan, err = planner.Plan(ctx); err != nil {
 		return job.Result{}, err
 	}
+	var fields []*schema.Field
+	for _, name := range j.pass.Select {
+		field := plan.Snapshot.Field(name)
+		// A folder's tables without computed columns need not have the selected ones.
+		if field == nil && len(plan.Columns) > 0 {
+			return job.Result{}, fmt.Errorf("%w: the table has no top-level column %q", ErrSelect, name)
+		}
+		fields = append(fields, field)
+	}
 	tasks := map[uint64]policy.Task{}
 	for _, task := range plan.Tasks {
 		for i := range task.Steps {
@@ -78,7 +87,7 @@ func (j *Job) listFailures(ctx context.Context, planner job.Planner) (job.Result
 				if !ok {
 					entry = j.inspected[key].Entry
 				}
-				if err := j.listIn(ctx, plan.Snapshot, f, column.Column.Name(), entry); err != nil {
+				if err := j.listIn(ctx, fields, f, column.Column.Name(), entry); err != nil {
 					return job.Result{}, err
 				}
 			}
@@ -87,15 +96,9 @@ func (j *Job) listFailures(ctx context.Context, planner job.Planner) (job.Result
 	return job.Result{}, nil
 }
 
-func (j *Job) listIn(ctx context.Context, s *lance.Snapshot, f *pb.Fragment, column string, entry state.Entry) error {
+func (j *Job) listIn(ctx context.Context, fields []*schema.Field, f *pb.Fragment, column string, entry state.Entry) error {
 	if entry.Failed.IsZero() {
 		return nil
-	}
-	var fields []*schema.Field
-	for _, name := range j.pass.Select {
-		if fields = append(fields, s.Field(name)); s.Field(name) == nil {
-			return fmt.Errorf("%w: the table has no column %q", ErrSelect, name)
-		}
 	}
 	messages := map[uint32]string{}
 	for _, e := range entry.Errors {

@@ -1,7 +1,9 @@
 package rows
 
 import (
+	"bytes"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -33,6 +35,22 @@ func JSON(field *schema.Field, values arrow.Array, row int) json.RawMessage {
 	if stored, ok := values.(*array.LargeBinary); ok && field.LogicalType == "json" && values.IsValid(row) {
 		if document, err := jsonb.Open(stored.ValueString(row)); err == nil {
 			return document.AppendJSON(nil)
+		}
+	}
+	if values.IsValid(row) && slices.ContainsFunc(field.Children, (*schema.Field).HoldsJSON) {
+		var parts [][]byte
+		switch values := values.(type) {
+		case *array.Struct:
+			for i, member := range field.Children {
+				name, _ := json.Marshal(member.Name) // a string
+				parts = append(parts, slices.Concat(name, []byte(":"), JSON(member, values.Field(i), row)))
+			}
+			return slices.Concat([]byte("{"), bytes.Join(parts, []byte(",")), []byte("}"))
+		case array.ListLike:
+			for at, end := values.ValueOffsets(row); at < end; at++ {
+				parts = append(parts, JSON(field.Children[0], values.ListValues(), int(at)))
+			}
+			return slices.Concat([]byte("["), bytes.Join(parts, []byte(",")), []byte("]"))
 		}
 	}
 	var one []json.RawMessage

@@ -168,3 +168,8 @@ func legacyEncoding(logicalType string) pb.Field_LegacyEncoding {
 	}
 	return pb.Field_PLAIN
 }
+
+// HoldsJSON reports whether the field or any of its descendants is JSON, which is stored in a binary form.
+func (f *Field) HoldsJSON() bool {
+	return f.LogicalType == "json" || slices.ContainsFunc(f.Children, (*Field).HoldsJSON)
+}
