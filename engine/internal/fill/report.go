@@ -80,7 +80,7 @@ func (j *Job) columnReport(plan policy.ColumnPlan) report.ColumnReport {
 	if since, ok := j.pendingSince[field]; ok {
 		r.LagSeconds = max(time.Since(since), 0).Round(time.Millisecond).Seconds()
 		if !j.pass.Rules.Column(r.Name).NextRun(since).IsZero() {
-			r.Reason = "the daemon columns it on its schedule"
+			r.Reason = "the daemon fills it on its schedule"
 		}
 	}
 	if plan.Column.Declaration != nil && plan.Blocked == nil {
