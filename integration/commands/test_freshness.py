@@ -279,6 +279,17 @@ def test_marks_keep_a_functions_values_and_move_with_their_rows(keeper, function
     assert (table.values("loud"), functions.calls()) == (["A", "BAD", "B", "C"], ["bad", "c"])
 
 
+def test_recompute_leaves_a_kept_value_outside_the_where(keeper, functions, db):
+    table = db.create({"text": ["a", "b"], "x": [1, 1]}, {})
+    functions.configure(table, loud=functions.column(where="x > 0", on_input_change="keep"))
+    keeper.once()
+    table.update("id = 0", {"x": 0})
+    (functions.home / "suffix").write_text("!")
+    keeper.call("recompute", table, "loud")
+    keeper.once()
+    assert table.values("loud") == ["A", "B!"]
+
+
 def test_recompute_mends_a_kept_sql_value(keeper, db):
     table = db.create({"x": [1, 2]}, {"c": "x * 2"})
     keeper.configure("defaults: {on_input_change: keep}")

@@ -39,9 +39,15 @@ type marking struct {
 // target is the request, bound to one version.
 type target struct {
 	column *computed.Column
-	filter *expr.Expr      // nil for every row
-	reads  []*schema.Field // of the filter
-	writes []*schema.Field
+	// filter is the request's where, and scope that of a function whose values a mark removes.
+	filter, scope condition
+	writes        []*schema.Field
+}
+
+// condition selects rows. Its zero value selects all.
+type condition struct {
+	expr  *expr.Expr
+	reads []*schema.Field
 }
 
 // part is a fragment as it was read, with its new file if any row matched.
@@ -99,8 +105,14 @@ func (m *marking) bind(head *lance.Snapshot) (t target, err error) {
 	} else if !field.Nullable {
 		return t, refusef("it was made non-nullable; make it nullable again")
 	}
+	// No pass would give a value back to a row outside the function's where.
+	if d := t.column.Declaration; d != nil && d.Keeps && d.Where != "" {
+		if t.scope.expr, t.scope.reads, err = computed.BindFilter(head, d.Where); err != nil {
+			return t, err
+		}
+	}
 	if m.where != "" {
-		if t.filter, t.reads, err = computed.BindFilter(head, m.where); err != nil {
+		if t.filter.expr, t.filter.reads, err = computed.BindFilter(head, m.where); err != nil {
 			return t, refusef("%w", err)
 		}
 	}
@@ -110,7 +122,7 @@ func (m *marking) bind(head *lance.Snapshot) (t target, err error) {
 // sourceOf changes whenever a part must be made again.
 func (t target) sourceOf(f *pb.Fragment) string {
 	source := string(t.column.Basis(f)) + lance.DeletionPath(f)
-	for _, field := range t.reads {
+	for _, field := range slices.Concat(t.filter.reads, t.scope.reads) {
 		source += lance.Source(f, field)
 	}
 	return source

@@ -1,6 +1,7 @@
 package mark
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -64,26 +65,39 @@ func (m *marking) markFragment(ctx context.Context, t target, head *lance.Snapsh
 }
 
 func (m *marking) matchingRows(ctx context.Context, t target, reader *lance.FragmentReader, deleted *roaring.Bitmap) (state.Rows, error) {
-	if t.filter == nil {
-		return state.RowsOf(roaring.Flip(deleted, 0, uint64(reader.Rows()))), nil
+	matching, err := m.rowsWhere(ctx, t.filter, reader, deleted, func(err error) error {
+		return fmt.Errorf("%w %q: its where %q: %w", ErrRefused, m.name, m.where, err)
+	})
+	if err != nil {
+		return state.Rows{}, err
+	}
+	// A row on which the function's where fails is outside it.
+	inScope, err := m.rowsWhere(ctx, t.scope, reader, deleted, func(error) error { return nil })
+	return state.RowsOf(roaring.And(matching, inScope)), err
+}
+
+// rowsWhere returns the live rows for which a condition is true. It stops if failed,
+// which gets a row's error, returns one.
+func (m *marking) rowsWhere(ctx context.Context, c condition, reader *lance.FragmentReader, deleted *roaring.Bitmap, failed func(error) error) (*roaring.Bitmap, error) {
+	if c.expr == nil {
+		return roaring.Flip(deleted, 0, uint64(reader.Rows())), nil
 	}
 	matching := roaring.New()
-	err := rows.Each(ctx, reader, deleted, t.reads, m.pass.Pool.BatchBytes, func(b rows.Batch, columns []*rows.Stored) error {
-		inputs, err := rows.Record(ctx, b, b.Live, t.reads, columns)
+	return matching, rows.Each(ctx, reader, deleted, c.reads, m.pass.Pool.BatchBytes, func(b rows.Batch, columns []*rows.Stored) error {
+		inputs, err := rows.Record(ctx, b, b.Live, c.reads, columns)
 		if err != nil {
 			return err
 		}
-		verdicts, rowErrors, err := t.filter.Eval(inputs)
-		if err == nil && len(rowErrors) > 0 {
-			err = rowErrors[0].Err
-		}
+		verdicts, rowErrors, err := c.expr.Eval(inputs)
 		if err != nil {
-			return fmt.Errorf("%w %q: its where %q: %w", ErrRefused, m.name, m.where, err)
+			return cmp.Or(failed(err), err)
+		}
+		if len(rowErrors) > 0 {
+			err = failed(rowErrors[0].Err)
 		}
 		for _, row := range b.Live.At(rows.True(verdicts)) {
 			matching.Add(uint32(b.Start) + uint32(row))
 		}
-		return nil
+		return err
 	})
-	return state.RowsOf(matching), err
 }
