@@ -44,7 +44,11 @@ func (c *Config) Paths() []string {
 
 // Load reads a config file. Its error lists every mistake with file and line.
 func Load(name string) (*Config, error) {
-	folder, err := store.Resolve(filepath.Dir(name), "")
+	folder := filepath.Dir(name)
+	if folder == "/dev/fd" { // an inherited file has no folder for relative paths to start from
+		folder = "."
+	}
+	folder, err := store.Resolve(folder, "")
 	if err != nil {
 		return nil, err
 	}

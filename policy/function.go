@@ -111,11 +111,30 @@ func (f *Function) complete() error {
 	case f.Type == "":
 		return errors.New("a function needs the type of its result, such as string or fixed_size_list<float32, 384>")
 	case w.Python != "":
-		w.Python, w.Interpreter = inHome(w.Python), inHome(cmp.Or(w.Interpreter, "python3"))
+		w.Python, w.Interpreter = inHome(w.Python), inHome(cmp.Or(w.Interpreter, defaultInterpreter()))
 	default:
 		w.Command[0] = inHome(w.Command[0])
 	}
 	return nil
+}
+
+// defaultInterpreter prefers the Python that called us, and then that of the virtual
+// environment that holds this binary. No fingerprint or checkpoint depends on the choice.
+func defaultInterpreter() string {
+	if caller := os.Getenv("LANCEKEEPER_PYTHON"); caller != "" {
+		return caller
+	}
+	binary, err := os.Executable()
+	if err == nil {
+		binary, err = filepath.EvalSymlinks(binary) // pipx and uv link to it from elsewhere
+	}
+	if err == nil {
+		bin := filepath.Dir(binary)
+		if _, err := os.Stat(filepath.Join(bin, "..", "pyvenv.cfg")); err == nil {
+			return filepath.Join(bin, "python")
+		}
+	}
+	return "python3"
 }
 
 // inHome expands ~/. Other relative paths need nothing, as workers start in the config's folder.

@@ -53,6 +53,7 @@ func readBounded(name string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
+	_, _ = f.Seek(0, io.SeekStart) // on macOS, /dev/fd/N keeps its offset between opens; a pipe has none
 	data, err := io.ReadAll(io.LimitReader(f, maxConfigBytes+1))
 	if err == nil && len(data) > maxConfigBytes {
 		err = fmt.Errorf("%s is larger than 1 MiB", name)

@@ -57,6 +57,8 @@ type app struct {
 	logFormat, logLevel string
 	log                 *slog.Logger
 	started             bool // the arguments were accepted
+	supervised          bool
+	supervisor          *supervisor // nil unless supervised
 }
 
 func main() {
@@ -80,7 +82,9 @@ func run(args []string, stdout, stderr io.Writer) int {
 	default:
 		exit = exitError{exitUsage, fmt.Errorf("%w\nSee '%s --help'", err, command.CommandPath())}
 	}
-	if exit.cause != nil {
+	if exit.cause != nil && a.started && a.supervised {
+		a.log.Error("exiting", "error", printableLines(exit.cause.Error()))
+	} else if exit.cause != nil {
 		_, _ = fmt.Fprintln(stderr, "lancekeeper:", printableLines(exit.cause.Error()))
 	}
 	return exit.code
@@ -107,22 +111,31 @@ Exit codes: 0 everything is current; 1 failed; 2 wrong usage or config;
 	flags.StringVar(&a.stateDir, "state-dir", "", "`folder` for the cache of what is settled (default $STATE_DIRECTORY, else under $XDG_STATE_HOME)")
 	flags.StringVar(&a.logFormat, "log-format", "text", "text or json")
 	flags.StringVar(&a.logLevel, "log-level", "info", "debug, info, warn or error")
+	flags.BoolVar(&a.supervised, "supervised", false, "log to the socket that is standard input, and stop when it closes")
+	_ = flags.MarkHidden("supervised") // it exists
 	root.AddCommand(a.demoCommand(), a.runCommand(), a.onceCommand(), a.statusCommand(), a.verifyCommand(),
 		a.waitCommand(), a.errorsCommand(), a.declareCommand(), a.dropCommand(), a.recomputeCommand(),
 		a.backfillCommand(), a.holdCommand(), a.checkConfigCommand(), a.versionCommand(), a.manualCommand(), a.rayWorkerCommand())
 	return root
 }
 
-func (a *app) start() error {
+func (a *app) start() (err error) {
+	logTo := a.stderr
+	if a.supervised {
+		if a.supervisor, err = findSupervisor(); err != nil {
+			return err
+		}
+		logTo = a.supervisor.socket
+	}
 	var level slog.Level
 	if err := level.UnmarshalText([]byte(a.logLevel)); err != nil {
 		return fmt.Errorf("--log-level %q: use debug, info, warn or error", a.logLevel)
 	}
 	switch options := (&slog.HandlerOptions{Level: level}); a.logFormat {
 	case "text":
-		a.log = slog.New(slog.NewTextHandler(escaping{a.stderr}, options))
+		a.log = slog.New(slog.NewTextHandler(escaping{logTo}, options))
 	case "json":
-		a.log = slog.New(slog.NewJSONHandler(escaping{a.stderr}, options))
+		a.log = slog.New(slog.NewJSONHandler(escaping{logTo}, options))
 	default:
 		return fmt.Errorf("--log-format %q: use text or json", a.logFormat)
 	}
@@ -136,6 +149,9 @@ func (a *app) start() error {
 // untilSignal ends the context at SIGINT or SIGTERM, and the process at a second.
 func (a *app) untilSignal(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(ctx)
+	if a.supervised {
+		go a.supervisor.cancelWhenGone(cancel)
+	}
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
