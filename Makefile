@@ -7,6 +7,7 @@ LANCEDB40 := .cache/lancedb40/bin/python
 # Programs written against this commit must keep compiling.
 RELEASE := e83ef79
 LINTERS := .cache/linters/bin
+HATCHLING := .cache/wheels/bin/hatchling
 DIST := dist
 
 # The same for building, linting and testing, so that each package is compiled once.
@@ -25,7 +26,7 @@ QUICK_TESTS := compatibility commands/test_once.py commands/test_status.py daemo
 	fills/test_recompute.py fills/test_failed_rows.py functions/test_functions.py \
 	backfill/test_backfill_update.py indexes/test_zone_upkeep.py
 
-.PHONY: build bin/s3test package check check-go check-integration test test-all test-slow test-api test-go test-race test-integration test-lancedb42 test-lancedb40 test-lancedb38 test-latest test-bench test-ray test-s3-server test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
+.PHONY: build bin/s3test package wheels check check-go check-integration test test-all test-slow test-api test-go test-race test-integration test-lancedb42 test-lancedb40 test-lancedb38 test-latest test-bench test-ray test-s3-server test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
 
 build:
 	$(FAST) go build -o bin/lancekeeper ./cmd/lancekeeper
@@ -37,6 +38,15 @@ bin/s3test:
 # For example: make package GOARCH=arm64
 package:
 	packaging/build.sh $(DIST)
+
+# The sdist, and a wheel for each platform. For example: make wheels PLATFORMS=linux/amd64
+PLATFORMS := linux/amd64 linux/arm64 darwin/arm64
+wheels:
+	@python3 scripts/make_venv.py wheels >/dev/null
+	$(HATCHLING) build -d $(DIST) -t sdist
+	for platform in $(PLATFORMS); do \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(FAST) $(HATCHLING) build -d $(DIST) -t wheel || exit; \
+	done
 
 # Runs the targets that follow it in the order given, so the longest go first. It takes the
 # prerequisites below as done. There is one job more than two cores, since tests also wait.
@@ -134,6 +144,7 @@ lint-python:
 	$(LINTERS)/ruff check .
 	$(LINTERS)/ruff format --check .
 	$(LINTERS)/mypy --python-executable $(LANCEDB40)
+	$(LINTERS)/mypy --python-version 3.10 python
 
 # For example: make bench BENCH_ARGS='--runs 7'
 bench: build bin/s3test
@@ -145,7 +156,7 @@ bench-ray: build
 	PYTHONPATH=integration scripts/loopback_only.sh $(LANCEDB40) -m bench.cluster $(BENCH_ARGS)
 
 tools: judges system-tools $(GOLANGCI) $(MINIO)
-	@python3 scripts/make_venv.py linters ray >/dev/null
+	@python3 scripts/make_venv.py linters ray wheels frames >/dev/null
 
 judges:
 	@python3 scripts/make_venv.py lancedb42 lancedb40 lancedb38 >/dev/null

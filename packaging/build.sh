@@ -26,21 +26,6 @@ cp "$work/lancekeeper" "$native" # spares a second link if it is the same
 GOOS='' GOARCH='' go build -trimpath -ldflags=-s -o "$native" ./cmd/lancekeeper
 version=$("$native" version | cut -d ' ' -f 2)
 
-# The licences of everything that is linked into the binary.
-notices() {
-	GOOS=linux go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' \
-		./cmd/lancekeeper >"$work/modules"
-	echo "go $(go env GOROOT)" >>"$work/modules"
-	LC_ALL=C sort -u "$work/modules" | while read -r module dir; do
-		for file in "$dir"/LICEN[CS]E* "$dir"/UNLICENSE* "$dir"/COPYING* "$dir"/NOTICE*; do
-			if [ -f "$file" ]; then
-				printf '\n==== %s: %s\n\n' "$module" "${file##*/}"
-				cat "$file"
-			fi
-		done
-	done
-}
-
 put() { install -D -m 644 "$1" "$2"; }
 
 # generate FILE COMMAND...
@@ -71,7 +56,7 @@ put LICENSE "$tree/$doc/LICENSE"
 put docs/install.md "$tree/$doc/install.md"
 put configs/minimal.yaml "$tree/$doc/examples/minimal.yaml"
 put configs/full.yaml "$tree/$doc/examples/full.yaml"
-generate "$tree/$doc/third-party-notices" notices
+generate "$tree/$doc/third-party-notices" env GOOS=linux packaging/notices.sh
 generate "$tree/share/man/man1/lancekeeper.1" "$native" manual
 gzip -9n "$tree/share/man/man1/lancekeeper.1"
 generate "$tree/share/bash-completion/completions/lancekeeper" "$native" completion bash
