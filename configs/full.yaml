@@ -51,7 +51,7 @@ tables:
       vector:  # added if it is absent; see docs/functions.md
         function:
           python: embed.py:embed  # or module:name
-          interpreter: .venv/bin/python  # it needs pyarrow; by default python3
+          interpreter: .venv/bin/python  # it needs pyarrow; by default the Python of the binary's virtual environment, or python3
           inputs: [text]
           type: fixed_size_list<float32, 384>
           version: "1"        # change it to compute every row again

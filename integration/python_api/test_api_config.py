@@ -14,7 +14,7 @@ import pytest
 
 import lancekeeper
 from harness.binary import BINARY
-from harness.package import application, loud, values
+from harness.package import application, examples, loud, values
 
 
 def test_a_callable_runs_in_the_working_folder(docs, module, functions):
@@ -92,3 +92,10 @@ def test_workers_default_to_the_caller_then_to_the_binarys_environment(docs, fun
     functions.keeper.forget()
     lancekeeper.refresh(docs, config)
     assert len(Path("seen").read_text().splitlines()) == 3
+
+
+def test_the_example_in_the_docs(docs):
+    Path("words.py").write_text(examples("docs/functions.md")[0])
+    opening = "import lancedb; docs = lancedb.connect('./db').open_table('docs')\n"
+    with application(opening + examples("docs/python.md")[0]) as app:
+        assert "words  current  2" in app.stdout.read()
