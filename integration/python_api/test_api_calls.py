@@ -108,7 +108,7 @@ def test_wait_raises_at_its_timeout(orders):
     assert isinstance(error, lancekeeper.WaitTimeoutError)
     assert (error.table, error.column) == (orders.uri, "total")
     assert error.report.column("total").rows_pending == 1
-    assert "Is a daemon running" in str(error)
+    assert error.reason == f"after 0s, still pending: 1 row of total in {orders.uri}"
 
 
 def test_wait_raises_for_a_blocked_column(orders):

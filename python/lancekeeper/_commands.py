@@ -308,16 +308,11 @@ def _waited(outcome: Outcome) -> Report:
         remedy = REMEDIES[BlockedError]
         raise BlockedError(reason, remedy=remedy, table=table, column=column, report=report)
     if outcome.code == TIMED_OUT:
-        error = WaitTimeoutError(
-            "rows are still pending at the timeout",
-            remedy="Is a daemon running? Call start() or refresh(), or allow a longer timeout.",
-            table=outcome.location,
-            report=report,
-        )
-        error.table, error.column = next(
-            ((table, c.name) for table, c in columns if c.state == "pending"), (error.table, None)
-        )
-        raise error
+        pending = ((table, c.name) for table, c in columns if c.rows_pending)
+        table, column = next(pending, (outcome.location, None))
+        reason = outcome.complaint.partition(". Is a daemon running?")[0]  # the rest names commands
+        remedy = "Is a daemon running? Call start() or refresh(), or allow a longer timeout."
+        raise WaitTimeoutError(reason, remedy=remedy, table=table, column=column, report=report)
     return report
 
 

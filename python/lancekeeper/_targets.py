@@ -21,7 +21,13 @@ class Handle(Protocol):
     def uri(self) -> object: ...
 
 
-Target: TypeAlias = str | os.PathLike[str] | Handle
+class NamespaceConnection(Protocol):
+    """The asynchronous connection to a namespace has no `uri`."""
+
+    def namespace_client(self) -> object: ...
+
+
+Target: TypeAlias = str | os.PathLike[str] | Handle | NamespaceConnection
 StorageOptions: TypeAlias = Mapping[str, str]
 
 # Any other option is the variable of its own name. The endpoint takes the
@@ -60,7 +66,7 @@ def is_target(value: object) -> bool:
     if isinstance(value, str | os.PathLike):
         return True
     # Asked of the class, as a data frame would answer for a column named uri.
-    return hasattr(type(value), "uri")
+    return hasattr(type(value), "uri") or hasattr(type(value), "namespace_client")
 
 
 def location_of(target: Target) -> str:
@@ -78,13 +84,13 @@ def location_of(target: Target) -> str:
     return location
 
 
-def _uri_of(handle: Handle) -> str:
+def _uri_of(handle: object) -> str:
     if _is_served(handle):
         raise UsageError(
             "a server may manage these tables' versions, and would not see our commits",
             remedy="Use tables in a folder, on S3, or in a directory namespace.",
         )
-    uri = str(_get(handle, "uri"))
+    uri = str(_get(handle, "uri") or "namespace://dir")
     if uri == "namespace://dir":
         uri = _namespace_properties(handle).get("root", uri)
     if branch := _get(handle, "current_branch"):
