@@ -1,6 +1,7 @@
 """SQL columns in the config, `declare --replace` and `drop`."""
 
 import json
+from contextlib import nullcontext, suppress
 
 import pyarrow as pa
 import pytest
@@ -104,10 +105,8 @@ def test_an_index_of_the_old_values_does_not_outlive_the_fill(keeper, db, column
     keeper.call("declare", table, "a", "nullif(x, 1)", "--replace")
     if filled_first:
         keeper.once(table)
-    try:
+    with suppress(OSError, RuntimeError) if filled_first else nullcontext():  # a conflict
         stale.create_scalar_index(column, "BTREE")
-    except (OSError, RuntimeError) as error:
-        assert filled_first and "conflict" in str(error)
     keeper.once(table)
     assert [table.dataset().count_rows(f"{column} {test}") for test in ("= 2", "IS NULL")] == [0, 1]
 

@@ -178,10 +178,10 @@ class Model:
                 column = Computed(args["formula"], args["input"], follows[self._contract])
                 state.computed[args["column"]] = column
             case "redefine":
-                old = state.computed[args["column"]]
-                new = replace(old, formula=args["formula"], input=args["input"])
-                state.computed[args["column"]] = new
-                cleared = state.with_dependants(args["column"]) if new != old else []
+                was = state.computed[args["column"]]
+                column = replace(was, formula=args["formula"], input=args["input"])
+                state.computed[args["column"]] = column
+                cleared = state.with_dependants(args["column"]) if column != was else []
                 state.past = {
                     row_id: {name: values for name, values in past.items() if name not in cleared}
                     for row_id, past in state.past.items()

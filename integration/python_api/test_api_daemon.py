@@ -30,6 +30,13 @@ def test_it_is_ready_logs_and_ends_with_the_block(connection, orders, caplog, mo
     daemon.stop()
 
 
+def test_wait_knows_of_the_columns_that_the_daemon_is_about_to_add(connection, module):
+    with lancekeeper.start(connection, loud("db/late.lance", module.shout)):
+        table = connection.create_table("late", [{"id": 1, "text": "a"}])
+        lancekeeper.wait(table)
+        assert table.to_arrow()["loud"].to_pylist() == ["A"]
+
+
 def test_it_raises_the_daemons_own_message(connection):
     with pytest.raises(lancekeeper.UsageError, match='did you mean "workers"'):
         lancekeeper.start(connection, {"wokers": 1})

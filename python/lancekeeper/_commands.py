@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ._config import Config, duration
+from ._daemon import config_serving
 from ._errors import BlockedError, Error, UsageError, WaitTimeoutError
 from ._frames import read_failed_rows, write_frame
 from ._process import FAILED, OK, REMEDIES, SOMETHING_LEFT, TIMED_OUT, Outcome, Process, flags
@@ -141,6 +142,7 @@ def wait(
         columns: Wait only for these.
         timeout: In seconds. 0 checks once, and None waits for ever.
         config: Also wait for the columns that it defines and the table does not have yet.
+            By default it is that of a daemon which this process has started on the table.
 
     Raises:
         WaitTimeoutError: Rows are still pending.
@@ -292,6 +294,7 @@ def _start_waiting(
 ) -> Process:
     limit = duration(_FOR_EVER if timeout is None else timeout)
     options = flags(json=True, column=_names(columns), timeout=limit)
+    config = config_serving(target.location) if config is None else config
     return Process("wait", target, options, (), config, show_progress=show_progress)
 
 

@@ -5,11 +5,15 @@ from __future__ import annotations
 import atexit
 import os
 import threading
+from pathlib import PurePath
 
 from ._config import Config
 from ._errors import Error
 from ._process import OK, Process, flags, log
 from ._targets import StorageOptions, Target, locate
+
+# The location and the config of each daemon that is running.
+_served: dict[Daemon, tuple[PurePath, Config]] = {}
 
 
 def start(
@@ -31,7 +35,22 @@ def start(
         Error: The daemon did not start. The reason is its own message.
     """
     located = locate(target, storage_options)
-    return Daemon(Process("run", located, flags(listen=listen), (), config, show_progress=False))
+    daemon = Daemon(Process("run", located, flags(listen=listen), (), config, show_progress=False))
+    if config is not None:
+        _served[daemon] = _absolute(located.location), config
+    return daemon
+
+
+def config_serving(location: str) -> Config | None:
+    """Returns the config of this process's newest daemon that serves the location."""
+    for daemon, (served, config) in reversed(list(_served.items())):
+        if daemon.running and _absolute(location).is_relative_to(served):
+            return config
+    return None
+
+
+def _absolute(location: str) -> PurePath:
+    return PurePath(location if "://" in location else os.path.realpath(location))
 
 
 class Daemon:
@@ -112,5 +131,6 @@ class Daemon:
                     log.error("the daemon has ended: %s", self._error.reason)
         finally:
             atexit.unregister(self._end)
+            _served.pop(self, None)
             self._ended.set()
             self._ready_or_ended.set()
