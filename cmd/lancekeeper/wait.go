@@ -38,10 +38,12 @@ Exit codes: 0 all current; 3 some rows failed or a column is blocked; 4 timed ou
 			defer stop()
 			e := a.newEngine(t.config)
 			defer e.Close()
+			bar := newProgressBar(a.stderr)
 			reports := t.visit(ctx, func(r engine.Request) engine.Report {
-				r.Columns = columns
+				r.Columns, r.Progress = columns, bar.of(r.Table)
 				return e.Wait(ctx, r, deadline)
 			})
+			bar.close()
 			if err := a.writeReports(document{Tables: reports, PassedOver: t.passedOver}, asJSON, describePass); err != nil {
 				return err
 			}

@@ -39,6 +39,12 @@ def test_a_timeout_says_what_is_pending(keeper, db):
     assert not keeper.state_dir.exists()
 
 
+def test_a_long_wait_shows_its_rows_on_a_terminal(keeper, db):
+    table = db.create({"x": [1, 2]}, {"c": "x * 2"})
+    _, shown = keeper.call_on_terminal("wait", table, "--timeout", "2s", expect=TIMED_OUT)
+    assert "0 of 2 rows" in shown
+
+
 def test_it_does_not_wait_for_later_rows(keeper, db):
     table = db.create({"x": [1]}, {"c": "x * 2"})
     with waiting(keeper, table) as wait:

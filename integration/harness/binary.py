@@ -116,7 +116,7 @@ class Lancekeeper:
     def once(self, *args: Argument, expect: int = OK) -> Report:
         return parse_report(self.call("once", "--json", *args, expect=expect).stdout)
 
-    def call_on_terminal(self, *args: Argument) -> tuple[str, str]:
+    def call_on_terminal(self, *args: Argument, expect: int = OK) -> tuple[str, str]:
         """Returns standard output, which is a pipe, and what a terminal on stderr was sent."""
         screen, terminal = pty.openpty()
         termios.tcsetwinsize(terminal, (40, 160))
@@ -129,7 +129,7 @@ class Lancekeeper:
                     shown += chunk
             os.close(screen)
             stdout, _ = process.communicate(timeout=PATIENCE_SECONDS)
-        assert process.returncode == OK, shown
+        assert process.returncode == expect, shown
         return stdout.decode(), shown.decode()
 
     def run(self, *args: Argument) -> AbstractContextManager[Daemon]:

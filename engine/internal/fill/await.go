@@ -23,7 +23,7 @@ import (
 // await returns when the rows of the first version that it sees are current, or
 // at the pass's deadline. It checks a fragment again only after that has changed.
 func (j *Job) await(ctx context.Context, planner job.Planner) (job.Result, error) {
-	w := &waiter{job: j, checked: map[uint64]checkedFragment{}}
+	w := &waiter{job: j, began: time.Now(), checked: map[uint64]checkedFragment{}}
 	// The first check gets its time however short the timeout is.
 	deadline := time.Now().Add(countPatience)
 	pause := 5 * time.Millisecond
@@ -39,9 +39,11 @@ func (j *Job) await(ctx context.Context, planner job.Planner) (job.Result, error
 			deadline = j.pass.Deadline
 		}
 		if pending, err := w.check(ctx, planner, deadline); err != nil || !pending {
+			w.showProgress()
 			return job.Result{}, err
 		}
 		for moved := false; !moved; {
+			w.showProgress()
 			if !time.Now().Before(j.pass.Deadline) {
 				for _, name := range w.needCache {
 					j.pass.Log.Warn(onlyInState, "column", name)
@@ -70,10 +72,28 @@ type waiter struct {
 	// definitions describes the columns that checked is about.
 	definitions string
 
+	began time.Time
+	shown int64 // the pending rows that the caller was last told of
+
 	// needCache names the columns without fingerprints that have pending rows.
 	needCache []string
 	cacheRead time.Time
 	entries   map[state.Key]state.Entry // as they were read then
+}
+
+// showProgress is silent at first, since most waits are over at once.
+func (w *waiter) showProgress() {
+	if time.Since(w.began) < time.Second {
+		return
+	}
+	var pending int64
+	for _, f := range w.checked {
+		pending += int64(f.pending.GetCardinality())
+	}
+	if pending != w.shown {
+		w.job.pass.Progress(max(pending-w.shown, 0), max(w.shown-pending, 0))
+	}
+	w.shown = pending
 }
 
 const onlyInState = "this function has no fingerprints under keep, so its null results and failures look pending " +

@@ -203,6 +203,9 @@ func (j *Job) newRun(plan *job.Plan) *Run {
 		Table: p.Table, Snapshot: plan.Snapshot, Columns: plan.Computed, Tasks: plan.Tasks,
 		Pool: p.Pool, Shared: j.shared, Log: p.Log, Progress: p.Progress, Seeds: map[int32]lance.ZoneMap{},
 	}
+	if p.Mode == job.Await { // the progress is that of another process
+		run.Progress = func(int64, int64) {}
+	}
 	// A file has one key for a column's seed, so only the column's first zone map gets it.
 	for _, index := range slices.Backward(plan.Indexes) {
 		if index.UsesSeeds {
