@@ -18,6 +18,7 @@ const (
 
 	arrays    = "internal/arrays"
 	computed  = "internal/computed"
+	display   = "internal/display"
 	expr      = "internal/expr"
 	filelock  = "internal/filelock"
 	fuzzing   = "internal/fuzzing"
@@ -34,6 +35,8 @@ const (
 	wait      = "internal/wait"
 	worker    = "internal/worker"
 
+	page = "daemon/internal/statuspage"
+
 	cluster = "engine/internal/cluster"
 	commit  = "engine/internal/commit"
 	fill    = "engine/internal/fill"
@@ -48,13 +51,14 @@ const (
 var forJobs = []string{job, commit, pool, report, rows, "policy", "seed", state, computed, expr, worker, lance, store}
 
 // mayImport lists, for each layer, the other layers it may import.
-// Besides these, anyone may import arrays and wait, and tests may import testSupport.
+// Besides these, anyone may import arrays, display and wait, and tests may import testSupport.
 var mayImport = map[string][]string{
 	".":               nil,
 	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", source, spill, state, computed, expr, worker, namespace, lance, store},
 	"configs":         {"policy"},
 	"systemd":         nil,
-	"daemon":          {"watcher", "policy", "engine", state, namespace, lance, store},
+	"daemon":          {page, "watcher", "policy", "engine", state, namespace, lance, store},
+	page:              {"engine", namespace},
 	"watcher":         {namespace, lance, store},
 	"policy":          {state, computed, expr, worker, lance, store},
 	"engine":          append([]string{anyJob, fill, cluster, ray, namespace}, forJobs...),
@@ -81,6 +85,7 @@ var mayImport = map[string][]string{
 	s3test + "/serve": {s3test},
 	storetest:         {store},
 	arrays:            nil,
+	display:           nil,
 	wait:              nil,
 	filelock:          nil,
 	fuzzing:           nil,
@@ -137,7 +142,7 @@ func allowed(file, imported string) bool {
 		return from != arrays || isTest || isStandard || strings.HasPrefix(imported, arrowPrefix) || imported == "golang.org/x/sys/cpu"
 	}
 	to := layerOf(dir)
-	return to == from && (to != anyJob || dir == path.Dir(file)) || to == arrays || to == wait || slices.Contains(mayImport[from], to) ||
+	return to == from && (to != anyJob || dir == path.Dir(file)) || to == arrays || to == display || to == wait || slices.Contains(mayImport[from], to) ||
 		isTest && slices.Contains(testSupport, to)
 }
 

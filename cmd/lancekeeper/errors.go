@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"lancekeeper/engine"
+	"lancekeeper/internal/display"
 	"lancekeeper/internal/lance"
 )
 
@@ -65,7 +66,7 @@ Exit codes: 0 the list is complete; 3 a blocked table or column could not be che
 
 func failedRowWriter(out io.Writer, selected []string, asJSON bool) func(engine.FailedRow) error {
 	if asJSON {
-		encoder := json.NewEncoder(escaping{out})
+		encoder := json.NewEncoder(display.Escaping{Writer: out})
 		encoder.SetEscapeHTML(false)
 		return func(row engine.FailedRow) error { return encoder.Encode(row) }
 	}

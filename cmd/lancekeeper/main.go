@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"lancekeeper/engine"
+	"lancekeeper/internal/display"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/state"
 )
@@ -133,9 +134,9 @@ func (a *app) start() (err error) {
 	}
 	switch options := (&slog.HandlerOptions{Level: level}); a.logFormat {
 	case "text":
-		a.log = slog.New(slog.NewTextHandler(escaping{logTo}, options))
+		a.log = slog.New(slog.NewTextHandler(display.Escaping{Writer: logTo}, options))
 	case "json":
-		a.log = slog.New(slog.NewJSONHandler(escaping{logTo}, options))
+		a.log = slog.New(slog.NewJSONHandler(display.Escaping{Writer: logTo}, options))
 	default:
 		return fmt.Errorf("--log-format %q: use text or json", a.logFormat)
 	}

@@ -2,22 +2,17 @@ package main
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"path"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"lancekeeper/engine"
+	"lancekeeper/internal/display"
 	"lancekeeper/internal/namespace"
 )
 
-// jsonFormat is the version of the JSON documents. Keys are only ever added.
-const jsonFormat = 1
+const jsonFormat = display.JSONFormat
 
 type document struct {
 	Format     int             `json:"format"`
@@ -34,33 +29,7 @@ func (a *app) writeReports(doc document, asJSON bool, describe func(*text, engin
 	return a.writeJSON(doc)
 }
 
-func (a *app) writeJSON(doc any) error {
-	encoder := json.NewEncoder(escaping{a.stdout})
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(doc)
-}
-
-// escaping is a writer of whole JSON documents or log records. It escapes what their
-// encoders do not and a terminal would obey: DEL, 8-bit controls and changes of direction.
-type escaping struct{ io.Writer }
-
-func (w escaping) Write(p []byte) (int, error) {
-	out := make([]byte, 0, len(p))
-	for _, r := range string(p) {
-		if r == '\n' || unicode.IsGraphic(r) {
-			out = utf8.AppendRune(out, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			out = fmt.Appendf(out, `\u%04x`, unit)
-		}
-	}
-	if _, err := w.Writer.Write(out); err != nil {
-		return 0, err
-	}
-	return len(p), nil
-}
+func (a *app) writeJSON(doc any) error { return display.WriteJSON(a.stdout, doc) }
 
 // text collects output, to be written at once.
 type text struct{ bytes.Buffer }
@@ -96,13 +65,15 @@ func (t *text) rows(named []engine.Row, total int64) {
 	}
 }
 
-// heading starts a table's part of the output, with its name if its folder does not tell that.
-func (t *text) heading(r engine.Report) {
+// heading starts a table's part of the output.
+func (t *text) heading(r engine.Report) { t.linef("%s: %s", tableTitle(r), tableSummary(r)) }
+
+// tableTitle is a table's location, with its name if its folder does not tell that.
+func tableTitle(r engine.Report) string {
 	if name := catalogName(r); name != "" && name+namespace.TableSuffix != path.Base(r.Table) {
-		t.linef("%s (%s): %s", name, r.Table, tableSummary(r))
-	} else {
-		t.linef("%s: %s", r.Table, tableSummary(r))
+		return fmt.Sprintf("%s (%s)", name, r.Table)
 	}
+	return r.Table
 }
 
 func catalogName(r engine.Report) string {
@@ -122,17 +93,7 @@ func tableSummary(r engine.Report) string {
 	}
 }
 
-func printable(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if unicode.IsGraphic(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
-}
+func printable(s string) string { return display.Printable(s) }
 
 func printableLines(s string) string {
 	lines := strings.Split(s, "\n")
@@ -142,16 +103,6 @@ func printableLines(s string) string {
 	return strings.Join(lines, "\n")
 }
 
-func count[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return grouped(int64(n)) + " " + noun
-}
+func count[N int | int64](n N, noun string) string { return display.Count(int64(n), noun) }
 
-func grouped(n int64) string {
-	if n < 1000 {
-		return strconv.FormatInt(n, 10)
-	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
-}
+func grouped(n int64) string { return display.Grouped(n) }

@@ -2,23 +2,27 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"lancekeeper/engine"
+	"lancekeeper/internal/display"
 )
 
 func (a *app) statusCommand() *cobra.Command {
 	var t targets
-	var asJSON bool
+	var asJSON, onlyProblems bool
 	command := &cobra.Command{
 		Use:   "status [PATH...]",
 		Short: "Show what is current, pending, failed or blocked",
 		Long: `Show, for each computed column, what is pending and since when, which rows
 failed, and why anything is blocked; and how many rows each index lacks.
-It only reads, with or without a daemon. Pending rows alone leave the exit code at 0.`,
+It only reads, with or without a daemon. Pending rows alone leave the exit code at 0.
+
+Among more than five tables, one that is current or merely pending gets a single line.`,
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := t.resolve(args); err != nil {
 				return err
@@ -28,7 +32,7 @@ It only reads, with or without a daemon. Pending rows alone leave the exit code 
 			e := a.newEngine(t.config)
 			defer e.Close()
 			reports := t.visit(ctx, func(r engine.Request) engine.Report { return e.Status(ctx, r) })
-			if err := a.writeReports(document{Tables: reports, PassedOver: t.passedOver}, asJSON, describeStatus); err != nil {
+			if err := a.writeStatus(document{Tables: reports, PassedOver: t.passedOver}, asJSON, onlyProblems); err != nil {
 				return err
 			}
 			return exitFor(reports, false)
@@ -36,7 +40,61 @@ It only reads, with or without a daemon. Pending rows alone leave the exit code 
 	}
 	t.addFlag(command)
 	command.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
+	command.Flags().BoolVar(&onlyProblems, "problems", false, "show only the tables with failed rows, a block or an error")
 	return command
+}
+
+func (a *app) writeStatus(doc document, asJSON, onlyProblems bool) error {
+	all := doc.Tables
+	problems := slices.DeleteFunc(slices.Clone(all), isHealthy)
+	switch {
+	case onlyProblems && !asJSON && len(all) > 0 && len(problems) == 0:
+		_, err := fmt.Fprintf(a.stdout, "No problems in %s.\n", count(len(all), "table"))
+		return err
+	case onlyProblems:
+		return a.writeReports(document{Tables: problems}, asJSON, describeStatus)
+	case asJSON || len(all) <= display.ManyTables:
+		return a.writeReports(doc, asJSON, describeStatus)
+	}
+	// The problems come last, where a terminal still shows them.
+	doc.Tables = append(slices.DeleteFunc(slices.Clone(all), func(r engine.Report) bool { return !isHealthy(r) }), problems...)
+	return writeText(a.stdout, doc, func(out *text, r engine.Report) {
+		if isHealthy(r) {
+			describeInOneLine(out, r)
+		} else {
+			describeStatus(out, r)
+		}
+	})
+}
+
+// isHealthy reports whether a table needs no person: a pass does whatever is left.
+func isHealthy(r engine.Report) bool { return r.State == engine.Current || r.State == engine.Pending }
+
+// describeInOneLine gives the pending rows and the lag of the columns that are furthest behind.
+func describeInOneLine(out *text, r engine.Report) {
+	var most engine.ColumnReport
+	var lag, left float64
+	for _, c := range r.Columns {
+		if c.RowsPending > most.RowsPending {
+			most = c
+		}
+		lag, left = max(lag, c.LagSeconds), max(left, c.SecondsLeft)
+	}
+	line := fmt.Sprintf("%s, %s", r.State, tableSummary(r))
+	if most.RowsPending > 0 {
+		line += fmt.Sprintf(", %s%s, lag %s", upTo(most), count(most.RowsPending, "row"), display.Seconds(lag))
+	}
+	if left > 0 {
+		line += fmt.Sprintf(", about %s left", display.Seconds(left))
+	}
+	out.linef("%s: %s", tableTitle(r), line)
+}
+
+func upTo(c engine.ColumnReport) string {
+	if c.Estimated {
+		return "up to "
+	}
+	return ""
 }
 
 func describeStatus(out *text, r engine.Report) {
@@ -75,15 +133,12 @@ func describeColumns(out *text, columns []engine.ColumnReport) {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "  COLUMN\tSTATE\tCONTRACT\tPENDING\tLAG\tFAILED\tLAST FILL")
 	for _, c := range columns {
-		pending, lag, lastFill := grouped(c.RowsPending), "-", "-"
-		if c.Estimated {
-			pending = "up to " + pending
-		}
+		pending, lag, lastFill := upTo(c)+grouped(c.RowsPending), "-", "-"
 		if c.RowsPending > 0 {
-			lag = roughly(time.Duration(c.LagSeconds * float64(time.Second)))
+			lag = display.Seconds(c.LagSeconds)
 		}
 		if !c.LastFill.IsZero() {
-			lastFill = roughly(time.Since(c.LastFill)) + " ago"
+			lastFill = display.Roughly(time.Since(c.LastFill)) + " ago"
 		}
 		if c.State == engine.Blocked {
 			pending = "-"
@@ -96,7 +151,7 @@ func describeColumns(out *text, columns []engine.ColumnReport) {
 			out.linef("  %s is %s: %s", c.Name, c.State, c.Reason)
 		}
 		if c.RowsPerSecond > 0 {
-			out.linef("  %s: %s rows a second, about %s left", c.Name, rate(c.RowsPerSecond), roughly(time.Duration(min(c.SecondsLeft, 1e9))*time.Second))
+			out.linef("  %s: %s rows a second, about %s left", c.Name, display.Rate(c.RowsPerSecond), display.Seconds(c.SecondsLeft))
 		}
 		if c.RowsCheckpointed > 0 {
 			out.linef("  %s: %s computed, and yet to be published", c.Name, count(c.RowsCheckpointed, "row"))
@@ -111,24 +166,5 @@ func describeColumns(out *text, columns []engine.ColumnReport) {
 			out.linef("  %s failed on %s:", c.Name, count(c.RowsFailed, "row"))
 			out.rows(c.Failures, c.RowsFailed)
 		}
-	}
-}
-
-func rate(perSecond float64) string {
-	if perSecond < 10 {
-		return fmt.Sprint(perSecond)
-	}
-	return grouped(int64(perSecond))
-}
-
-func roughly(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case d < time.Minute:
-		return max(d, 0).Round(100 * time.Millisecond).String()
-	case d < 2*day:
-		return d.Round(time.Second).String()
-	default:
-		return count(int64(d/day), "day")
 	}
 }

@@ -1,10 +1,11 @@
 """`status` and `verify`, which only read."""
 
+import json
 import time
 
 import pytest
 
-from harness.binary import LEFT_OVER, OK, USAGE
+from harness.binary import FAILED, LEFT_OVER, OK, USAGE
 from harness.report import parse_report
 from harness.tamper import set_metadata
 
@@ -93,3 +94,37 @@ def test_verify_samples_live_rows_only(keeper, db):
     keeper.once(table)
     assert ask(keeper, "verify", table, "--sample", "99999").column("c").rows_checked == len(live)
     keeper.call("verify", table, "--sample", "0", expect=USAGE)
+
+
+def test_among_many_tables_a_healthy_one_gets_one_line(keeper, db):
+    tables = [db.create({"x": [i]}, {"c": "10 / x"}, f"t{i}") for i in range(6)]
+    keeper.once(db, expect=LEFT_OVER)
+    tables[5].append({"x": [1, 2]})
+
+    lines = keeper.call("status", db, expect=LEFT_OVER).stdout.splitlines()
+    assert lines[:4] == [f"{t.path}: current, version {t.version}" for t in tables[1:5]]
+    assert lines[4].startswith(
+        f"{tables[5].path}: pending, version {tables[5].version}, 2 rows, lag"
+    )
+    assert lines[5:] == [
+        "",
+        *keeper.call("status", tables[0], expect=LEFT_OVER).stdout.splitlines(),
+    ]
+    assert keeper.call("status", *tables[1:]).stdout.count("LAST FILL") == 5
+
+
+def test_problems_leaves_out_what_needs_nobody(keeper, db):
+    failing = db.create({"x": [0]}, {"c": "10 / x"}, "failing")
+    pending = db.create({"x": [1]}, {"c": "10 / x"}, "pending")
+    keeper.once(failing, expect=LEFT_OVER)
+
+    text = keeper.call("status", db, "--problems", expect=LEFT_OVER).stdout
+    assert str(failing.path) in text
+    assert str(pending.path) not in text
+    listed = keeper.call("status", db, "--problems", "--json", expect=LEFT_OVER).stdout
+    assert [table.table for table in parse_report(listed).tables] == [str(failing.path)]
+
+    assert keeper.call("status", pending, "--problems").stdout == "No problems in 1 table.\n"
+    assert json.loads(keeper.call("status", pending, "--problems", "--json").stdout)["tables"] == []
+    missing = keeper.call("status", db.path / "missing.lance", "--problems", expect=FAILED)
+    assert "missing.lance" in missing.stdout
