@@ -50,6 +50,7 @@ type daemon struct {
 	engine  passes
 	tables  map[string]*table
 	metrics *metrics
+	status  *status
 	health  *health
 	systemd systemd
 	// mostRunning is the peak number of passes since memory was last returned to the system.
@@ -75,6 +76,7 @@ func newDaemon(o Options) *daemon {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	return &daemon{
 		Options: o, tables: map[string]*table{}, metrics: newMetrics(), health: &health{},
+		status:  &status{tables: map[string]*tableStatus{}},
 		systemd: systemd{o.Log}, inbox: make(chan func(), 256),
 		newEngine: func(o engine.Options) passes { return engine.New(o) },
 		watch:     watcher.Watch,
@@ -203,6 +205,7 @@ func (d *daemon) reload(ctx context.Context) {
 	d.systemd.reloading()
 	config, err := d.Load()
 	d.metrics.reloaded(err == nil)
+	d.status.reloaded(err == nil)
 	if err != nil {
 		d.Log.Error("the new config is wrong, so the old one stays", "error", err)
 		d.systemd.ready()

@@ -57,6 +57,7 @@ func (d *daemon) changed(location string, now time.Time) {
 	}
 	t.latest, t.gone = now, false
 	d.metrics.behindSince(location, now)
+	d.status.found(location)
 }
 
 // due is when the table's next pass starts, or zero if nothing calls for one.
@@ -112,11 +113,19 @@ func (d *daemon) shrinkAfterRush(running int) {
 func (d *daemon) start(ctx context.Context, t *table, now time.Time) {
 	knownBehind := t.postponed && t.first.IsZero()
 	gapEnd := t.committed.Add(t.rules.CommitGap)
+	d.status.startPass(t.location, earlier(t.first, now))
 	passCtx, cancel := context.WithCancel(ctx)
 	t.cancel, t.first, t.latest, t.wake = cancel, time.Time{}, time.Time{}, t.rules.NextCatchUp(now)
 	passes := d.engine
 	meter := d.metrics.startPass(t.location)
-	request := engine.Request{Table: t.location, Rules: t.rules, Interim: meter.observe}
+	request := engine.Request{
+		Table: t.location, Rules: t.rules,
+		Progress: func(planned, done int64) { d.status.countRows(t.location, planned, done) },
+		Interim: func(r engine.Report) {
+			meter.observe(r)
+			d.status.interim(r)
+		},
+	}
 	d.goroutines.Go(func() {
 		defer cancel()
 		// The engine would wait too, but with a plan that goes stale meanwhile.
@@ -139,6 +148,7 @@ func (d *daemon) isBehind(ctx context.Context, passes passes, request engine.Req
 		return false // the pass reports it
 	}
 	d.metrics.planned(plan)
+	d.status.planned(plan)
 	return slices.ContainsFunc(plan.Columns, func(c engine.ColumnReport) bool { return c.RowsPending > 0 }) ||
 		slices.ContainsFunc(plan.Indexes, func(i engine.IndexReport) bool { return i.Kept && i.State == engine.Pending })
 }
@@ -162,6 +172,7 @@ func (d *daemon) postpone(t *table, held bool) {
 		d.Log.Info("waiting to commit: the table is held", "table", t.location)
 	}
 	t.held = held
+	d.status.postponed(t.location, held)
 }
 
 func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
@@ -176,13 +187,16 @@ func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 	}
 	// A reload cancelled the pass, or the table vanished and came back. The watcher queues it again.
 	if errors.Is(report.Err, context.Canceled) {
+		d.status.interrupted(t.location)
 		return
 	}
 	// The table is being created or dropped. The watcher tells us when that changes.
 	if errors.Is(report.Err, lance.ErrNoTable) {
 		d.metrics.forget(t.location)
+		d.status.forget(t.location)
 		return
 	}
+	d.status.passed(report, t.first)
 	d.metrics.passed(report, now.Sub(started), t.first)
 	log := d.Log
 	if report.Name != "" {
@@ -231,6 +245,7 @@ func (d *daemon) drop(t *table) {
 	delete(d.tables, t.location)
 	d.engine.Forget(t.location)
 	d.metrics.forget(t.location)
+	d.status.forget(t.location)
 	d.goroutines.Go(func() { d.removeState(t.location) })
 }
 

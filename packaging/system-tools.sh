@@ -3,7 +3,7 @@
 set -eu
 
 missing=
-for pair in systemd-analyze:systemd strace:strace groff:groff-base dpkg-deb:dpkg git:git 'gcc:gcc libc6-dev'; do
+for pair in systemd-analyze:systemd strace:strace groff:groff-base dpkg-deb:dpkg git:git chromium:chromium 'gcc:gcc libc6-dev'; do
 	command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"
 done
 [ -n "$missing" ] || exit 0

@@ -44,12 +44,17 @@ class Daemon:
     def wait_for_log(self, text: str, times: int = 1) -> None:
         self.wait_until(lambda: self.log.count(text) >= times)
 
-    def get(self, path: str) -> tuple[int, str]:
-        """Returns the status and the body. Needs `--listen 0`, like the metrics."""
+    @property
+    def port(self) -> int:
+        """Needs `--listen 0`, as do `get` and the metrics."""
         self.wait_for_log("msg=listening")
         (port,) = re.findall(r"msg=listening address=127\.0\.0\.1:(\d+)", self.log)
-        with closing(HTTPConnection("127.0.0.1", int(port), timeout=PATIENCE_SECONDS)) as http:
-            http.request("GET", path)
+        return int(port)
+
+    def get(self, path: str, host: str = "127.0.0.1") -> tuple[int, str]:
+        """Returns the status and the body. `host` only sets the Host header."""
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)) as http:
+            http.request("GET", path, headers={"Host": host})
             response = http.getresponse()
             return response.status, response.read().decode()
 
