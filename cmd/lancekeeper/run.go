@@ -20,7 +20,8 @@ func (a *app) runCommand() *cobra.Command {
 		Short: "Run the daemon",
 		Long: `Catch up, then follow every commit until stopped.
 
-SIGHUP reloads the config. SIGTERM or SIGINT stops cleanly; a second one aborts.`,
+The config is reloaded when its file changes, and on SIGHUP.
+SIGTERM or SIGINT stops cleanly; a second one aborts.`,
 		Example: "  lancekeeper run ./db\n  lancekeeper run --config /etc/lancekeeper/config.yaml",
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			reload := make(chan os.Signal, 1)
@@ -28,6 +29,7 @@ SIGHUP reloads the config. SIGTERM or SIGINT stops cleanly; a second one aborts.
 			defer signal.Stop(reload)
 			ctx, stop := a.untilSignal(command.Context())
 			defer stop()
+			watch := newConfigWatch(t.configFile)
 			if err := t.resolve(args); err != nil {
 				return err
 			}
@@ -36,13 +38,14 @@ SIGHUP reloads the config. SIGTERM or SIGINT stops cleanly; a second one aborts.
 					return usageError(fmt.Errorf("--listen: %w", err))
 				}
 			}
+			go watch.run(ctx, reload)
 			return daemon.Run(ctx, daemon.Options{
 				Config: t.config, Paths: t.given, StateDir: a.stateDir, Listen: listen,
-				Reload: reload, Load: t.loadConfig, Log: a.log,
+				Reload: reload, Load: func() (*policy.Config, error) { return watch.load(t.loadConfig) }, Log: a.log,
 			})
 		},
 	}
 	t.addFlag(command)
-	command.Flags().StringVar(&listen, "listen", "", "serve /metrics, /healthz and /readyz on this `address`; a port alone means loopback")
+	command.Flags().StringVar(&listen, "listen", "", "serve a status page, /status, /metrics, /healthz and /readyz on this `address`; a port alone means loopback")
 	return command
 }

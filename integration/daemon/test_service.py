@@ -56,10 +56,12 @@ def test_notifies_of_start_reloads_and_stop(keeper, db, notified):
     with keeper.run(db) as daemon:
         assert notified() == "READY=1"
         # systemd waits for READY after a reload that is refused, too.
-        for config in ("workers: 2", "workers: many"):
-            keeper.configure(config)
+        for config in (None, "workers: 2", "workers: many", None):
             before = time.monotonic_ns() // 1000
-            daemon.process.send_signal(signal.SIGHUP)
+            if config:
+                keeper.configure(config)
+            else:
+                daemon.process.send_signal(signal.SIGHUP)
             fields = dict(line.split("=") for line in notified().splitlines())
             assert fields["RELOADING"] == "1"
             assert before <= int(fields["MONOTONIC_USEC"]) <= time.monotonic_ns() // 1000
@@ -106,7 +108,7 @@ def test_probes_and_metrics(keeper, db):
         daemon.wait_until(lambda: daemon.metric("oldest_pending_commit_age_seconds") == 0)
 
         assert daemon.get("/healthz") == daemon.get("/readyz") == (200, "ok\n")
-        assert daemon.get("/")[0] == 404
+        assert daemon.get("/other")[0] == 404
         expected = {
             "rows_filled_total": 2,
             "failed_rows": 1,
