@@ -2,6 +2,7 @@ GOLANGCI_VERSION := 2.12.2
 GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 MINIO_VERSION := 2025.01.20.14.49.07
 MINIO := .cache/minio-$(MINIO_VERSION)/bin/minio
+PROMTOOL := .cache/promtool/bin/promtool
 LANCEDB42 := .cache/lancedb42/bin/python
 LANCEDB40 := .cache/lancedb40/bin/python
 # Programs written against this commit must keep compiling.
@@ -17,7 +18,7 @@ export GOFLAGS += -trimpath
 FAST := GOGC=400
 
 SUITES := test-lancedb42 test-go test-race test-lancedb40 test-lancedb38 test-api
-CI_SUITES := test-bench test-slow lint test-ray test-s3-server
+CI_SUITES := test-bench test-slow lint test-ray test-s3-server test-alerts
 
 # `make check` leaves out these Go tests, and runs these integration tests: the basics of each feature.
 LONG_GO_PACKAGES := /internal/(expr|expr/charset|expr/regex|lance/file)$$
@@ -115,6 +116,14 @@ test-s3-server: build bin/s3test $(MINIO)
 $(MINIO):
 	micromamba create -q -y -p "$(CURDIR)/$(@D:/bin=)" --override-channels -c conda-forge minio-server=$(MINIO_VERSION)
 
+.PHONY: test-alerts
+test-alerts: $(PROMTOOL)
+	$(PROMTOOL) check rules prometheus/alerts.yaml
+	$(PROMTOOL) test rules prometheus/alerts_test.yaml
+
+$(PROMTOOL):
+	scripts/promtool.sh $@
+
 # For example: make test-sql-long SQL_ARGS='-seed 7 -family json'
 test-sql-long: judges
 	go test ./internal/expr -timeout 0 -expressions 20000 -floats 200000 -characters 0x10ffff -seed 2 $(SQL_ARGS)
@@ -155,8 +164,8 @@ bench-ray: build
 	@python3 scripts/make_venv.py lancedb40 ray >/dev/null
 	PYTHONPATH=integration scripts/loopback_only.sh $(LANCEDB40) -m bench.cluster $(BENCH_ARGS)
 
-tools: judges system-tools $(GOLANGCI) $(MINIO)
-	@python3 scripts/make_venv.py linters ray wheels frames >/dev/null
+tools: judges system-tools $(GOLANGCI) $(MINIO) $(PROMTOOL)
+	@python3 scripts/make_venv.py linters ray wheels frames browser >/dev/null
 
 judges:
 	@python3 scripts/make_venv.py lancedb42 lancedb40 lancedb38 >/dev/null

@@ -54,6 +54,9 @@ for service in "$units"/*.service; do
 done
 put LICENSE "$tree/$doc/LICENSE"
 put docs/install.md "$tree/$doc/install.md"
+put docs/monitoring.md "$tree/$doc/monitoring.md"
+put docs/status-page.png "$tree/$doc/status-page.png"
+put prometheus/alerts.yaml "$tree/share/lancekeeper/prometheus/alerts.yaml"
 put configs/minimal.yaml "$tree/$doc/examples/minimal.yaml"
 put configs/full.yaml "$tree/$doc/examples/full.yaml"
 generate "$tree/$doc/third-party-notices" env GOOS=linux packaging/notices.sh

@@ -79,6 +79,7 @@ def test_package_holds_units_completions_and_licences(prefix):
         "share/doc/lancekeeper/[Lc]*": "Apache License",
         "share/doc/lancekeeper/third-party-notices": "github.com/spf13/cobra",
         "share/doc/lancekeeper/examples/full.yaml": "tables:",
+        "share/lancekeeper/prometheus/alerts.yaml": "alert: LancekeeperLagging",
     }.items():
         (path,) = prefix.glob(pattern)
         assert text in path.read_text(), path
