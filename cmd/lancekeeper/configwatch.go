@@ -49,7 +49,8 @@ func readContents(path string) (c contents) {
 		return c
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, mostBytes))
+	// This leaves the offset alone, which all who open /dev/fd/N share on macOS.
+	data, err := io.ReadAll(io.NewSectionReader(file, 0, mostBytes))
 	if err != nil {
 		return c
 	}
