@@ -55,6 +55,8 @@ type daemon struct {
 	systemd systemd
 	// mostRunning is the peak number of passes since memory was last returned to the system.
 	mostRunning int
+	// checkDefinitions is set from a config's first search for tables until its unused definitions are logged.
+	checkDefinitions bool
 
 	inbox        chan func()
 	stopWatching context.CancelFunc
@@ -175,17 +177,19 @@ func (d *daemon) startWatching(ctx context.Context) {
 		d.Log.Warn("the config lists no tables; add some and reload")
 	}
 	announced := false
+	d.checkDefinitions = false
 	listener := watcher.Listener{
 		Changed: func(table string) { d.send(ctx, func() { d.changed(table, time.Now()) }) },
 		Searched: func(tables []string) {
 			d.send(ctx, func() {
 				d.keepOnly(tables)
 				if !announced {
-					announced = true
+					announced, d.checkDefinitions = true, true
 					d.Log.Info("watching", "tables", len(tables))
 					d.health.ready.Store(true)
 					d.systemd.ready()
 				}
+				d.warnOfUnusedDefinitions()
 			})
 		},
 	}

@@ -41,6 +41,10 @@ type table struct {
 	gone           bool               // it vanished while a pass was running
 	problems       problemLog
 	unknownColumns []string // already logged
+
+	config        *policy.Config // in force at the start of the latest pass
+	computed      []string       // its computed columns, as found under computedUnder
+	computedUnder *policy.Config
 }
 
 func (d *daemon) changed(location string, now time.Time) {
@@ -116,6 +120,7 @@ func (d *daemon) start(ctx context.Context, t *table, now time.Time) {
 	d.status.startPass(t.location, earlier(t.first, now))
 	passCtx, cancel := context.WithCancel(ctx)
 	t.cancel, t.first, t.latest, t.wake = cancel, time.Time{}, time.Time{}, t.rules.NextCatchUp(now)
+	t.config = d.Config
 	passes := d.engine
 	meter := d.metrics.startPass(t.location)
 	request := engine.Request{
@@ -194,6 +199,7 @@ func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 	if errors.Is(report.Err, lance.ErrNoTable) {
 		d.metrics.forget(t.location)
 		d.status.forget(t.location)
+		d.noteColumns(t, nil)
 		return
 	}
 	d.status.passed(report, t.first)
@@ -204,6 +210,9 @@ func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 	}
 	t.problems.log(log, report, now)
 	t.unknownColumns = WarnOfUnknownColumns(log, t.rules, report, t.unknownColumns)
+	if report.Reason == "" {
+		d.noteColumns(t, report.Columns)
+	}
 	logWork(log, report, now.Sub(started))
 	if d.Passed != nil {
 		d.Passed(report)

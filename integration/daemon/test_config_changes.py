@@ -46,3 +46,20 @@ def test_a_bad_file_is_refused_and_the_next_good_one_taken(keeper, db, tmp_path,
         assert daemon.metric("config_ok") == 1
         assert "The new config was refused" not in daemon.get("/")[1]
         assert daemon.log.count("reloaded the config") == 1
+
+
+def test_an_unused_definition_is_logged_once_for_each_config(keeper, db):
+    db.create({"x": [1]}, {}, "first")
+    second = db.create({"y": [1]}, {}, "second")
+    columns = "{used: {sql: y + 1}, unused: {sql: z + 1}}"
+    config = f"tables: [{{path: {db.path}, columns: {columns}}}]"
+    keeper.configure(config)
+    with keeper.run() as daemon:
+        daemon.wait_for_log("matches no table")
+        second.append({"y": [2]})
+        daemon.wait_until(lambda: second.values("used") == [2, 3])
+        assert daemon.log.count("matches no table") == 1
+        keeper.configure(f"{config}\nworkers: 1")
+        daemon.wait_for_log("matches no table", times=2)
+        warnings = [line for line in daemon.log.splitlines() if "matches no table" in line]
+    assert ["unused" in line.split(" for ")[0] for line in warnings] == [True, True]
