@@ -147,6 +147,12 @@ func describeColumns(out *text, columns []engine.ColumnReport) {
 	}
 	_ = w.Flush() // into memory
 	for _, c := range columns {
+		if c.Definition != "" {
+			out.linef("  %s = %s", c.Name, c.Definition)
+		}
+		if c.Change != "" {
+			out.linef("  %s: the next pass will %s it", c.Name, c.Change)
+		}
 		if c.Reason != "" {
 			out.linef("  %s is %s: %s", c.Name, c.State, c.Reason)
 		}

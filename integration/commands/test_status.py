@@ -60,7 +60,7 @@ def test_failed_rows_and_blocked_columns_are_explained(keeper, db, with_state):
     assert failure.row_address == table.system_values("_rowaddr")[1]
     assert report.column("d").rows_waiting == 1
     text = keeper.call("status", table, expect=LEFT_OVER).stdout
-    for expected in ("PENDING", "LAST FILL", failure.error, "wasm"):
+    for expected in ("PENDING", "LAST FILL", "c = 10 / x", failure.error, "wasm"):
         assert expected in text
 
 

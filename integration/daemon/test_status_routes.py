@@ -77,6 +77,7 @@ def test_names_and_messages_stay_text(keeper, db):
         daemon.wait_until(lambda: "&lt;i&gt;one" in daemon.get("/")[1])
         page = daemon.get("/")[1]
         assert "\u202e" not in page + daemon.get("/status")[1]
+    assert "<code>cast(x as int)</code>" in page
     for tag in "i", "u", "em":
         assert f"<{tag}>" not in page
         assert f"&lt;{tag}&gt;" in page
