@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -32,8 +31,7 @@ func TestMain(m *testing.M) {
 }
 
 // serveEcho returns its input, unless a word in it asks for some misdeed. Each
-// call adds a byte to the file "calls", and fails if the byte of the file
-// "outage" at that place is an x.
+// call adds a byte to the file "calls".
 func serveEcho() {
 	in := bufio.NewReader(os.Stdin)
 	for {
@@ -54,9 +52,6 @@ func echo(stream []byte) message {
 	defer calls.Close()
 	_, _ = calls.WriteString(".")
 	count, _ := calls.Seek(0, 1)
-	if outage, _ := os.ReadFile("outage"); int(count) <= len(outage) && outage[count-1] == 'x' {
-		return message{kindError, []byte("down")}
-	}
 	values, _ := arrays.ColumnFromStream(stream, arrow.BinaryTypes.String)
 	for i := range values.Len() {
 		switch word := values.ValueStr(i); word {
@@ -79,6 +74,12 @@ func echo(stream []byte) message {
 			return message{kindResult, []byte("garbage")}
 		case "invalid":
 			return message{kindResult, []byte(strings.Replace(string(stream), word, "\xffnvalid", 1))}
+		case "unlisted":
+			return message{kindPartial, append([]byte(`[{"row": 0, "error": "it has a value"}]`+"\n"), stream...)}
+		case "beyond":
+			return message{kindPartial, append([]byte(`[{"row": 1}]`+"\n"), stream...)}
+		case "retry":
+			return message{kindRetry, []byte("soon")}
 		case "ready":
 			return message{kind: kindReady}
 		}
@@ -113,10 +114,10 @@ func runWords(t *testing.T, p *Pool, text string) (failed map[int]string, err er
 	words, failed, told := strings.Fields(text), map[int]string{}, 0
 	err = p.Run(t.Context(), Job{
 		Inputs: texts(words...), ProbeRows: slices.Values([]arrow.RecordBatch{}), Proceed: func() bool { return true },
-		Done: func(start int, values arrow.Array, _ time.Duration) {
-			for i := range values.Len() {
-				if told++; values.ValueStr(i) != words[start+i] {
-					t.Errorf("row %d is %s", start+i, values.ValueStr(i))
+		Done: func(rows []int32, values arrow.Array, _ time.Duration) {
+			for i, row := range rows {
+				if told++; values.ValueStr(i) != words[row] {
+					t.Errorf("row %d is %s", row, values.ValueStr(i))
 				}
 			}
 		},
@@ -144,39 +145,12 @@ func TestBadRowsAreSingledOut(t *testing.T) {
 
 func TestAHangRestartsTheWorker(t *testing.T) {
 	p := newEcho(t, func(s *Spec) { s.Timeout = 50 * time.Millisecond })
-	if _, _, err := p.call(t.Context(), texts("hang")); !errors.Is(err, errTimeout) || !errors.As(err, &failedCall{}) {
-		t.Errorf("got %v", err)
+	if got, err := p.call(t.Context(), texts("hang"), inTurn); err != nil || !errors.Is(got.failure, errTimeout) {
+		t.Errorf("got %v, %v", got.failure, err)
 	}
 	p.spec.Timeout = time.Minute
 	if failed, err := runWords(t, p, "a"); err != nil || len(failed) > 0 {
 		t.Errorf("afterwards: %v, %v", failed, err)
-	}
-}
-
-func TestNoOutageCondemnsAGoodRow(t *testing.T) {
-	p := newEcho(t, nil)
-	for start := range 12 {
-		for _, length := range []int{1, 2, 5, 100} {
-			outage := strings.Repeat(".", start) + strings.Repeat("x", length)
-			if err := errors.Join(os.WriteFile(filepath.Join(p.spec.Dir, "outage"), []byte(outage), 0o600),
-				os.RemoveAll(filepath.Join(p.spec.Dir, "calls"))); err != nil {
-				t.Fatal(err)
-			}
-			failed, err := runWords(t, p, "a bad c d")
-			if delete(failed, 1); len(failed) > 0 || err != nil && !errors.Is(err, ErrUnusable) {
-				t.Errorf("outage %s: %v, %v", outage, failed, err)
-			}
-		}
-	}
-}
-
-func TestRetriesOutlastAShortOutage(t *testing.T) {
-	p := newEcho(t, func(s *Spec) { s.Retries = 1 })
-	if err := os.WriteFile(filepath.Join(p.spec.Dir, "outage"), []byte("xxx"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	if failed, err := runWords(t, p, "a b"); err != nil || len(failed) > 0 {
-		t.Errorf("%v, %v", failed, err)
 	}
 }
 
@@ -190,6 +164,9 @@ func TestFaultsOfTheWholeFunction(t *testing.T) {
 		{"later", "it speaks version 2, and we speak 1", nil},
 		{"garbage", "it returned no Arrow stream", nil},
 		{"invalid", "it returned invalid values", nil},
+		{"unlisted", "a failed row must be a null row", nil},
+		{"beyond", "a failed row must be a null row", nil},
+		{"retry", "broke the protocol: its retry", nil},
 		{"ready", `it answered a call with "ready"`, nil},
 		{"a", "does not start: the worker ended with exit status 4; it last said: no", shell("echo no >&2; exit 4")},
 		{"a", "a message of 99999999999 bytes", shell("echo LANCEKEEPER/1 ready 99999999999; sleep 60")},

@@ -18,7 +18,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"lancekeeper/internal/arrays"
-	"lancekeeper/internal/wait"
 )
 
 // Spec says how to run a function.
@@ -72,10 +71,13 @@ func unusablef(format string, args ...any) error {
 	return fmt.Errorf("%w %s", ErrUnusable, fmt.Sprintf(format, args...))
 }
 
-// failedCall is an exception, a crash or a time-out.
-type failedCall struct{ error }
-
-func (f failedCall) Unwrap() error { return f.error }
+// conversation is a worker as the pool sees it: a process, or a test's simulation of one.
+type conversation interface {
+	exchange(ctx context.Context, request message, limit time.Duration) (message, error)
+	hasExited() bool
+	stop()
+	kill()
+}
 
 // Pool keeps a function's workers, which start when they are first needed.
 // It is safe for concurrent use.
@@ -84,16 +86,23 @@ type Pool struct {
 	result arrow.DataType
 	log    *slog.Logger
 	slots  *semaphore.Weighted
+	pace   *pace
+	start  func(context.Context) (conversation, error)
 
-	mu       sync.Mutex
-	idle     []*process
-	nextCall time.Time
-	probeRow arrow.RecordBatch // one row that has lately given a value
+	recovering *semaphore.Weighted // held by the one batch that waits for a failure to pass
+	gaveUp     time.Time           // when such a wait last ended in vain; guarded by recovering
+
+	mu        sync.Mutex
+	idle      []conversation
+	lastFlake time.Time         // when rows last both failed and succeeded
+	probeRow  arrow.RecordBatch // one row that has lately given a value
 }
 
 // NewPool returns a pool for a function whose results are of this type.
 func NewPool(spec Spec, result arrow.DataType, log *slog.Logger) *Pool {
-	return &Pool{spec: spec, result: result, log: log, slots: semaphore.NewWeighted(int64(spec.Concurrency))}
+	p := &Pool{spec: spec, result: result, log: log, slots: semaphore.NewWeighted(int64(spec.Concurrency)), pace: newPace(spec)}
+	p.start, p.recovering = p.startWorker, semaphore.NewWeighted(1)
+	return p
 }
 
 // Stop ends the workers that are not in a call. Later calls start new ones.
@@ -109,73 +118,85 @@ func (p *Pool) Stop() {
 	stopping.Wait()
 }
 
-// call gives the inputs to one worker. took is the time that it spent on them.
-func (p *Pool) call(ctx context.Context, inputs arrow.RecordBatch) (values arrow.Array, took time.Duration, err error) {
+// call gives the inputs to a worker, again and again while the function is throttled.
+func (p *Pool) call(ctx context.Context, inputs arrow.RecordBatch, rank priority) (outcome, error) {
 	body, err := arrays.ToStream(inputs.Schema(), inputs)
 	if err != nil {
-		return nil, 0, unusablef("cannot be sent its inputs: %v", err)
+		return outcome{}, unusablef("cannot be sent its inputs: %v", err)
 	}
-	reply, took, err := p.ask(ctx, message{kindCall, body})
-	switch {
-	case err != nil:
-		return nil, 0, err
-	case reply.kind == kindError:
-		return nil, 0, failedCall{errors.New(asText(reply.body))}
-	case reply.kind == kindFatal:
-		return nil, 0, unusablef("is at fault: %s", asText(reply.body))
-	case reply.kind != kindResult:
-		return nil, 0, unusablef("is at fault: %v: it answered a call with %q", errProtocol, reply.kind)
+	// By default the waits add up to over a minute and a half, since many quotas are by the minute.
+	patience := p.pace.patience(6 + 3*p.spec.Retries)
+	for before := p.pace.wideningsInVain(); ; rank = ahead {
+		got, err := p.ask(ctx, message{kindCall, body}, inputs, rank)
+		if err != nil {
+			return got, err
+		}
+		p.pace.hold(got.after)
+		if got.failure == nil {
+			p.noteSuccess(inputs, got.values)
+		}
+		if !got.throttled {
+			return got, nil
+		}
+		// The other workers' refusals count too, or each would wait as long in its turn.
+		if !patience.spend() || p.pace.wideningsInVain()-before > patience.tries {
+			p.pace.relax(0) // our caller spaces its tries from here on
+			return got, unusablef("is still told to try later: %v", got.failure)
+		}
+		p.slowDown(got)
 	}
-	if values, err = arrays.ColumnFromStream(reply.body, p.result); err != nil {
-		return nil, 0, unusablef("is at fault: it returned %v", err)
-	}
-	if int64(values.Len()) != inputs.NumRows() {
-		return nil, 0, unusablef("is at fault: it returned %d values for %d rows", values.Len(), inputs.NumRows())
-	}
-	p.rememberProbeRow(inputs, values)
-	return values, took, nil
 }
 
-func (p *Pool) ask(ctx context.Context, request message) (reply message, took time.Duration, err error) {
+func (p *Pool) slowDown(after outcome) {
+	if gap := p.pace.slowDown(after.began); gap >= time.Second {
+		p.log.Info("slowing down", "between_calls", gap.Round(time.Millisecond).String(), "error", after.failure)
+	}
+}
+
+// ask makes one call.
+func (p *Pool) ask(ctx context.Context, request message, inputs arrow.RecordBatch, rank priority) (got outcome, err error) {
 	if err := p.slots.Acquire(ctx, 1); err != nil {
-		return reply, 0, err
+		return got, err
 	}
 	defer p.slots.Release(1)
 	w, err := p.takeWorker(ctx)
 	if err != nil {
-		return reply, 0, err
+		return got, err
 	}
-	if err = wait.Sleep(ctx, p.untilNextCall()); err == nil {
-		start := time.Now()
-		reply, err = w.exchange(ctx, request, p.spec.Timeout)
-		took = time.Since(start)
+	if err := p.pace.wait(ctx, rank); err != nil {
+		p.pushIdle(w)
+		return got, err
 	}
-	if err == nil {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.idle = append(p.idle, w)
-		return reply, took, nil
+	began := time.Now()
+	reply, err := w.exchange(ctx, request, p.spec.Timeout)
+	if took := time.Since(began); err == nil {
+		p.pushIdle(w)
+		if got, err = readOutcome(reply, inputs, p.result); err != nil {
+			return got, unusablef("is at fault: %v", err)
+		}
+		got.began, got.took = began, took
+		return got, nil
 	}
 	w.kill()
 	switch {
 	case ctx.Err() != nil:
-		return reply, 0, ctx.Err()
+		return got, ctx.Err()
 	case errors.Is(err, errProtocol):
-		return reply, 0, unusablef("is at fault: %v", err)
+		return got, unusablef("is at fault: %v", err)
 	}
 	p.log.Warn("lost a worker; the next call starts another", "error", err)
-	return reply, 0, failedCall{err}
+	return outcome{failure: err, began: began}, nil
 }
 
 // takeWorker prefers the one last used, so that a light load needs only one.
-func (p *Pool) takeWorker(ctx context.Context) (*process, error) {
+func (p *Pool) takeWorker(ctx context.Context) (conversation, error) {
 	for w := p.popIdle(); w != nil; w = p.popIdle() {
 		if !w.hasExited() {
 			return w, nil
 		}
 		w.kill()
 	}
-	w, err := p.startWorker(ctx)
+	w, err := p.start(ctx)
 	if ctx.Err() != nil && err != nil {
 		return nil, ctx.Err()
 	} else if err != nil {
@@ -184,7 +205,13 @@ func (p *Pool) takeWorker(ctx context.Context) (*process, error) {
 	return w, nil
 }
 
-func (p *Pool) popIdle() (w *process) {
+func (p *Pool) pushIdle(w conversation) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = append(p.idle, w)
+}
+
+func (p *Pool) popIdle() (w conversation) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if n := len(p.idle); n > 0 {
@@ -193,7 +220,7 @@ func (p *Pool) popIdle() (w *process) {
 	return w
 }
 
-func (p *Pool) startWorker(ctx context.Context) (*process, error) {
+func (p *Pool) startWorker(ctx context.Context) (conversation, error) {
 	schema, err := arrays.ToStream(arrow.NewSchema([]arrow.Field{{Name: "result", Type: p.result, Nullable: true}}, nil))
 	if err != nil {
 		return nil, err
@@ -219,18 +246,26 @@ func (p *Pool) startWorker(ctx context.Context) (*process, error) {
 	return nil, err
 }
 
-// untilNextCall reserves the next slot under the rate limit, and returns the time until then.
-func (p *Pool) untilNextCall() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := time.Now()
-	delay := max(p.nextCall.Sub(now), 0)
-	p.nextCall = now.Add(delay + p.spec.Interval)
-	return delay
+// noteFlake records that the function has both failed and succeeded on the same rows.
+func (p *Pool) noteFlake(failed outcome) {
+	if !failed.passing { // a 503 casts no doubt on a ValueError
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.lastFlake = time.Now()
+	}
 }
 
-func (p *Pool) rememberProbeRow(inputs arrow.RecordBatch, values arrow.Array) {
-	if row := int64(provingRow(inputs, values)); row >= 0 {
+// mayPass reports whether there is reason to think that a failure is not the fault of its rows.
+func (p *Pool) mayPass(failed outcome) bool {
+	const flakyFor = time.Hour
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return failed.passing || time.Since(p.lastFlake) < flakyFor
+}
+
+func (p *Pool) noteSuccess(inputs arrow.RecordBatch, values arrow.Array) {
+	row := int64(provingRow(inputs, values))
+	if p.pace.speedUp(row >= 0); row >= 0 {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.probeRow = inputs.NewSlice(row, row+1)

@@ -21,6 +21,9 @@ import (
 //go:embed runner.py
 var runnerSource string
 
+//go:embed results.py
+var resultsSource string
+
 // guardScript kills its process group once its input closes, which happens however
 // we die. That ends a hung worker and all its children.
 const guardScript = `read _; kill -s KILL 0`
@@ -50,7 +53,7 @@ type process struct {
 
 func (s Spec) commandLine() []string {
 	if s.Python != "" {
-		return []string{s.Interpreter, "-c", runnerSource, s.Python}
+		return []string{s.Interpreter, "-c", runnerSource, s.Python, resultsSource}
 	}
 	return s.Command
 }

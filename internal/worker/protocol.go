@@ -21,12 +21,14 @@ const protocolVersion = "1"
 type kind string
 
 const (
-	kindStart  kind = "start"  // to the worker: a stream with the result's schema
-	kindCall   kind = "call"   // to the worker: a stream with a batch of inputs
-	kindReady  kind = "ready"  // the function is loaded
-	kindResult kind = "result" // a stream with one column
-	kindError  kind = "error"  // text: this call failed
-	kindFatal  kind = "fatal"  // text: no call can succeed
+	kindStart   kind = "start"   // to the worker: a stream with the result's schema
+	kindCall    kind = "call"    // to the worker: a stream with a batch of inputs
+	kindReady   kind = "ready"   // the function is loaded
+	kindResult  kind = "result"  // a stream with one column
+	kindPartial kind = "partial" // a line of JSON that lists the failed rows, then as result
+	kindRetry   kind = "retry"   // JSON: this call failed, for a reason that is likely to pass
+	kindError   kind = "error"   // text: this call failed
+	kindFatal   kind = "fatal"   // text: no call can succeed
 )
 
 type message struct {

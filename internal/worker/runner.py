@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import importlib
+import json
 import os
+import re
 import sys
+import time
 import traceback
 import types
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 PROTOCOL = b"LANCEKEEPER/1"
+
+# Names of exception classes, in the standard library and the usual clients.
+THROTTLED = re.compile("RateLimit|Throttl|TooManyRequests")
+UNREACHABLE = re.compile(
+    "Timeout|^timeout$|Connect(ion)?Error|NetworkError|ProtocolError|gaierror"
+    "|IncompleteRead|ChunkedEncodingError|ClientPayloadError"
+)
 
 
 class Channel:
@@ -28,10 +39,10 @@ class Channel:
         header = self._input.readline()
         return self._input.read(int(header.split()[2])) if header else None
 
-    def send(self, kind: bytes, body: Any = b"") -> None:
+    def send(self, kind: bytes, *body: Any) -> None:
         sys.stderr.flush()
-        self._output.write(b"%s %s %d\n" % (PROTOCOL, kind, len(body)))
-        self._output.write(body)
+        self._output.write(b"%s %s %d\n" % (PROTOCOL, kind, sum(map(len, body))))
+        self._output.writelines(body)
         self._output.flush()
 
     def complain(self, kind: bytes, text: str) -> None:
@@ -86,87 +97,67 @@ class Caller:
         return list(result) if isinstance(result, (types.GeneratorType, map)) else result
 
 
-def to_array(result: Any, wanted: Any) -> Any:
-    """Converts a function's result, but never a value into another kind of value."""
-    if isinstance(result, (pa.RecordBatch, pa.Table)):
-        result = result.to_struct_array()
-    if isinstance(result, pa.ChunkedArray):
-        result = result.combine_chunks()
-    if isinstance(result, pa.ExtensionArray):
-        result = result.storage
-    if isinstance(result, pa.Array):
-        check_kind(result.type, wanted)
-        return result.cast(wanted)
-    if hasattr(result, "__array__"):
-        return from_numpy(result, wanted)
-    if isinstance(result, (str, bytes, Mapping, set)) or not isinstance(result, Iterable):
-        raise TypeError("it is no list or array with a value for each row")
-    return from_objects(list(result), wanted)
+def chain_of(error: BaseException) -> Iterator[BaseException]:
+    """Yields an exception and those that it wraps, outermost first."""
+    found: list[Any] = [error]
+    for each in found:
+        yield each
+        context = None if each.__suppress_context__ else each.__context__
+        grouped = each.exceptions if type(each).__name__.endswith("ExceptionGroup") else ()
+        for inner in (each.__cause__, context, getattr(each, "reason", None), *grouped):
+            if isinstance(inner, BaseException) and not any(inner is seen for seen in found):
+                found.append(inner)
 
 
-def from_numpy(result: Any, wanted: Any) -> Any:
-    numpy = importlib.import_module("numpy")
-    values = numpy.asanyarray(result)
-    if values.ndim == 0:
-        raise TypeError("it is a single value")
-    if values.ndim == 1 and hasattr(result, "isna"):  # pandas, where NaN means null
-        return to_array(pa.array(result), wanted)
-    if values.dtype == object or values.ndim > 2:
-        return from_objects(values.tolist(), wanted)
-    flat = pa.array(values.reshape(-1))
-    if values.ndim == 2:
-        flat = pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
-    return to_array(flat, wanted)
+def http_reply(error: BaseException) -> tuple[int | None, Any]:
+    """Finds the status and the headers, wherever an HTTP client keeps them."""
+    response = getattr(error, "response", None)
+    if isinstance(response, Mapping):  # botocore
+        metadata = response.get("ResponseMetadata", {})
+        return metadata.get("HTTPStatusCode"), metadata.get("HTTPHeaders")
+    holders = (error, response)
+    codes = (getattr(h, name, None) for h in holders for name in ("status_code", "status", "code"))
+    status = next((code for code in codes if isinstance(code, int) and 400 <= code < 600), None)
+    return status, getattr(error, "headers", None) or getattr(response, "headers", None)
 
 
-def from_objects(values: list[Any], wanted: Any) -> Any:
-    try:
-        found = pa.infer_type(values)
-    except pa.ArrowException:  # mixed, or pairs for a map: the conversion has the last word
-        found = pa.null()
-    check_kind(found, wanted)
-    # Inference may stop at the first row.
-    if kind_of(wanted) == "list" and any(isinstance(row, (str, bytes)) for row in values):
-        raise TypeError("it holds a string in place of a list")
-    return pa.array(values, wanted)
+def seconds(after: Any) -> float:
+    """Reads a number, a timedelta, or either form of Retry-After. Anything else is 0."""
+    with suppress(TypeError, ValueError):
+        number = after.total_seconds() if hasattr(after, "total_seconds") else float(after)
+        return min(number, 1e9) if number > 0 else 0
+    with suppress(TypeError, ValueError, AttributeError):
+        dates = importlib.import_module("email.utils")
+        return seconds(dates.mktime_tz(dates.parsedate_tz(after)) - time.time())
+    return 0
 
 
-def kind_of(data_type: Any) -> str:
-    for kind, names in {
-        "integer": "integer",
-        "float": "floating",
-        "decimal": "decimal",
-        "text": "string large_string string_view",
-        "bytes": "binary large_binary fixed_size_binary binary_view",
-        "list": "list large_list fixed_size_list",
-        "date": "date",
-        "time": "time",
-    }.items():
-        tests = (getattr(pa.types, f"is_{name}", None) for name in names.split())
-        if any(test and test(data_type) for test in tests):
-            return kind
-    return str(data_type.id)
+def passing(error: BaseException) -> dict[str, Any] | None:
+    """Describes an error that is likely to pass. Classes go by name, so none is imported."""
+    for each in chain_of(error):
+        names = [base.__name__ for base in type(each).__mro__]
+        if "Retry" in names:
+            return {"throttled": True, "after": seconds(getattr(each, "after", None))}
+        status, headers = http_reply(each)
+        asked = {name.lower(): value for name, value in dict(headers or {}).items()}
+        after = seconds(asked.get("retry-after-ms")) / 1000 or seconds(asked.get("retry-after"))
+        if status == 429 or any(map(THROTTLED.search, names)):
+            return {"throttled": True, "after": after}
+        if status:
+            return {"after": after} if status == 408 or status >= 500 else None
+        if any(map(UNREACHABLE.search, names)):
+            return {}
+    return None
 
 
-def check_kind(found: Any, wanted: Any) -> None:
-    """Refuses what pyarrow would do silently: 1.5 into 1, "7" into 7, a string into letters."""
-    if pa.types.is_dictionary(found):
-        found = found.value_type
-    if found == wanted or pa.types.is_null(found) or pa.types.is_map(wanted):
-        return
-    kinds = kind_of(found), kind_of(wanted)
-    if kinds[0] != kinds[1] and kinds not in (("integer", "float"), ("integer", "decimal")):
-        raise TypeError(f"it holds {found} in place of {wanted}")
-    if kinds[0] == "list":
-        both_fixed = all(map(pa.types.is_fixed_size_list, (found, wanted)))
-        if both_fixed and found.list_size != wanted.list_size:
-            raise TypeError(f"its rows have {found.list_size} items")
-        check_kind(found.value_type, wanted.value_type)
-    elif pa.types.is_struct(found):
-        for member in found:
-            if wanted.get_field_index(member.name) < 0:
-                raise TypeError(f"the column has no member {member.name!r}")
-            check_kind(member.type, wanted.field(member.name).type)
+def report(channel: Channel, error: Exception) -> None:
+    details = None
+    with suppress(Exception):  # an exception's attributes can be anything
+        details = passing(error)
+    if details is None:
+        channel.complain(b"error", describe(error))
+    else:
+        channel.send(b"retry", json.dumps({"error": describe(error), **details}).encode())
 
 
 def answer(channel: Channel, call: Caller, request: bytes, schema: Any) -> None:
@@ -174,11 +165,11 @@ def answer(channel: Channel, call: Caller, request: bytes, schema: Any) -> None:
     try:
         result = call(inputs)
     except Exception as error:
-        channel.complain(b"error", describe(error))
+        report(channel, error)
         return
     wanted = schema.field(0).type
     try:
-        values = to_array(result, wanted)
+        values, failed = results.to_column(result, wanted)
     except Exception as error:
         what = type(result).__name__
         channel.complain(b"fatal", f"the {what} that it returned is no {wanted} column: {error}")
@@ -186,7 +177,10 @@ def answer(channel: Channel, call: Caller, request: bytes, schema: Any) -> None:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, schema) as writer:
         writer.write_batch(pa.RecordBatch.from_arrays([values], schema=schema))
-    channel.send(b"result", sink.getvalue())
+    if failed:
+        channel.send(b"partial", json.dumps(failed).encode() + b"\n", sink.getvalue())
+    else:
+        channel.send(b"result", sink.getvalue())
 
 
 def main() -> None:
@@ -195,6 +189,7 @@ def main() -> None:
     start = channel.receive()
     try:
         pa = importlib.import_module("pyarrow")
+        exec(compile(sys.argv.pop(), "<results>", "exec"), results.__dict__)
         call = Caller(load(sys.argv.pop()))
     except Exception as error:
         channel.complain(b"fatal", f"{describe(error)}, under {sys.executable}")
@@ -206,6 +201,7 @@ def main() -> None:
 
 
 pa: Any  # imported in main, where its absence can be reported
+results = types.ModuleType("results")  # results.py, whose source is the last argument
 
 if __name__ == "__main__":
     main()

@@ -120,8 +120,8 @@ func (c *collector) call(ctx context.Context, positions rows.Set) error {
 		Inputs:    s.inputsOf(arguments),
 		ProbeRows: s.probeRows(ctx),
 		Proceed:   func() bool { return s.proceed(ctx) },
-		Done: func(start int, values arrow.Array, took time.Duration) {
-			done := positions[start : start+values.Len()]
+		Done: func(some []int32, values arrow.Array, took time.Duration) {
+			done := positions.At(some)
 			c.parts = append(c.parts, values)
 			for i, position := range done {
 				c.origin[position] = origin{int32(len(c.parts)), int32(i)}
