@@ -52,6 +52,7 @@ tables:
         function:
           python: embed.py:embed  # or module:name
           interpreter: .venv/bin/python  # it needs pyarrow; by default the Python of the binary's virtual environment, or python3
+          args: {model: small}  # keyword arguments
           inputs: [text]
           type: fixed_size_list<float32, 384>
           version: "1"        # change it to compute every row again

@@ -78,6 +78,7 @@ func (d *decoder) function(n ast.Node) *Function {
 			}
 			w.Command = d.list(n, func(text string) (string, error) { return text, nil })
 		},
+		"args":          func(n ast.Node) { w.Args = d.args(n) },
 		"inputs":        func(n ast.Node) { f.Inputs = d.list(n, parseNonEmpty) },
 		"type":          value(d, &f.Type, parseType),
 		"version":       value(d, &f.Version, parseNonEmpty),

@@ -29,6 +29,33 @@ tables:
 	}
 }
 
+func TestArgsKeepTheirTypes(t *testing.T) {
+	c := mustParse(t, `
+tables:
+  - path: /t
+    columns:
+      c:
+        function:
+          python: m:f
+          inputs: x
+          type: int8
+          args:
+            size: 256
+            rates: [1.0, 1e-5, -3, 18446744073709551616]
+            more: {on: true, none: null, id: "7", empty: []}
+            key: ${NO_SUCH_VARIABLE:-k}$$
+            prefix: "query: "
+            prompt: |
+              say
+`)
+	rules, _ := c.Rules("/t")
+	const want = `{"key":"k$","more":{"empty":[],"id":"7","none":null,"on":true},"prefix":"query: ","prompt":"say\n",` +
+		`"rates":[1.0,1e-5,-3,18446744073709551616],"size":256}`
+	if got := rules.FunctionColumns()[0].Function.Worker.Args; got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestMistakesInAFunction(t *testing.T) {
 	const rest = ", inputs: [x], type: int8"
 	for settings, want := range map[string]string{
@@ -44,6 +71,10 @@ func TestMistakesInAFunction(t *testing.T) {
 		"command: [p], batch_size: 0" + rest:      "from 1 to",
 		"command: [p], timeout: 0s" + rest:        "above 0",
 		"command: [p], rate_limit: 5" + rest:      "not a rate",
+		"command: [p], args: [a]" + rest:          "key: value",
+		"command: [p], args: {a: 010}" + rest:     "as in JSON",
+		"command: [p], args: {a: .inf}" + rest:    "as in JSON",
+		"command: [p], args: &a {a: *a}" + rest:   "contains itself",
 		"command: [p], adopt: true" + rest:        `did you mean "trust"`,
 		`command: [p], version: ""` + rest:        "empty",
 		"command: [p], input: [x], type: float32": `did you mean "inputs"`,

@@ -104,3 +104,20 @@ def pairs(texts): return pl.Series([[1.0, 2.0], None, [3.0, 4.0]])
     report = keeper.once(expect=LEFT_OVER)
     for name, (_, values) in wanted.items():
         assert (table.values(name), report.column(name).rows_failed) == (values, name == "mixed")
+
+
+def test_args_are_keyword_arguments(db, keeper, functions):
+    functions.define("""
+def repeat(texts, times, *, glue=" "):
+    return [glue.join([text] * times) for text in texts.to_pylist()]
+""")
+    table = db.create({"text": ["a", "b"]}, {})
+    functions.configure(
+        table,
+        two=functions.column("repeat", args={"times": 2}),
+        three=functions.column("repeat", args={"times": 3, "glue": "é"}),
+        misspelt=functions.column("repeat", args={"time": 2}),
+    )
+    reason = keeper.once(expect=LEFT_OVER).column("misspelt").reason
+    assert "does not start: TypeError: got an unexpected keyword argument 'time'" in reason
+    assert (table.values("two"), table.values("three")) == (["a a", "b b"], ["aéaéa", "bébéb"])

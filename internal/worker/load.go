@@ -10,9 +10,7 @@ func (p *Pool) Load(ctx context.Context) error {
 	defer p.slots.Release(1)
 	w, err := p.takeWorker(ctx)
 	if err == nil {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.idle = append(p.idle, w)
+		p.pushIdle(w)
 	}
 	return err
 }

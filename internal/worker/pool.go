@@ -28,6 +28,8 @@ type Spec struct {
 	Interpreter string   `json:"interpreter,omitempty"`
 	Command     []string `json:"command,omitempty"`
 	Dir         string   `json:"dir"`
+	// Args is a JSON object of keyword arguments, or empty.
+	Args string `json:"args,omitempty"`
 
 	BatchSize    int           `json:"batch_size"`
 	Concurrency  int           `json:"concurrency"`
@@ -221,7 +223,11 @@ func (p *Pool) popIdle() (w conversation) {
 }
 
 func (p *Pool) startWorker(ctx context.Context) (conversation, error) {
-	schema, err := arrays.ToStream(arrow.NewSchema([]arrow.Field{{Name: "result", Type: p.result, Nullable: true}}, nil))
+	var metadata arrow.Metadata
+	if p.spec.Args != "" { // not on the command line, where other users could read a key
+		metadata = arrow.MetadataFrom(map[string]string{"args": p.spec.Args})
+	}
+	schema, err := arrays.ToStream(arrow.NewSchema([]arrow.Field{{Name: "result", Type: p.result, Nullable: true}}, &metadata))
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import json
 import os
@@ -82,9 +83,19 @@ def describe(error: BaseException) -> str:
     return text
 
 
+def check_args(function: Callable[..., Any], args: dict[str, Any]) -> None:
+    """Finds a misspelt argument at the start, before any column is added."""
+    inspect = importlib.import_module("inspect")
+    # A decorator may take arguments that the function inside does not. A built-in may not tell.
+    with suppress(ValueError):
+        inspect.signature(function, follow_wrapped=False).bind_partial(**args)
+
+
 class Caller:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], args: dict[str, Any]) -> None:
+        if args:
+            check_args(function, args)
+        self._function = functools.partial(function, **args)
         self._loop: Any = None
 
     def __call__(self, inputs: list[Any]) -> Any:
@@ -190,11 +201,13 @@ def main() -> None:
     try:
         pa = importlib.import_module("pyarrow")
         exec(compile(sys.argv.pop(), "<results>", "exec"), results.__dict__)
-        call = Caller(load(sys.argv.pop()))
+        schema = pa.ipc.open_stream(start).schema
+        args = json.loads((schema.metadata or {}).get(b"args", "{}"))
+        call = Caller(load(sys.argv.pop()), args)
     except Exception as error:
         channel.complain(b"fatal", f"{describe(error)}, under {sys.executable}")
         return
-    schema = pa.ipc.open_stream(start).schema
+    schema = schema.remove_metadata()
     channel.send(b"ready")
     while (request := channel.receive()) is not None:
         answer(channel, call, request, schema)
