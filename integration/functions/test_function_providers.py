@@ -1,5 +1,6 @@
 """Passing errors fail no row, and a bad result fails only its own."""
 
+import json
 import subprocess
 import sys
 import threading
@@ -121,3 +122,18 @@ def repeat(texts, times, *, glue=" "):
     reason = keeper.once(expect=LEFT_OVER).column("misspelt").reason
     assert "does not start: TypeError: got an unexpected keyword argument 'time'" in reason
     assert (table.values("two"), table.values("three")) == (["a a", "b b"], ["aéaéa", "bébéb"])
+
+
+def test_large_results_shrink_the_calls(db, keeper, functions):
+    functions.define("""
+def render(texts):
+    record([len(texts)])
+    return [text.encode() * 500_000 for text in texts.to_pylist()]
+""")
+    table = db.create({"text": list("abcdefghij" * 4)}, {})
+    functions.configure(table, image=functions.column("render", type="binary"))
+    config = json.loads(functions.config.read_text())
+    functions.config.write_text(json.dumps(config | {"memory": "32MiB"}))
+    keeper.once()
+    assert functions.calls() == ["4"] * 8 + ["8"]
+    assert table.values("image") == [text.encode() * 500_000 for text in table.values("text")]

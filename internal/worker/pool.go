@@ -96,7 +96,8 @@ type Pool struct {
 
 	mu        sync.Mutex
 	idle      []conversation
-	lastFlake time.Time         // when rows last both failed and succeeded
+	lastFlake time.Time // when rows last both failed and succeeded
+	size      ResultSize
 	probeRow  arrow.RecordBatch // one row that has lately given a value
 }
 
@@ -269,11 +270,29 @@ func (p *Pool) mayPass(failed outcome) bool {
 	return failed.passing || time.Since(p.lastFlake) < flakyFor
 }
 
+// ResultSize is what a function's calls have shown of the size of its results.
+type ResultSize struct {
+	Rows     int64 // that the function has answered
+	RowBytes int64 // of late; it rises at once and falls by halves, as a small result may be an exception
+}
+
+// ResultSize returns zeros before the first result.
+func (p *Pool) ResultSize() ResultSize {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.size
+}
+
 func (p *Pool) noteSuccess(inputs arrow.RecordBatch, values arrow.Array) {
 	row := int64(provingRow(inputs, values))
-	if p.pace.speedUp(row >= 0); row >= 0 {
-		p.mu.Lock()
-		defer p.mu.Unlock()
+	p.pace.speedUp(row >= 0)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if row >= 0 {
 		p.probeRow = inputs.NewSlice(row, row+1)
+	}
+	p.size.Rows += inputs.NumRows()
+	if valid := values.Len() - values.NullN(); valid > 0 {
+		p.size.RowBytes = max(int64(values.Data().SizeInBytes())/int64(valid), p.size.RowBytes/2)
 	}
 }

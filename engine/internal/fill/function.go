@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"lancekeeper/engine/internal/rows"
 	"lancekeeper/internal/computed"
 	"lancekeeper/internal/lance/file"
@@ -81,21 +83,36 @@ func (r *FunctionRun) messageOf(fingerprint int64) string {
 }
 
 // functionRows is the most rows in a batch: enough to keep all workers busy,
-// and fewer until we have seen how large a function's blobs are.
-func (s *fragmentScan) functionRows() int64 {
-	const callsEach = 8
+// and fewer if the results are large, or until we have seen how large they are.
+func (s *fragmentScan) functionRows(start int64) int64 {
+	const callsEach, firstRows, growth = 8, 8, 8
 	most := int64(rows.MostInBatch)
 	for _, f := range s.columns {
 		if f.function == nil || f.function.use == countCheckpoints {
 			continue
 		}
 		atOnce := int64(f.function.Config.Worker.BatchSize * f.function.Config.Worker.Concurrency)
-		if f.resultRowBytes == 0 && f.nulls == file.AllNull && f.column.Field.HasBlob() {
-			most = min(most, atOnce)
-		}
 		most = min(most, max(callsEach*atOnce, 2*rows.InFirstBatch))
+		if f.nulls != file.AllNull || hasFixedSize(f.column.Type) { // the stored column tells the size
+			continue
+		}
+		first := int64(firstRows)
+		if atOnce <= 2*firstRows { // small enough as it is
+			first = atOnce
+		}
+		// Rows that were passed without a call count too, or a narrow where would keep batches small.
+		seen := f.function.workers().ResultSize()
+		most = min(most, max(first, growth*max(seen.Rows, start)), max(s.run.batchBytes/max(seen.RowBytes, 1), 1))
 	}
 	return most
+}
+
+func hasFixedSize(t arrow.DataType) bool {
+	if vector, ok := t.(*arrow.FixedSizeListType); ok {
+		return hasFixedSize(vector.Elem())
+	}
+	_, fixed := t.(arrow.FixedWidthDataType)
+	return fixed
 }
 
 // meter measures a function's rows a second, for status in another process.
