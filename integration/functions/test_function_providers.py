@@ -43,12 +43,17 @@ def ask(texts):
 
 
 def test_row_errors_cost_one_evaluation_each(db, keeper, functions):
-    functions.define("""
-class RowError(Exception): pass
+    functions.define(f"""
+import sys
+sys.path.insert(0, {str(ROOT / "python")!r})
+from lancekeeper import Retry, RowError
+refusals = [Retry(), Retry(after=0.01)]
 def decode(texts):
+    if refusals:
+        raise refusals.pop()
     numbers = list(map(int, texts.to_pylist()))
     record(numbers)
-    return [str(-n) if n % 4 else RowError(f"image {n} is cut short") for n in numbers]
+    return [str(-n) if n % 4 else RowError(f"image {{n}} is cut short") for n in numbers]
 """)
     table = db.create({"text": list(map(str, range(200)))}, {})
     functions.configure(table, loud=functions.column("decode"))

@@ -26,6 +26,7 @@ from ._commands import (
 from ._config import Config
 from ._daemon import Daemon, start
 from ._errors import BlockedError, Error, UsageError, WaitTimeoutError
+from ._functions import Retry, RowError
 from ._reports import (
     BackfillReport,
     Change,
@@ -49,6 +50,8 @@ __all__ = [
     "FailedRow",
     "IndexReport",
     "Report",
+    "Retry",
+    "RowError",
     "State",
     "TableReport",
     "Target",
