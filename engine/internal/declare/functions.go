@@ -80,7 +80,7 @@ func (j *Job) warnOfNewCode(head *lance.Snapshot) {
 	})
 	for _, f := range p.Functions {
 		was, worker := p.Cache.Functions[f.Name], f.Function.Worker
-		code := job.Digest(worker.Python, worker.Command)
+		code := job.Digest(worker.Python, worker.Command, worker.Args)
 		if head.Field(f.Name) != nil && was.Code != "" && was.Code != code && was.Version == f.Version {
 			p.Log.Warn("the function's python, command or args changed, but its version did not, so the column will mix old and new results; "+
 				"give it a new version to compute every row again", "column", f.Name)
