@@ -165,7 +165,7 @@ bench-ray: build
 	PYTHONPATH=integration scripts/loopback_only.sh $(LANCEDB40) -m bench.cluster $(BENCH_ARGS)
 
 tools: judges system-tools $(GOLANGCI) $(MINIO) $(PROMTOOL)
-	@python3 scripts/make_venv.py linters ray wheels frames browser >/dev/null
+	@python3 scripts/make_venv.py linters ray wheels frames registry browser >/dev/null
 
 judges:
 	@python3 scripts/make_venv.py lancedb42 lancedb40 lancedb38 >/dev/null

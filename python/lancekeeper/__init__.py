@@ -27,6 +27,7 @@ from ._config import Config
 from ._daemon import Daemon, start
 from ._errors import BlockedError, Error, UsageError, WaitTimeoutError
 from ._functions import Retry, RowError
+from ._registry import embed
 from ._reports import (
     BackfillReport,
     Change,
@@ -60,6 +61,7 @@ __all__ = [
     "backfill",
     "declare",
     "drop",
+    "embed",
     "errors",
     "recompute",
     "refresh",
