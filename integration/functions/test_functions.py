@@ -5,8 +5,10 @@ import json
 import lance
 import lancedb
 import pyarrow as pa
+from lancedb.pydantic import LanceModel
 
 from harness.binary import LEFT_OVER
+from harness.package import examples
 from harness.report import parse_report
 from harness.tables import Table
 
@@ -59,6 +61,22 @@ def test_rows_that_come_back_from_a_data_frame_cost_nothing(db, keeper, function
     functions.configure(table, loud=functions.column(version="2"))
     done = keeper.call("once", "--config", functions.config, expect=LEFT_OVER)
     assert "called the function for 9 rows" in done.stdout
+
+
+def test_the_documented_start_up_works_before_and_after_a_column_is_added(db, keeper, functions):
+    class Model(LanceModel):
+        id: int
+        text: str
+
+    (start_up,) = examples("docs/columns.md")
+    table = Table(db.path / "docs.lance")
+    functions.configure(table)
+    for number, text in enumerate("ab"):
+        names = {"db": lancedb.connect(db.path), "Model": Model}
+        exec(start_up, names)
+        names["docs"].add([Model(id=number, text=text)])
+        keeper.once()
+    assert table.values("loud") == ["A", "B"]
 
 
 def test_a_new_version_recomputes_while_old_values_stay_readable(db, keeper, functions):
