@@ -15,9 +15,14 @@ from harness.tables import LAYOUTS, Database  # noqa: E402
 collect_ignore = ["on_ray"]
 
 
+# The older judges share the layouts. Each meets both file formats and both kinds of row id.
+LAYOUTS_OF = {"lancedb38": LAYOUTS[1:3], "lancedb40": LAYOUTS[::3]}
+
+
 def is_for_this_judge(item):
     if item.get_closest_marker("every_judge"):
-        return True
+        layout = item.callspec.params.get("any_db") if hasattr(item, "callspec") else None
+        return layout is None or layout in LAYOUTS_OF.get(THIS_JUDGE, LAYOUTS)
     marked = [judge for judge in OLDER_JUDGES.values() if item.get_closest_marker(judge)]
     return THIS_JUDGE in (marked or [MAIN_JUDGE])
 
