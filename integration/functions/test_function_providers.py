@@ -1,14 +1,13 @@
 """Passing errors fail no row, and a bad result fails only its own."""
 
 import json
-import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from harness.binary import LEFT_OVER, ROOT
+from harness.judges import interpreter
 
 
 @pytest.fixture
@@ -86,8 +85,7 @@ def embed(texts):
 
 
 def test_data_frames_keep_their_nulls(db, keeper, functions):
-    make = [sys.executable, ROOT / "scripts" / "make_venv.py", "frames"]
-    python = subprocess.run(make, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+    python = interpreter("frames")
     functions.define("""
 import pandas as pd, polars as pl
 class RowError(Exception): pass

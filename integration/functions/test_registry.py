@@ -1,14 +1,13 @@
 """`lancekeeper:embed` runs LanceDB's own OpenAI class and client against a mock server."""
 
 import json
-import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from harness.binary import LEFT_OVER, ROOT
+from harness.judges import interpreter
 
 pytestmark = pytest.mark.slow
 
@@ -35,12 +34,10 @@ def server():
 
 @pytest.fixture
 def column(keeper, functions, server):
-    make = [sys.executable, ROOT / "scripts" / "make_venv.py", "registry"]
-    python = subprocess.check_output(make, text=True).strip()
     keeper.environment |= {"PYTHONPATH": str(ROOT / "python"), "KEY": "dummy", "NO_PROXY": "*"}
     url = f"http://127.0.0.1:{server.server_port}"
     args = {"provider": "openai", "name": "small", "dim": 2, "base_url": url, "api_key": "${KEY}"}
-    settings = {"python": "lancekeeper:embed", "interpreter": python}
+    settings = {"python": "lancekeeper:embed", "interpreter": interpreter("registry")}
     return lambda **changes: functions.column(
         **settings, args=args | changes, type="fixed_size_list<float32, 2>"
     )

@@ -108,6 +108,19 @@ func NewPool(spec Spec, result arrow.DataType, log *slog.Logger) *Pool {
 	return p
 }
 
+// Load makes sure that a worker can start, and keeps it for the next call.
+func (p *Pool) Load(ctx context.Context) error {
+	if err := p.slots.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.slots.Release(1)
+	w, err := p.takeWorker(ctx)
+	if err == nil {
+		p.pushIdle(w)
+	}
+	return err
+}
+
 // Stop ends the workers that are not in a call. Later calls start new ones.
 func (p *Pool) Stop() {
 	p.mu.Lock()
