@@ -143,6 +143,8 @@ torture: build bin/s3test judges
 
 lint: lint-go lint-python
 
+# The cache holds findings under the paths of the checkout that filled it, and exclusions fail in any other.
+lint-go: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint-cache$(CURDIR)
 lint-go: $(GOLANGCI)
 	$(FAST) $(GOLANGCI) run --allow-parallel-runners ./...
 	$(FAST) go vet ./...
