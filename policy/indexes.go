@@ -20,6 +20,8 @@ type IndexPlan struct {
 	// Missing are the fragments that it lacks, apart from those awaiting a fill.
 	Missing                    []uint64
 	RowsIndexed, RowsUnindexed int64
+	// NeedsRebuild marks a vector index that was trained on an earlier version of its column's function.
+	NeedsRebuild bool
 	// Reason says why the index needs a check, or why it gets none though it is behind.
 	Reason string
 	// Due asks for the check now. NextRun, if set, asks for it at that time.

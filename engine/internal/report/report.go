@@ -87,19 +87,6 @@ type ColumnReport struct {
 	FunctionReport
 }
 
-// FunctionReport is what only a function column has to report.
-type FunctionReport struct {
-	// Function is the version of its function.
-	Function string `json:"function_version,omitempty"`
-	// RowsFiltered have no value because they are outside a where.
-	RowsFiltered int64 `json:"rows_filtered,omitempty"`
-	// RowsCheckpointed are pending, but computed already. Status finds them, and
-	// the speed and time left of a process that is at work on the column.
-	RowsCheckpointed int64   `json:"rows_checkpointed,omitempty"`
-	RowsPerSecond    float64 `json:"rows_per_second,omitempty"`
-	SecondsLeft      float64 `json:"seconds_left,omitempty"`
-}
-
 // Verification is what Verify found.
 type Verification struct {
 	RowsChecked   int64 `json:"rows_checked,omitempty"`
@@ -146,28 +133,6 @@ type PlannedLook struct {
 
 // MostRowsNamed limits the rows that a report lists for a column or an index.
 const MostRowsNamed = 20
-
-// IndexReport is a Report's part on one index.
-type IndexReport struct {
-	Name   string `json:"name"`
-	Column string `json:"column"`
-	Kind   string `json:"kind"`
-	// Kept marks the zone maps that we keep current. The state of any other
-	// index is no part of the table's.
-	Kept          bool   `json:"kept"`
-	State         State  `json:"state"`
-	Reason        string `json:"reason,omitempty"`
-	RowsIndexed   int64  `json:"rows_indexed"`
-	RowsUnindexed int64  `json:"rows_unindexed"`
-	IndexWork
-}
-
-// IndexWork is what one pass did for an index.
-type IndexWork struct {
-	FragmentsHarvested int `json:"fragments_harvested"`
-	FragmentsScanned   int `json:"fragments_scanned"`
-	Verification
-}
 
 // FailedRow is a row on which a column's expression or function has failed.
 type FailedRow struct {
