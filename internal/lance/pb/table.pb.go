@@ -590,6 +590,8 @@ func (x *DeletionFile) GetBaseId() uint32 {
 type RowSegment struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Range         *RowSegment_Range      `protobuf:"bytes,1,opt,name=range,proto3" json:"range,omitempty"`
+	WithHoles     *RowSegment_Range      `protobuf:"bytes,2,opt,name=with_holes,json=withHoles,proto3" json:"with_holes,omitempty"`
+	WithBitmap    *RowSegment_Range      `protobuf:"bytes,3,opt,name=with_bitmap,json=withBitmap,proto3" json:"with_bitmap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -627,6 +629,20 @@ func (*RowSegment) Descriptor() ([]byte, []int) {
 func (x *RowSegment) GetRange() *RowSegment_Range {
 	if x != nil {
 		return x.Range
+	}
+	return nil
+}
+
+func (x *RowSegment) GetWithHoles() *RowSegment_Range {
+	if x != nil {
+		return x.WithHoles
+	}
+	return nil
+}
+
+func (x *RowSegment) GetWithBitmap() *RowSegment_Range {
+	if x != nil {
+		return x.WithBitmap
 	}
 	return nil
 }
@@ -958,7 +974,9 @@ type Transaction struct {
 	//	*Transaction_Append_
 	//	*Transaction_Overwrite_
 	//	*Transaction_CreateIndex_
+	//	*Transaction_Rewrite_
 	//	*Transaction_Merge_
+	//	*Transaction_ReserveFragments_
 	//	*Transaction_Project_
 	//	*Transaction_UpdateConfig_
 	//	*Transaction_DataReplacement_
@@ -1045,10 +1063,28 @@ func (x *Transaction) GetCreateIndex() *Transaction_CreateIndex {
 	return nil
 }
 
+func (x *Transaction) GetRewrite() *Transaction_Rewrite {
+	if x != nil {
+		if x, ok := x.Operation.(*Transaction_Rewrite_); ok {
+			return x.Rewrite
+		}
+	}
+	return nil
+}
+
 func (x *Transaction) GetMerge() *Transaction_Merge {
 	if x != nil {
 		if x, ok := x.Operation.(*Transaction_Merge_); ok {
 			return x.Merge
+		}
+	}
+	return nil
+}
+
+func (x *Transaction) GetReserveFragments() *Transaction_ReserveFragments {
+	if x != nil {
+		if x, ok := x.Operation.(*Transaction_ReserveFragments_); ok {
+			return x.ReserveFragments
 		}
 	}
 	return nil
@@ -1097,8 +1133,16 @@ type Transaction_CreateIndex_ struct {
 	CreateIndex *Transaction_CreateIndex `protobuf:"bytes,103,opt,name=create_index,json=createIndex,proto3,oneof"`
 }
 
+type Transaction_Rewrite_ struct {
+	Rewrite *Transaction_Rewrite `protobuf:"bytes,104,opt,name=rewrite,proto3,oneof"`
+}
+
 type Transaction_Merge_ struct {
 	Merge *Transaction_Merge `protobuf:"bytes,105,opt,name=merge,proto3,oneof"`
+}
+
+type Transaction_ReserveFragments_ struct {
+	ReserveFragments *Transaction_ReserveFragments `protobuf:"bytes,107,opt,name=reserve_fragments,json=reserveFragments,proto3,oneof"`
 }
 
 type Transaction_Project_ struct {
@@ -1119,7 +1163,11 @@ func (*Transaction_Overwrite_) isTransaction_Operation() {}
 
 func (*Transaction_CreateIndex_) isTransaction_Operation() {}
 
+func (*Transaction_Rewrite_) isTransaction_Operation() {}
+
 func (*Transaction_Merge_) isTransaction_Operation() {}
+
+func (*Transaction_ReserveFragments_) isTransaction_Operation() {}
 
 func (*Transaction_Project_) isTransaction_Operation() {}
 
@@ -1631,6 +1679,146 @@ func (x *Transaction_CreateIndex) GetRemovedIndices() []*Index {
 	return nil
 }
 
+type Transaction_RewriteGroup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	OldFragments  []*Fragment            `protobuf:"bytes,1,rep,name=old_fragments,json=oldFragments,proto3" json:"old_fragments,omitempty"`
+	NewFragments  []*Fragment            `protobuf:"bytes,2,rep,name=new_fragments,json=newFragments,proto3" json:"new_fragments,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transaction_RewriteGroup) Reset() {
+	*x = Transaction_RewriteGroup{}
+	mi := &file_table_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transaction_RewriteGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transaction_RewriteGroup) ProtoMessage() {}
+
+func (x *Transaction_RewriteGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_table_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transaction_RewriteGroup.ProtoReflect.Descriptor instead.
+func (*Transaction_RewriteGroup) Descriptor() ([]byte, []int) {
+	return file_table_proto_rawDescGZIP(), []int{11, 3}
+}
+
+func (x *Transaction_RewriteGroup) GetOldFragments() []*Fragment {
+	if x != nil {
+		return x.OldFragments
+	}
+	return nil
+}
+
+func (x *Transaction_RewriteGroup) GetNewFragments() []*Fragment {
+	if x != nil {
+		return x.NewFragments
+	}
+	return nil
+}
+
+type Transaction_Rewrite struct {
+	state         protoimpl.MessageState      `protogen:"open.v1"`
+	Groups        []*Transaction_RewriteGroup `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transaction_Rewrite) Reset() {
+	*x = Transaction_Rewrite{}
+	mi := &file_table_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transaction_Rewrite) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transaction_Rewrite) ProtoMessage() {}
+
+func (x *Transaction_Rewrite) ProtoReflect() protoreflect.Message {
+	mi := &file_table_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transaction_Rewrite.ProtoReflect.Descriptor instead.
+func (*Transaction_Rewrite) Descriptor() ([]byte, []int) {
+	return file_table_proto_rawDescGZIP(), []int{11, 4}
+}
+
+func (x *Transaction_Rewrite) GetGroups() []*Transaction_RewriteGroup {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+type Transaction_ReserveFragments struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Count         uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transaction_ReserveFragments) Reset() {
+	*x = Transaction_ReserveFragments{}
+	mi := &file_table_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transaction_ReserveFragments) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transaction_ReserveFragments) ProtoMessage() {}
+
+func (x *Transaction_ReserveFragments) ProtoReflect() protoreflect.Message {
+	mi := &file_table_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transaction_ReserveFragments.ProtoReflect.Descriptor instead.
+func (*Transaction_ReserveFragments) Descriptor() ([]byte, []int) {
+	return file_table_proto_rawDescGZIP(), []int{11, 5}
+}
+
+func (x *Transaction_ReserveFragments) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 type Transaction_Merge struct {
 	state                protoimpl.MessageState `protogen:"open.v1"`
 	Fragments            []*Fragment            `protobuf:"bytes,1,rep,name=fragments,proto3" json:"fragments,omitempty"`
@@ -1643,7 +1831,7 @@ type Transaction_Merge struct {
 
 func (x *Transaction_Merge) Reset() {
 	*x = Transaction_Merge{}
-	mi := &file_table_proto_msgTypes[24]
+	mi := &file_table_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1655,7 +1843,7 @@ func (x *Transaction_Merge) String() string {
 func (*Transaction_Merge) ProtoMessage() {}
 
 func (x *Transaction_Merge) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[24]
+	mi := &file_table_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1668,7 +1856,7 @@ func (x *Transaction_Merge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Merge.ProtoReflect.Descriptor instead.
 func (*Transaction_Merge) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 3}
+	return file_table_proto_rawDescGZIP(), []int{11, 6}
 }
 
 func (x *Transaction_Merge) GetFragments() []*Fragment {
@@ -1709,7 +1897,7 @@ type Transaction_Project struct {
 
 func (x *Transaction_Project) Reset() {
 	*x = Transaction_Project{}
-	mi := &file_table_proto_msgTypes[25]
+	mi := &file_table_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1721,7 +1909,7 @@ func (x *Transaction_Project) String() string {
 func (*Transaction_Project) ProtoMessage() {}
 
 func (x *Transaction_Project) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[25]
+	mi := &file_table_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1734,7 +1922,7 @@ func (x *Transaction_Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Project.ProtoReflect.Descriptor instead.
 func (*Transaction_Project) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 4}
+	return file_table_proto_rawDescGZIP(), []int{11, 7}
 }
 
 func (x *Transaction_Project) GetSchema() []*Field {
@@ -1761,7 +1949,7 @@ type Transaction_MapEntry struct {
 
 func (x *Transaction_MapEntry) Reset() {
 	*x = Transaction_MapEntry{}
-	mi := &file_table_proto_msgTypes[26]
+	mi := &file_table_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1773,7 +1961,7 @@ func (x *Transaction_MapEntry) String() string {
 func (*Transaction_MapEntry) ProtoMessage() {}
 
 func (x *Transaction_MapEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[26]
+	mi := &file_table_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1786,7 +1974,7 @@ func (x *Transaction_MapEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_MapEntry.ProtoReflect.Descriptor instead.
 func (*Transaction_MapEntry) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 5}
+	return file_table_proto_rawDescGZIP(), []int{11, 8}
 }
 
 func (x *Transaction_MapEntry) GetKey() string {
@@ -1812,7 +2000,7 @@ type Transaction_MapUpdate struct {
 
 func (x *Transaction_MapUpdate) Reset() {
 	*x = Transaction_MapUpdate{}
-	mi := &file_table_proto_msgTypes[27]
+	mi := &file_table_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1824,7 +2012,7 @@ func (x *Transaction_MapUpdate) String() string {
 func (*Transaction_MapUpdate) ProtoMessage() {}
 
 func (x *Transaction_MapUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[27]
+	mi := &file_table_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1837,7 +2025,7 @@ func (x *Transaction_MapUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_MapUpdate.ProtoReflect.Descriptor instead.
 func (*Transaction_MapUpdate) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 6}
+	return file_table_proto_rawDescGZIP(), []int{11, 9}
 }
 
 func (x *Transaction_MapUpdate) GetEntries() []*Transaction_MapEntry {
@@ -1856,7 +2044,7 @@ type Transaction_UpdateConfig struct {
 
 func (x *Transaction_UpdateConfig) Reset() {
 	*x = Transaction_UpdateConfig{}
-	mi := &file_table_proto_msgTypes[28]
+	mi := &file_table_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1868,7 +2056,7 @@ func (x *Transaction_UpdateConfig) String() string {
 func (*Transaction_UpdateConfig) ProtoMessage() {}
 
 func (x *Transaction_UpdateConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[28]
+	mi := &file_table_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1881,7 +2069,7 @@ func (x *Transaction_UpdateConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_UpdateConfig.ProtoReflect.Descriptor instead.
 func (*Transaction_UpdateConfig) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 7}
+	return file_table_proto_rawDescGZIP(), []int{11, 10}
 }
 
 func (x *Transaction_UpdateConfig) GetFieldMetadata() map[int32]*Transaction_MapUpdate {
@@ -1901,7 +2089,7 @@ type Transaction_Replacement struct {
 
 func (x *Transaction_Replacement) Reset() {
 	*x = Transaction_Replacement{}
-	mi := &file_table_proto_msgTypes[29]
+	mi := &file_table_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1913,7 +2101,7 @@ func (x *Transaction_Replacement) String() string {
 func (*Transaction_Replacement) ProtoMessage() {}
 
 func (x *Transaction_Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[29]
+	mi := &file_table_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1926,7 +2114,7 @@ func (x *Transaction_Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Replacement.ProtoReflect.Descriptor instead.
 func (*Transaction_Replacement) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 8}
+	return file_table_proto_rawDescGZIP(), []int{11, 11}
 }
 
 func (x *Transaction_Replacement) GetFragmentId() uint64 {
@@ -1952,7 +2140,7 @@ type Transaction_DataReplacement struct {
 
 func (x *Transaction_DataReplacement) Reset() {
 	*x = Transaction_DataReplacement{}
-	mi := &file_table_proto_msgTypes[30]
+	mi := &file_table_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1964,7 +2152,7 @@ func (x *Transaction_DataReplacement) String() string {
 func (*Transaction_DataReplacement) ProtoMessage() {}
 
 func (x *Transaction_DataReplacement) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[30]
+	mi := &file_table_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1977,7 +2165,7 @@ func (x *Transaction_DataReplacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_DataReplacement.ProtoReflect.Descriptor instead.
 func (*Transaction_DataReplacement) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 9}
+	return file_table_proto_rawDescGZIP(), []int{11, 12}
 }
 
 func (x *Transaction_DataReplacement) GetReplacements() []*Transaction_Replacement {
@@ -2076,10 +2264,14 @@ const file_table_proto_rawDesc = "" +
 	"\n" +
 	"\x06BITMAP\x10\x01B\n" +
 	"\n" +
-	"\b_base_id\"x\n" +
+	"\b_base_id\"\x82\x02\n" +
 	"\n" +
 	"RowSegment\x129\n" +
-	"\x05range\x18\x01 \x01(\v2#.lancekeeper.lance.RowSegment.RangeR\x05range\x1a/\n" +
+	"\x05range\x18\x01 \x01(\v2#.lancekeeper.lance.RowSegment.RangeR\x05range\x12B\n" +
+	"\n" +
+	"with_holes\x18\x02 \x01(\v2#.lancekeeper.lance.RowSegment.RangeR\twithHoles\x12D\n" +
+	"\vwith_bitmap\x18\x03 \x01(\v2#.lancekeeper.lance.RowSegment.RangeR\n" +
+	"withBitmap\x1a/\n" +
 	"\x05Range\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x04R\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\x04R\x03end\"C\n" +
@@ -2122,14 +2314,16 @@ const file_table_proto_rawDesc = "" +
 	"\x0e_rows_per_zoneB\f\n" +
 	"\n" +
 	"_use_seedsB\x12\n" +
-	"\x10_has_null_bitmap\"\xb3\x0f\n" +
+	"\x10_has_null_bitmap\"\xe6\x12\n" +
 	"\vTransaction\x12!\n" +
 	"\fread_version\x18\x01 \x01(\x04R\vreadVersion\x12\x12\n" +
 	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12?\n" +
 	"\x06append\x18d \x01(\v2%.lancekeeper.lance.Transaction.AppendH\x00R\x06append\x12H\n" +
 	"\toverwrite\x18f \x01(\v2(.lancekeeper.lance.Transaction.OverwriteH\x00R\toverwrite\x12O\n" +
-	"\fcreate_index\x18g \x01(\v2*.lancekeeper.lance.Transaction.CreateIndexH\x00R\vcreateIndex\x12<\n" +
-	"\x05merge\x18i \x01(\v2$.lancekeeper.lance.Transaction.MergeH\x00R\x05merge\x12B\n" +
+	"\fcreate_index\x18g \x01(\v2*.lancekeeper.lance.Transaction.CreateIndexH\x00R\vcreateIndex\x12B\n" +
+	"\arewrite\x18h \x01(\v2&.lancekeeper.lance.Transaction.RewriteH\x00R\arewrite\x12<\n" +
+	"\x05merge\x18i \x01(\v2$.lancekeeper.lance.Transaction.MergeH\x00R\x05merge\x12^\n" +
+	"\x11reserve_fragments\x18k \x01(\v2/.lancekeeper.lance.Transaction.ReserveFragmentsH\x00R\x10reserveFragments\x12B\n" +
 	"\aproject\x18m \x01(\v2&.lancekeeper.lance.Transaction.ProjectH\x00R\aproject\x12R\n" +
 	"\rupdate_config\x18n \x01(\v2+.lancekeeper.lance.Transaction.UpdateConfigH\x00R\fupdateConfig\x12[\n" +
 	"\x10data_replacement\x18o \x01(\v2..lancekeeper.lance.Transaction.DataReplacementH\x00R\x0fdataReplacement\x1aC\n" +
@@ -2141,7 +2335,14 @@ const file_table_proto_rawDesc = "" +
 	"\vCreateIndex\x129\n" +
 	"\vnew_indices\x18\x01 \x03(\v2\x18.lancekeeper.lance.IndexR\n" +
 	"newIndices\x12A\n" +
-	"\x0fremoved_indices\x18\x02 \x03(\v2\x18.lancekeeper.lance.IndexR\x0eremovedIndices\x1a\xcf\x02\n" +
+	"\x0fremoved_indices\x18\x02 \x03(\v2\x18.lancekeeper.lance.IndexR\x0eremovedIndices\x1a\x92\x01\n" +
+	"\fRewriteGroup\x12@\n" +
+	"\rold_fragments\x18\x01 \x03(\v2\x1b.lancekeeper.lance.FragmentR\foldFragments\x12@\n" +
+	"\rnew_fragments\x18\x02 \x03(\v2\x1b.lancekeeper.lance.FragmentR\fnewFragments\x1aN\n" +
+	"\aRewrite\x12C\n" +
+	"\x06groups\x18\x03 \x03(\v2+.lancekeeper.lance.Transaction.RewriteGroupR\x06groups\x1a(\n" +
+	"\x10ReserveFragments\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\x1a\xcf\x02\n" +
 	"\x05Merge\x129\n" +
 	"\tfragments\x18\x01 \x03(\v2\x1b.lancekeeper.lance.FragmentR\tfragments\x120\n" +
 	"\x06schema\x18\x02 \x03(\v2\x18.lancekeeper.lance.FieldR\x06schema\x12a\n" +
@@ -2185,47 +2386,50 @@ func file_table_proto_rawDescGZIP() []byte {
 }
 
 var file_table_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_table_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_table_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_table_proto_goTypes = []any{
-	(DeletionFile_Kind)(0),              // 0: lancekeeper.lance.DeletionFile.Kind
-	(*Manifest)(nil),                    // 1: lancekeeper.lance.Manifest
-	(*BasePath)(nil),                    // 2: lancekeeper.lance.BasePath
-	(*Fragment)(nil),                    // 3: lancekeeper.lance.Fragment
-	(*DataFile)(nil),                    // 4: lancekeeper.lance.DataFile
-	(*DeletionFile)(nil),                // 5: lancekeeper.lance.DeletionFile
-	(*RowSegment)(nil),                  // 6: lancekeeper.lance.RowSegment
-	(*RowIDs)(nil),                      // 7: lancekeeper.lance.RowIDs
-	(*RowVersions)(nil),                 // 8: lancekeeper.lance.RowVersions
-	(*IndexSection)(nil),                // 9: lancekeeper.lance.IndexSection
-	(*Index)(nil),                       // 10: lancekeeper.lance.Index
-	(*ZoneMapDetails)(nil),              // 11: lancekeeper.lance.ZoneMapDetails
-	(*Transaction)(nil),                 // 12: lancekeeper.lance.Transaction
-	(*Manifest_Writer)(nil),             // 13: lancekeeper.lance.Manifest.Writer
-	(*Manifest_Timestamp)(nil),          // 14: lancekeeper.lance.Manifest.Timestamp
-	(*Manifest_DataFormat)(nil),         // 15: lancekeeper.lance.Manifest.DataFormat
-	nil,                                 // 16: lancekeeper.lance.Manifest.SchemaMetadataEntry
-	nil,                                 // 17: lancekeeper.lance.Manifest.TableMetadataEntry
-	(*RowSegment_Range)(nil),            // 18: lancekeeper.lance.RowSegment.Range
-	(*RowVersions_Run)(nil),             // 19: lancekeeper.lance.RowVersions.Run
-	(*Index_UUID)(nil),                  // 20: lancekeeper.lance.Index.UUID
-	(*Index_File)(nil),                  // 21: lancekeeper.lance.Index.File
-	(*Transaction_Append)(nil),          // 22: lancekeeper.lance.Transaction.Append
-	(*Transaction_Overwrite)(nil),       // 23: lancekeeper.lance.Transaction.Overwrite
-	(*Transaction_CreateIndex)(nil),     // 24: lancekeeper.lance.Transaction.CreateIndex
-	(*Transaction_Merge)(nil),           // 25: lancekeeper.lance.Transaction.Merge
-	(*Transaction_Project)(nil),         // 26: lancekeeper.lance.Transaction.Project
-	(*Transaction_MapEntry)(nil),        // 27: lancekeeper.lance.Transaction.MapEntry
-	(*Transaction_MapUpdate)(nil),       // 28: lancekeeper.lance.Transaction.MapUpdate
-	(*Transaction_UpdateConfig)(nil),    // 29: lancekeeper.lance.Transaction.UpdateConfig
-	(*Transaction_Replacement)(nil),     // 30: lancekeeper.lance.Transaction.Replacement
-	(*Transaction_DataReplacement)(nil), // 31: lancekeeper.lance.Transaction.DataReplacement
-	nil,                                 // 32: lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
-	nil,                                 // 33: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
-	(*Field)(nil),                       // 34: lancekeeper.lance.Field
-	(*Any)(nil),                         // 35: lancekeeper.lance.Any
+	(DeletionFile_Kind)(0),               // 0: lancekeeper.lance.DeletionFile.Kind
+	(*Manifest)(nil),                     // 1: lancekeeper.lance.Manifest
+	(*BasePath)(nil),                     // 2: lancekeeper.lance.BasePath
+	(*Fragment)(nil),                     // 3: lancekeeper.lance.Fragment
+	(*DataFile)(nil),                     // 4: lancekeeper.lance.DataFile
+	(*DeletionFile)(nil),                 // 5: lancekeeper.lance.DeletionFile
+	(*RowSegment)(nil),                   // 6: lancekeeper.lance.RowSegment
+	(*RowIDs)(nil),                       // 7: lancekeeper.lance.RowIDs
+	(*RowVersions)(nil),                  // 8: lancekeeper.lance.RowVersions
+	(*IndexSection)(nil),                 // 9: lancekeeper.lance.IndexSection
+	(*Index)(nil),                        // 10: lancekeeper.lance.Index
+	(*ZoneMapDetails)(nil),               // 11: lancekeeper.lance.ZoneMapDetails
+	(*Transaction)(nil),                  // 12: lancekeeper.lance.Transaction
+	(*Manifest_Writer)(nil),              // 13: lancekeeper.lance.Manifest.Writer
+	(*Manifest_Timestamp)(nil),           // 14: lancekeeper.lance.Manifest.Timestamp
+	(*Manifest_DataFormat)(nil),          // 15: lancekeeper.lance.Manifest.DataFormat
+	nil,                                  // 16: lancekeeper.lance.Manifest.SchemaMetadataEntry
+	nil,                                  // 17: lancekeeper.lance.Manifest.TableMetadataEntry
+	(*RowSegment_Range)(nil),             // 18: lancekeeper.lance.RowSegment.Range
+	(*RowVersions_Run)(nil),              // 19: lancekeeper.lance.RowVersions.Run
+	(*Index_UUID)(nil),                   // 20: lancekeeper.lance.Index.UUID
+	(*Index_File)(nil),                   // 21: lancekeeper.lance.Index.File
+	(*Transaction_Append)(nil),           // 22: lancekeeper.lance.Transaction.Append
+	(*Transaction_Overwrite)(nil),        // 23: lancekeeper.lance.Transaction.Overwrite
+	(*Transaction_CreateIndex)(nil),      // 24: lancekeeper.lance.Transaction.CreateIndex
+	(*Transaction_RewriteGroup)(nil),     // 25: lancekeeper.lance.Transaction.RewriteGroup
+	(*Transaction_Rewrite)(nil),          // 26: lancekeeper.lance.Transaction.Rewrite
+	(*Transaction_ReserveFragments)(nil), // 27: lancekeeper.lance.Transaction.ReserveFragments
+	(*Transaction_Merge)(nil),            // 28: lancekeeper.lance.Transaction.Merge
+	(*Transaction_Project)(nil),          // 29: lancekeeper.lance.Transaction.Project
+	(*Transaction_MapEntry)(nil),         // 30: lancekeeper.lance.Transaction.MapEntry
+	(*Transaction_MapUpdate)(nil),        // 31: lancekeeper.lance.Transaction.MapUpdate
+	(*Transaction_UpdateConfig)(nil),     // 32: lancekeeper.lance.Transaction.UpdateConfig
+	(*Transaction_Replacement)(nil),      // 33: lancekeeper.lance.Transaction.Replacement
+	(*Transaction_DataReplacement)(nil),  // 34: lancekeeper.lance.Transaction.DataReplacement
+	nil,                                  // 35: lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
+	nil,                                  // 36: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
+	(*Field)(nil),                        // 37: lancekeeper.lance.Field
+	(*Any)(nil),                          // 38: lancekeeper.lance.Any
 }
 var file_table_proto_depIdxs = []int32{
-	34, // 0: lancekeeper.lance.Manifest.fields:type_name -> lancekeeper.lance.Field
+	37, // 0: lancekeeper.lance.Manifest.fields:type_name -> lancekeeper.lance.Field
 	3,  // 1: lancekeeper.lance.Manifest.fragments:type_name -> lancekeeper.lance.Fragment
 	16, // 2: lancekeeper.lance.Manifest.schema_metadata:type_name -> lancekeeper.lance.Manifest.SchemaMetadataEntry
 	14, // 3: lancekeeper.lance.Manifest.timestamp:type_name -> lancekeeper.lance.Manifest.Timestamp
@@ -2237,39 +2441,46 @@ var file_table_proto_depIdxs = []int32{
 	5,  // 9: lancekeeper.lance.Fragment.deletion_file:type_name -> lancekeeper.lance.DeletionFile
 	0,  // 10: lancekeeper.lance.DeletionFile.kind:type_name -> lancekeeper.lance.DeletionFile.Kind
 	18, // 11: lancekeeper.lance.RowSegment.range:type_name -> lancekeeper.lance.RowSegment.Range
-	6,  // 12: lancekeeper.lance.RowIDs.segments:type_name -> lancekeeper.lance.RowSegment
-	19, // 13: lancekeeper.lance.RowVersions.runs:type_name -> lancekeeper.lance.RowVersions.Run
-	10, // 14: lancekeeper.lance.IndexSection.indices:type_name -> lancekeeper.lance.Index
-	20, // 15: lancekeeper.lance.Index.uuid:type_name -> lancekeeper.lance.Index.UUID
-	35, // 16: lancekeeper.lance.Index.details:type_name -> lancekeeper.lance.Any
-	21, // 17: lancekeeper.lance.Index.files:type_name -> lancekeeper.lance.Index.File
-	22, // 18: lancekeeper.lance.Transaction.append:type_name -> lancekeeper.lance.Transaction.Append
-	23, // 19: lancekeeper.lance.Transaction.overwrite:type_name -> lancekeeper.lance.Transaction.Overwrite
-	24, // 20: lancekeeper.lance.Transaction.create_index:type_name -> lancekeeper.lance.Transaction.CreateIndex
-	25, // 21: lancekeeper.lance.Transaction.merge:type_name -> lancekeeper.lance.Transaction.Merge
-	26, // 22: lancekeeper.lance.Transaction.project:type_name -> lancekeeper.lance.Transaction.Project
-	29, // 23: lancekeeper.lance.Transaction.update_config:type_name -> lancekeeper.lance.Transaction.UpdateConfig
-	31, // 24: lancekeeper.lance.Transaction.data_replacement:type_name -> lancekeeper.lance.Transaction.DataReplacement
-	6,  // 25: lancekeeper.lance.RowVersions.Run.span:type_name -> lancekeeper.lance.RowSegment
-	3,  // 26: lancekeeper.lance.Transaction.Append.fragments:type_name -> lancekeeper.lance.Fragment
-	3,  // 27: lancekeeper.lance.Transaction.Overwrite.fragments:type_name -> lancekeeper.lance.Fragment
-	34, // 28: lancekeeper.lance.Transaction.Overwrite.schema:type_name -> lancekeeper.lance.Field
-	10, // 29: lancekeeper.lance.Transaction.CreateIndex.new_indices:type_name -> lancekeeper.lance.Index
-	10, // 30: lancekeeper.lance.Transaction.CreateIndex.removed_indices:type_name -> lancekeeper.lance.Index
-	3,  // 31: lancekeeper.lance.Transaction.Merge.fragments:type_name -> lancekeeper.lance.Fragment
-	34, // 32: lancekeeper.lance.Transaction.Merge.schema:type_name -> lancekeeper.lance.Field
-	32, // 33: lancekeeper.lance.Transaction.Merge.schema_metadata:type_name -> lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
-	34, // 34: lancekeeper.lance.Transaction.Project.schema:type_name -> lancekeeper.lance.Field
-	27, // 35: lancekeeper.lance.Transaction.MapUpdate.entries:type_name -> lancekeeper.lance.Transaction.MapEntry
-	33, // 36: lancekeeper.lance.Transaction.UpdateConfig.field_metadata:type_name -> lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
-	4,  // 37: lancekeeper.lance.Transaction.Replacement.new_file:type_name -> lancekeeper.lance.DataFile
-	30, // 38: lancekeeper.lance.Transaction.DataReplacement.replacements:type_name -> lancekeeper.lance.Transaction.Replacement
-	28, // 39: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry.value:type_name -> lancekeeper.lance.Transaction.MapUpdate
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	18, // 12: lancekeeper.lance.RowSegment.with_holes:type_name -> lancekeeper.lance.RowSegment.Range
+	18, // 13: lancekeeper.lance.RowSegment.with_bitmap:type_name -> lancekeeper.lance.RowSegment.Range
+	6,  // 14: lancekeeper.lance.RowIDs.segments:type_name -> lancekeeper.lance.RowSegment
+	19, // 15: lancekeeper.lance.RowVersions.runs:type_name -> lancekeeper.lance.RowVersions.Run
+	10, // 16: lancekeeper.lance.IndexSection.indices:type_name -> lancekeeper.lance.Index
+	20, // 17: lancekeeper.lance.Index.uuid:type_name -> lancekeeper.lance.Index.UUID
+	38, // 18: lancekeeper.lance.Index.details:type_name -> lancekeeper.lance.Any
+	21, // 19: lancekeeper.lance.Index.files:type_name -> lancekeeper.lance.Index.File
+	22, // 20: lancekeeper.lance.Transaction.append:type_name -> lancekeeper.lance.Transaction.Append
+	23, // 21: lancekeeper.lance.Transaction.overwrite:type_name -> lancekeeper.lance.Transaction.Overwrite
+	24, // 22: lancekeeper.lance.Transaction.create_index:type_name -> lancekeeper.lance.Transaction.CreateIndex
+	26, // 23: lancekeeper.lance.Transaction.rewrite:type_name -> lancekeeper.lance.Transaction.Rewrite
+	28, // 24: lancekeeper.lance.Transaction.merge:type_name -> lancekeeper.lance.Transaction.Merge
+	27, // 25: lancekeeper.lance.Transaction.reserve_fragments:type_name -> lancekeeper.lance.Transaction.ReserveFragments
+	29, // 26: lancekeeper.lance.Transaction.project:type_name -> lancekeeper.lance.Transaction.Project
+	32, // 27: lancekeeper.lance.Transaction.update_config:type_name -> lancekeeper.lance.Transaction.UpdateConfig
+	34, // 28: lancekeeper.lance.Transaction.data_replacement:type_name -> lancekeeper.lance.Transaction.DataReplacement
+	6,  // 29: lancekeeper.lance.RowVersions.Run.span:type_name -> lancekeeper.lance.RowSegment
+	3,  // 30: lancekeeper.lance.Transaction.Append.fragments:type_name -> lancekeeper.lance.Fragment
+	3,  // 31: lancekeeper.lance.Transaction.Overwrite.fragments:type_name -> lancekeeper.lance.Fragment
+	37, // 32: lancekeeper.lance.Transaction.Overwrite.schema:type_name -> lancekeeper.lance.Field
+	10, // 33: lancekeeper.lance.Transaction.CreateIndex.new_indices:type_name -> lancekeeper.lance.Index
+	10, // 34: lancekeeper.lance.Transaction.CreateIndex.removed_indices:type_name -> lancekeeper.lance.Index
+	3,  // 35: lancekeeper.lance.Transaction.RewriteGroup.old_fragments:type_name -> lancekeeper.lance.Fragment
+	3,  // 36: lancekeeper.lance.Transaction.RewriteGroup.new_fragments:type_name -> lancekeeper.lance.Fragment
+	25, // 37: lancekeeper.lance.Transaction.Rewrite.groups:type_name -> lancekeeper.lance.Transaction.RewriteGroup
+	3,  // 38: lancekeeper.lance.Transaction.Merge.fragments:type_name -> lancekeeper.lance.Fragment
+	37, // 39: lancekeeper.lance.Transaction.Merge.schema:type_name -> lancekeeper.lance.Field
+	35, // 40: lancekeeper.lance.Transaction.Merge.schema_metadata:type_name -> lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
+	37, // 41: lancekeeper.lance.Transaction.Project.schema:type_name -> lancekeeper.lance.Field
+	30, // 42: lancekeeper.lance.Transaction.MapUpdate.entries:type_name -> lancekeeper.lance.Transaction.MapEntry
+	36, // 43: lancekeeper.lance.Transaction.UpdateConfig.field_metadata:type_name -> lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
+	4,  // 44: lancekeeper.lance.Transaction.Replacement.new_file:type_name -> lancekeeper.lance.DataFile
+	33, // 45: lancekeeper.lance.Transaction.DataReplacement.replacements:type_name -> lancekeeper.lance.Transaction.Replacement
+	31, // 46: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry.value:type_name -> lancekeeper.lance.Transaction.MapUpdate
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_table_proto_init() }
@@ -2288,19 +2499,21 @@ func file_table_proto_init() {
 		(*Transaction_Append_)(nil),
 		(*Transaction_Overwrite_)(nil),
 		(*Transaction_CreateIndex_)(nil),
+		(*Transaction_Rewrite_)(nil),
 		(*Transaction_Merge_)(nil),
+		(*Transaction_ReserveFragments_)(nil),
 		(*Transaction_Project_)(nil),
 		(*Transaction_UpdateConfig_)(nil),
 		(*Transaction_DataReplacement_)(nil),
 	}
-	file_table_proto_msgTypes[26].OneofWrappers = []any{}
+	file_table_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_table_proto_rawDesc), len(file_table_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   33,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
