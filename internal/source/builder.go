@@ -24,10 +24,13 @@ type builder struct {
 	id             arrow.Type
 	nullable       bool
 	isBlob, isJSON bool
-	width          int // of a value of fixed size, in bytes
+	isKey          bool
+	isItem         bool // of a list or a vector
+	width          int  // of a value of fixed size, in bytes
 	children       []*builder
 
 	rows, nulls int
+	missing     int // nulls and NaNs, since the enclosing vector began
 	validity    []byte
 	data        []byte  // a byte for each boolean
 	ends        []int64 // of values or lists of varying size
@@ -48,6 +51,9 @@ func newBuilder(f *schema.Field, t arrow.DataType) *builder {
 		}
 	case arrow.FixedWidthDataType:
 		b.width = (t.BitWidth() + 7) / 8
+	}
+	if arrow.IsListLike(b.id) {
+		b.children[0].isItem = true
 	}
 	return b
 }
@@ -103,6 +109,7 @@ func (b *builder) addNull() error {
 	if !b.nullable {
 		return fmt.Errorf("the value is missing, but %q cannot be null", b.name)
 	}
+	b.missing++
 	b.pad()
 	return nil
 }
@@ -143,8 +150,8 @@ func (b *builder) addBool(value bool) error {
 
 // endList completes a list of n items.
 func (b *builder) endList(n int) error {
-	if t, ok := b.dataType.(*arrow.FixedSizeListType); ok && n != int(t.Len()) {
-		return fmt.Errorf("the list has %d items, but the column's vectors have %d", n, t.Len())
+	if t, ok := b.dataType.(*arrow.FixedSizeListType); ok {
+		return b.endVector(n, int(t.Len()))
 	}
 	b.endRow(true)
 	return nil

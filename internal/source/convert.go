@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/google/uuid"
 
 	"lancekeeper/internal/lance/schema"
 )
@@ -21,17 +22,18 @@ type valueError struct {
 func (e valueError) Error() string { return e.cause.Error() }
 
 // convert returns a batch as the values of a field.
-func convert(column rawColumn, as *schema.Field) (arrow.Array, error) {
-	t, err := as.ValueType()
+func convert(column rawColumn, to Column) (arrow.Array, error) {
+	t, err := to.As.ValueType()
 	if err != nil {
 		return nil, err
 	}
 	values := column.values
-	if needsNoCheck(t) && arrow.TypeEqual(t, values.DataType()) && (as.Nullable || values.NullN() == 0) {
+	if column.isReady(t, to) {
 		data := values.Data()
 		return array.MakeFromData(array.NewData(t, data.Len(), data.Buffers(), data.Children(), values.NullN(), data.Offset())), nil
 	}
-	b := newBuilder(as, t)
+	b := newBuilder(to.As, t)
+	b.isKey = to.IsKey
 	b.data = make([]byte, 0, b.width*values.Len()+8)
 	add := copier(column.field, values, b)
 	if column.addText != nil {
@@ -48,6 +50,14 @@ func convert(column rawColumn, as *schema.Field) (arrow.Array, error) {
 		return nil, err
 	}
 	return array.MakeFromData(data), nil
+}
+
+// isReady reports whether a batch can be taken as it is.
+func (c rawColumn) isReady(t arrow.DataType, to Column) bool {
+	if !needsNoCheck(t) || !arrow.TypeEqual(t, c.values.DataType()) || !to.As.Nullable && c.values.NullN() > 0 {
+		return false
+	}
+	return !to.IsKey && t.ID() != arrow.FIXED_SIZE_LIST || !hasMissingFloat(c.values)
 }
 
 // needsNoCheck reports whether every bit pattern is a valid value of t.
@@ -129,6 +139,8 @@ func binaryCopier(from arrow.Field, value func(int) []byte, b *builder) copyRow 
 		return func(i int) error { return addBytes(b, value(i)) }
 	case schema.ExtensionOf(from) == jsonExtension:
 		return func(i int) error { return b.addText(string(value(i))) }
+	case schema.ExtensionOf(from) == uuidExtension && b.isText():
+		return func(i int) error { return addBytes(b, uuid.UUID(value(i)).String()) }
 	}
 	return func(i int) error { return b.addBinary(value(i)) }
 }

@@ -95,10 +95,12 @@ func isNullWord(text string) bool {
 
 func (c *csvFiles) textAdder(whole func() (profile, error)) func(*builder, string) error {
 	return func(b *builder, text string) error {
-		if b.holdsBytes() {
+		if b.isText() {
 			return addBytes(b, text) // every line is known to be UTF-8
+		} else if b.holdsBytes() {
+			return b.addText(text)
 		}
-		if text = strings.TrimSpace(text); isNullWord(text) {
+		if text = strings.TrimSpace(text); isNullWord(text) || b.isKey && IsMissingKey(text) {
 			return b.addNull()
 		} else if !b.isNumeric() {
 			return b.addText(text)

@@ -142,7 +142,7 @@ func unquoteJSON(quoted string) (string, error) {
 // string keeps its JSON spelling.
 func (b *builder) addJSON(value string) error {
 	switch {
-	case value == "null":
+	case value == "null", b.isKey && IsMissingKey(value): // Python writes NaN
 		return b.addNull()
 	case value[0] == '"':
 		text, err := unquoteJSON(value)

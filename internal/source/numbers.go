@@ -35,11 +35,11 @@ func numberCopier(values arrow.Array, b *builder) copyRow {
 	case *array.Uint64:
 		return unsignedCopier(a.Uint64Values(), b)
 	case *array.Float16:
-		return func(i int) error { return b.addFloat(float64(arrays.FromHalf(a.Value(i).Uint16())), 32) }
+		return func(i int) error { return b.addFloat(float64(arrays.FromHalf(a.Value(i).Uint16())), halfBits) }
 	case *array.Float32:
-		return func(i int) error { return b.addFloat(float64(a.Value(i)), 32) }
+		return func(i int) error { return b.addFloat(float64(a.Value(i)), singleBits) }
 	case *array.Float64:
-		return func(i int) error { return b.addFloat(a.Value(i), 64) }
+		return func(i int) error { return b.addFloat(a.Value(i), doubleBits) }
 	case *array.Decimal32:
 		return decimalCopier(a, b, func(i int) *big.Int { return big.NewInt(int64(a.Value(i))) })
 	case *array.Decimal64:
@@ -90,9 +90,9 @@ func (b *builder) addInteger(magnitude uint64, negative bool) error {
 		}
 	} else if arrow.IsFloating(b.id) && bits.Len64(magnitude)-bits.TrailingZeros64(magnitude) <= b.significantBits() {
 		if negative {
-			return b.addFloat(-float64(magnitude), 64)
+			return b.addFloat(-float64(magnitude), doubleBits)
 		}
-		return b.addFloat(float64(magnitude), 64)
+		return b.addFloat(float64(magnitude), doubleBits)
 	}
 	value := decimal{unscaled: new(big.Int).SetUint64(magnitude)}
 	if negative {
@@ -103,23 +103,38 @@ func (b *builder) addInteger(magnitude uint64, negative bool) error {
 		return b.addDecimal(value)
 	case b.isNumeric():
 		return b.misfit(value)
+	case b.isKey && b.isText():
+		return addBytes(b, value.String())
 	}
 	return b.refuse("the integer " + value.String())
 }
 
+// The significant bits of each float.
+const halfBits, singleBits, doubleBits = 11, 24, 53
+
 func (b *builder) significantBits() int {
 	switch b.id {
 	case arrow.FLOAT16:
-		return 11
+		return halfBits
 	case arrow.FLOAT32:
-		return 24
+		return singleBits
 	}
-	return 53
+	return doubleBits
 }
 
-// addFloat rounds to a narrower float, but never to infinity. sourceBits says
-// which digits the value stands for: the float32 0.1 is the decimal 0.1.
+// addFloat takes a float that had the given significant bits in the source. They
+// say which digits it stands for: the float32 0.1 is the decimal 0.1.
 func (b *builder) addFloat(value float64, sourceBits int) error {
+	if b.isKey {
+		return b.addFloatKey(value, sourceBits)
+	} else if math.IsNaN(value) {
+		b.missing++
+	}
+	return b.putFloat(value, sourceBits)
+}
+
+// putFloat rounds to a narrower float, but never to infinity.
+func (b *builder) putFloat(value float64, sourceBits int) error {
 	finite := !math.IsInf(value, 0) && !math.IsNaN(value)
 	switch {
 	case b.id == arrow.FLOAT64:
@@ -131,7 +146,11 @@ func (b *builder) addFloat(value float64, sourceBits int) error {
 	case arrow.IsInteger(b.id) && value == math.Trunc(value) && math.Abs(value) < 1<<64:
 		return b.addInteger(uint64(math.Abs(value)), value < 0)
 	case arrow.IsDecimal(b.id) && finite:
-		digits, _ := parseDecimal(strconv.FormatFloat(value, 'e', -1, sourceBits))
+		size := 32
+		if sourceBits == doubleBits {
+			size = 64
+		}
+		digits, _ := parseDecimal(strconv.FormatFloat(value, 'e', -1, size))
 		return b.addDecimal(digits)
 	case b.isNumeric():
 		return b.misfit(value)
@@ -198,6 +217,8 @@ func (b *builder) addDecimal(d decimal) error {
 		value := unscaled.FillBytes(make([]byte, b.width))
 		slices.Reverse(value)
 		return addBytes(b, value)
+	case b.isKey && b.isText() && d.scale <= 0:
+		return addBytes(b, d.String())
 	case !b.isNumeric():
 		return b.refuse("the decimal " + d.String())
 	}
@@ -207,7 +228,7 @@ func (b *builder) addDecimal(d decimal) error {
 	// A double stands for the shortest digits that read back as it.
 	if value, err := strconv.ParseFloat(d.String(), 64); err == nil && arrow.IsFloating(b.id) {
 		if back, _ := parseDecimal(strconv.FormatFloat(value, 'e', -1, 64)); back.equals(d) {
-			return b.addFloat(value, 64)
+			return b.addFloat(value, doubleBits)
 		}
 	}
 	return b.misfit(d)

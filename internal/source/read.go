@@ -17,6 +17,8 @@ const maxBatchRows = 1 << 16
 type Column struct {
 	Name string
 	As   *schema.Field
+	// IsKey says that rows are matched by it, so that it converts as keys do.
+	IsKey bool
 }
 
 // Read streams columns in the source's order, in batches of at most 65,536 rows
@@ -71,7 +73,7 @@ func (s *Source) convertRows(raw []rawColumn, columns []Column, start int, batch
 		}
 		for i, column := range raw {
 			column.values = array.NewSlice(column.values, int64(start), int64(start+n))
-			values[i], err = convert(column, columns[i].As)
+			values[i], err = convert(column, columns[i])
 			if bad, ok := errors.AsType[valueError](err); ok {
 				return inputErrorf("%s, column %q: %w", s.Place(firstRow+int64(bad.row)), columns[i].Name, bad.cause)
 			} else if err != nil {

@@ -56,7 +56,7 @@ func readColumn(t *testing.T, s *Source, name, typeName string) (*schema.Field, 
 	}
 	var batches []arrow.Array
 	var all arrays.Selection
-	err = s.Read(t.Context(), []Column{{name, field}}, 4096, func(values []arrow.Array) error {
+	err = s.Read(t.Context(), []Column{{Name: name, As: field}}, 4096, func(values []arrow.Array) error {
 		if !arrow.TypeEqual(values[0].DataType(), valueType, arrow.CheckMetadata()) {
 			t.Errorf("%s came as %s, want %s", name, values[0].DataType(), valueType)
 		}
@@ -129,7 +129,7 @@ func TestFind(t *testing.T) {
 func TestAChangedFileIsNotRead(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, writeFile(t, dir, "a.csv", "v\n1\n"))
-	err := s.Read(t.Context(), []Column{{"v", statedField(t, "v", "int8")}}, 1, func([]arrow.Array) error {
+	err := s.Read(t.Context(), []Column{{Name: "v", As: statedField(t, "v", "int8")}}, 1, func([]arrow.Array) error {
 		writeFile(t, dir, "a.csv", "v\n22\n")
 		return nil
 	})
@@ -144,7 +144,7 @@ func TestOnlyTheFileIsBlamed(t *testing.T) {
 		t.Errorf("a missing file gave %v", err)
 	}
 	s := open(t, writeFile(t, t.TempDir(), "a.csv", "v\n1\n"))
-	err := s.Read(t.Context(), []Column{{"v", statedField(t, "v", "int8")}}, 1, func([]arrow.Array) error { return fs.ErrClosed })
+	err := s.Read(t.Context(), []Column{{Name: "v", As: statedField(t, "v", "int8")}}, 1, func([]arrow.Array) error { return fs.ErrClosed })
 	if !errors.Is(err, fs.ErrClosed) || errors.Is(err, ErrInput) {
 		t.Errorf("the visitor's error became %v", err)
 	}

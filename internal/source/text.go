@@ -15,11 +15,15 @@ import (
 
 // addText keeps text as it is, or reads it as the builder's type.
 func (b *builder) addText(text string) error {
-	if b.holdsBytes() {
-		if b.isText() && !utf8.ValidString(text) {
-			return errNotUTF8
-		}
+	switch {
+	case b.isText() && !utf8.ValidString(text):
+		return errNotUTF8
+	case b.id == arrow.FIXED_SIZE_BINARY && b.width == uuidBytes && len(text) != uuidBytes:
+		return b.addUUIDText(text)
+	case b.holdsBytes():
 		return addBytes(b, text)
+	case b.isKey && IsMissingKey(text):
+		return b.addNull()
 	}
 	text = strings.TrimSpace(text)
 	switch kind, _ := timeKindOf(b.dataType); {
@@ -107,6 +111,9 @@ func (b *builder) addNumberText(text string) error {
 		return fmt.Errorf("%s may have lost digits, as spreadsheets shorten long integers; write it in full", text)
 	case arrow.IsFloating(b.id):
 		bits := max(8*b.width, 32)
+		if b.isKey { // so that addFloatKey sees what narrowing would lose
+			bits = 64
+		}
 		value, err := strconv.ParseFloat(text, bits)
 		if form == notFiniteForm && err != nil { // C writes -nan
 			value, err = math.NaN(), nil
@@ -114,7 +121,9 @@ func (b *builder) addNumberText(text string) error {
 		if err != nil || form == integerForm && !b.holdsInteger(text, value, bits) {
 			return b.misfit(text)
 		}
-		return b.addFloat(value, bits)
+		return b.addFloat(value, doubleBits)
+	case b.isKey && form != integerForm && isPrintedDouble(text, b.dataType):
+		return roundedKey(text, doubleBits)
 	case form == integerForm:
 		if magnitude, err := strconv.ParseUint(unsigned(text), 10, 64); err == nil {
 			return b.addInteger(magnitude, text[0] == '-')

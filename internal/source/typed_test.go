@@ -121,6 +121,9 @@ func checkConversions(t *testing.T, dir string) {
 		{"struct", "struct<a: string, b: int8>", `struct {["x" (null)] [1 (null)]}`},
 		{"struct", "struct<a: string>", `error: no member "b"`},
 		{"struct", "struct<a: string, b: int8, c: int8>", `error: lacks the member "c"`},
+		{"all_nan", "", "fixed_size_list:float:2 [[1 2] (null)]"},
+		{"one_nan", "", `error: row 2, column "one_nan": 1 of the vector's 2 items`},
+		{"one_null", "", `error: row 2, column "one_null": 1 of the vector's 2 items`},
 		{"nothing", "vector(2)", "fixed_size_list:float:2 [(null) (null)]"},
 	} {
 		got := describe(t, dir+"convert.parquet", c.typeName, c.column)
@@ -128,12 +131,12 @@ func checkConversions(t *testing.T, dir string) {
 	}
 	required := statedField(t, "whole", "double")
 	required.Nullable = false
-	err := open(t, dir+"convert.parquet").Read(t.Context(), []Column{{"whole", required}}, 1<<20, func([]arrow.Array) error { return nil })
+	err := open(t, dir+"convert.parquet").Read(t.Context(), []Column{{Name: "whole", As: required}}, 1<<20, func([]arrow.Array) error { return nil })
 	expect(t, "a null", fmt.Sprint("error: ", err), `error: row 2, column "whole": the value is missing`)
 }
 
 func checkBatches(t *testing.T, dir string) {
-	id, wide := Column{"id", statedField(t, "id", "int64")}, Column{"wide", statedField(t, "wide", "string")}
+	id, wide := Column{Name: "id", As: statedField(t, "id", "int64")}, Column{Name: "wide", As: statedField(t, "wide", "string")}
 	for limit, columns := range map[int][]Column{maxBatchRows: {id}, 12_000: {id, wide}} {
 		var ids []int64
 		var batches [][]int64

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -33,6 +34,9 @@ import (
 type sourceKeys struct {
 	groups *spill.Partitions
 	rows   int64
+	// missing has the first two rows of each text, such as NA, that may stand for a missing
+	// key. Its repeats are duplicates only if the table has that text as a key.
+	missing map[string][]uint64
 	// For row addresses: the version that they belong to, and their fragments.
 	version   *lance.Snapshot
 	fragments *roaring.Bitmap
@@ -51,7 +55,7 @@ func (b *backfill) readSourceKeys(ctx context.Context) (k *sourceKeys, err error
 	for _, f := range b.snapshot.Fragments() {
 		tableRows += lance.LiveRows(f)
 	}
-	k = &sourceKeys{}
+	k = &sourceKeys{missing: map[string][]uint64{}}
 	if k.groups, err = spill.NewPartitions(b.TempDir, int(min(max(tableRows/groupRows, leastGroups), mostGroups))); err != nil {
 		return nil, err
 	}
@@ -63,8 +67,9 @@ func (b *backfill) readSourceKeys(ctx context.Context) (k *sourceKeys, err error
 	}
 	return k, b.from.Read(ctx, []source.Column{b.sourceKey}, b.batchBytes, func(values []arrow.Array) error {
 		keys, key := values[0], arrays.RawValues(values[0])
+		texts, isText := keys.(array.StringLike)
 		for row := range keys.Len() {
-			if keys.IsNull(row) {
+			if keys.IsNull(row) || isText && k.repeatsMissing(texts.Value(row), uint64(k.rows)+uint64(row)) {
 				continue
 			}
 			if k.fragments != nil {
@@ -77,6 +82,17 @@ func (b *backfill) readSourceKeys(ctx context.Context) (k *sourceKeys, err error
 		k.rows += int64(keys.Len())
 		return nil
 	})
+}
+
+func (k *sourceKeys) repeatsMissing(key string, row uint64) bool {
+	if !source.IsMissingKey(key) {
+		return false
+	}
+	earlier := k.missing[key]
+	if len(earlier) < 2 {
+		k.missing[strings.Clone(key)] = append(earlier, row)
+	}
+	return earlier != nil
 }
 
 func (b *backfill) addressedVersion(ctx context.Context) (*lance.Snapshot, error) {
@@ -158,6 +174,9 @@ func (b *backfill) pairRows(ctx context.Context, at positions, pairs *spill.Sort
 			return err
 		}
 		err := tableKeys.Each(group, func(key []byte, position uint64) error {
+			if twice := b.keys.missing[string(key)]; len(twice) == 2 {
+				return b.duplicateKey(ctx, twice[0], twice[1])
+			}
 			if sourceRow, found := index.Find(key); found {
 				sourceRows, tableRows = append(sourceRows, sourceRow), append(tableRows, position)
 			}

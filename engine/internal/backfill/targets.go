@@ -77,7 +77,7 @@ func (b *backfill) findTargets(ctx context.Context, head *lance.Snapshot) (*targ
 }
 
 func (b *backfill) findKey(head *lance.Snapshot, t *targets) (err error) {
-	t.sourceKey.As = &schema.Field{Name: rowAddressColumn, LogicalType: "uint64", Nullable: true}
+	t.sourceKey = source.Column{As: &schema.Field{Name: rowAddressColumn, LogicalType: "uint64", Nullable: true}, IsKey: true}
 	if b.Key != "" {
 		if t.key = head.Field(b.Key); t.key == nil {
 			return cannot("the table has no column %q to match rows by", b.Key)

@@ -13,6 +13,7 @@ from lance.blob import Blob, blob_array
 
 os.chdir(sys.argv[1])
 ROWS = 700
+NAN = float("nan")
 
 
 def column(values, type):
@@ -108,6 +109,9 @@ pq.write_table(
             "bytes": [b"a", b"\xff"],
             "struct": [{"b": 1, "a": "x"}, None],
             "nothing": pa.nulls(2),
+            "all_nan": pa.array([[1, 2], [NAN, NAN]], pa.list_(pa.float32(), 2)),
+            "one_nan": pa.array([[1, 2], [3, NAN]], pa.list_(pa.float64(), 2)),
+            "one_null": pa.array([[1, 2], [None, 4]], pa.list_(pa.float32(), 2)),
         }
     ),
     "convert.parquet",
