@@ -108,6 +108,9 @@ func describeBackfill(request engine.Backfill, r backfillDocument) *text {
 	for _, c := range r.Columns {
 		out.linef("  %s %s (%s)", verb, c.Name, c.Type)
 	}
+	for _, name := range r.Untyped {
+		out.linef("  left out %s, which holds only nulls; to add it, state its type with --type and name it in --columns", name)
+	}
 	out.linef("  %s matched; new files for %s", count(r.RowsMatched, "row"), count(r.FragmentsWritten, "fragment"))
 	if r.SourceRowsUnmatched > 0 {
 		out.linef("  %s of the source's %s matched nothing, starting with %s",

@@ -120,6 +120,24 @@ def test_columns_picks_a_subset_and_the_rest_is_not_read(keeper, table):
     assert table.values("a")[:3] == [1, 2, None]
 
 
+@pytest.mark.parametrize("kind", ["parquet", "arrow"])
+def test_a_column_of_only_nulls_waits_for_its_type(keeper, table, kind):
+    source = write_source(keeper, {"id": [0], "note": [None], "n": [1]}, kind)
+    said = keeper.call("backfill", table, "--from", source, "--on", "id").stdout
+    assert "left out note" in said
+    assert table.read().column_names == ["id", "x", "n"]
+
+    backfill(keeper, table, source, "--on", "id", "--columns", "note", "--type", "note=string")
+    table.append({"x": [90], "n": [2], "note": ["hello"]})
+    assert table.values("note") == [*[None] * 8, "hello"]
+
+
+def test_a_vector_of_nans_is_no_search_result(keeper, table):
+    source = write_source(keeper, {"id": [0, 1], "v": [[None, float("nan")], [3.0, 4.0]]})
+    backfill(keeper, table, source, "--on", "id", "--type", "v=vector(2)")
+    assert [row["id"] for row in table.open().search([0.5, 0.5]).to_list()] == [1]
+
+
 def test_a_column_that_may_not_be_null(keeper, table):
     ids, flags = table.values("id"), ("--on", "id", "--not-null", "n")
     partial = write_source(keeper, {"id": ids[1:], "n": ids[1:]})
@@ -172,6 +190,10 @@ def test_deleted_rows_leave_no_null_in_columns_that_may_have_none(keeper, db, fi
         ({"id": [99], "n": [1], " n": [1]}, ["--on", "id"], 'both be "n"'),
         ({"id": [1], "n": [300]}, ["--on", "id", "--type", "n=int8"], "300"),
         ({"id": [1], "n": [1]}, ["--on", "id", "--type", "n=whole"], "whole"),
+        ({"id": [1], "n": [None]}, ["--on", "id"], "--type"),
+        ({"id": [1], "m": [1], "n": [None]}, ["--on", "id", "--columns", "m,n"], "--type"),
+        ({"id": [1], "m": [1], "n": [[]]}, ["--on", "id"], "--type"),
+        ({"id": [1], "n": [{"a": 1, "b": None}]}, ["--on", "id"], "--type"),
         ({"_rowaddr": [1], "n": [1]}, ["--at-version", "99"], "no version 99"),
     ],
 )

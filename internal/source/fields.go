@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -15,6 +16,9 @@ const (
 	// cellsKey marks, within this package, large binary values that are cells.
 	cellsKey = "lancekeeper:cells"
 )
+
+// ErrOnlyNulls is the answer of Infer for a column of Arrow's type null, which could never take a value.
+var ErrOnlyNulls = errors.New("it holds only nulls, and so has no type; state one with --type")
 
 // storable returns the plain, nullable field for a source's field. It keeps only the metadata that
 // gives the values' type. The rest, such as the definition of a computed column, describes the source.
@@ -34,6 +38,8 @@ func storable(f arrow.Field) (arrow.Field, error) {
 		f.Metadata = arrow.NewMetadata([]string{schema.ExtensionKey, schema.ExtensionMetadataKey}, []string{extension, parameters})
 	}
 	switch t := f.Type.(type) {
+	case *arrow.NullType:
+		return f, ErrOnlyNulls
 	case *arrow.DictionaryType:
 		f.Type = t.ValueType
 		return storable(f)
@@ -50,7 +56,9 @@ func storable(f arrow.Field) (arrow.Field, error) {
 				return f, fmt.Errorf("the member %q appears twice", children[i].Name)
 			}
 			var err error
-			if children[i], err = storable(children[i]); err != nil {
+			if children[i], err = storable(children[i]); errors.Is(err, ErrOnlyNulls) {
+				return f, fmt.Errorf("a part of %s has no values, and so no type; state the column's type with --type", t)
+			} else if err != nil {
 				return f, err
 			}
 		}

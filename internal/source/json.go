@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -150,6 +151,9 @@ func (b *builder) addJSON(value string) error {
 			return err
 		}
 		return b.addText(text)
+	case b.isKey && b.isText() && strings.HasSuffix(value, ".0"): // pandas' integer beside a missing one
+		number, _ := strconv.ParseFloat(value, 64)
+		return b.addFloat(number, doubleBits)
 	case b.isText(), b.isJSON:
 		return b.addText(value)
 	case value[0] == '{':

@@ -115,7 +115,10 @@ func detached(data arrow.ArrayData) *array.Data {
 			buffers[i] = memory.NewBufferBytes(b.Bytes())
 		}
 	}
-	if data.DataType().ID() == arrow.DICTIONARY {
+	switch data.DataType().ID() {
+	case arrow.NULL: // arrow-go's reader omits the empty slot that its validation wants
+		buffers = []*memory.Buffer{nil}
+	case arrow.DICTIONARY:
 		return array.NewDataWithDictionary(data.DataType(), data.Len(), buffers, data.NullN(), data.Offset(), detached(data.Dictionary()))
 	}
 	children := make([]arrow.ArrayData, len(data.Children()))

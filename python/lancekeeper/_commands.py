@@ -6,6 +6,7 @@ import csv
 import io
 import json
 import tempfile
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import timedelta
@@ -253,6 +254,8 @@ def backfill(
     if not dry_run:
         located.show_newest()
     document = json.loads(outcome.output)
+    if untyped := document.get("untyped"):
+        warnings.warn(f"left out {untyped}, which hold only nulls; state `types`", stacklevel=2)
     written = {column["name"]: column["type"] for column in document["columns"]}
     refreshed = _report(outcome) if document["tables"] else None
     return parse(BackfillReport, document, columns=written, refreshed=refreshed)

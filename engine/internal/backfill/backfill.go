@@ -44,6 +44,8 @@ type BackfillReport struct {
 	Table   string           `json:"table"`
 	Version uint64           `json:"version"`
 	Columns []BackfillColumn `json:"columns"`
+	// Untyped are the source's columns that were left out: they hold only nulls, and no type was stated.
+	Untyped []string `json:"untyped,omitempty"`
 	// RowsMatched are the table's; several may share a key.
 	RowsMatched      int64 `json:"rows_matched"`
 	FragmentsWritten int   `json:"fragments_written"`
@@ -241,6 +243,7 @@ func (b *backfill) Finish(_ context.Context, versions []*lance.Snapshot) {
 
 func (b *backfill) summary() BackfillReport {
 	r := BackfillReport{Table: b.pass.Location, Version: b.snapshot.Version(), SourceRows: b.keys.rows, Conflicts: b.restarts + b.pass.Committer.Conflicts}
+	r.Untyped = b.untyped
 	for _, field := range b.fields {
 		r.Columns = append(r.Columns, BackfillColumn{field.Name, report.TypeName(field)})
 	}

@@ -2,6 +2,7 @@ package backfill
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,6 +26,8 @@ type targets struct {
 	sourceKey source.Column
 	fields    []*schema.Field
 	columns   []source.Column // of each field
+	// untyped are the source's columns that are left out, as they hold only nulls.
+	untyped []string
 	// everyRow says why each row needs a value, if it does.
 	everyRow string
 	// identity differs between versions in which staged files would.
@@ -47,7 +50,12 @@ func (b *backfill) findTargets(ctx context.Context, head *lance.Snapshot) (*targ
 	nextID := head.NextFieldID()
 	for _, name := range names {
 		field, err := b.findTarget(ctx, head, name, names, &nextID)
-		if err == nil {
+		// Leaving it out loses no value, so it stops the others only if it was asked for by name.
+		isNamed := len(b.pass.Only) > 0 || slices.Contains(b.NotNull, name.name)
+		if errors.Is(err, source.ErrOnlyNulls) && !isNamed && len(t.untyped)+1 < len(names) {
+			t.untyped = append(t.untyped, name.name)
+			continue
+		} else if err == nil {
 			err = file.CanWrite(field, version)
 		}
 		if err != nil {
@@ -179,7 +187,7 @@ func (b *backfill) newField(ctx context.Context, wanted wantedColumn, all []want
 			unstated = append(unstated, column.inSource)
 		}
 	}
-	if _, err := b.from.Infer(ctx, unstated, new(int32)); err != nil {
+	if _, err := b.from.Infer(ctx, unstated, new(int32)); err != nil && !errors.Is(err, source.ErrOnlyNulls) {
 		return nil, err
 	}
 	fields, err := b.from.Infer(ctx, []string{wanted.inSource}, nextID)
