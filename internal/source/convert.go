@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/google/uuid"
 
+	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/lance/schema"
 )
 
@@ -55,6 +57,8 @@ func convert(column rawColumn, to Column) (arrow.Array, error) {
 // isReady reports whether a batch can be taken as it is.
 func (c rawColumn) isReady(t arrow.DataType, to Column) bool {
 	if !needsNoCheck(t) || !arrow.TypeEqual(t, c.values.DataType()) || !to.As.Nullable && c.values.NullN() > 0 {
+		return false
+	} else if own := c.field.Type; own.ID() != arrow.EXTENSION && !arrays.SameType(t, own) { // Parquet's times come as other types
 		return false
 	}
 	return !to.IsKey && t.ID() != arrow.FIXED_SIZE_LIST || !hasMissingFloat(c.values)
@@ -112,6 +116,11 @@ func valueCopier(from arrow.Field, values arrow.Array, b *builder) copyRow {
 		return func(i int) error { return b.addText(a.Value(i)) }
 	case interface{ Value(int) []byte }:
 		return binaryCopier(from, a.Value, b)
+	case *array.MonthDayNanoInterval:
+		return func(i int) error {
+			v := a.Value(i)
+			return b.addInterval(int64(v.Months), int64(v.Days), time.Duration(v.Nanoseconds))
+		}
 	case *array.Struct:
 		if b.isBlob {
 			return blobCopier(a, b)
@@ -119,6 +128,9 @@ func valueCopier(from arrow.Field, values arrow.Array, b *builder) copyRow {
 		return structCopier(from, a, b, false)
 	case array.ListLike:
 		return listCopier(from, a, b)
+	}
+	if data := values.Data(); from.Type.ID() == arrow.DURATION { // which Parquet gives as int64
+		values = array.MakeFromData(array.NewData(from.Type, data.Len(), data.Buffers(), nil, data.NullN(), data.Offset()))
 	}
 	if add := numberCopier(values, b); add != nil {
 		return add
@@ -131,6 +143,10 @@ func valueCopier(from arrow.Field, values arrow.Array, b *builder) copyRow {
 
 func binaryCopier(from arrow.Field, value func(int) []byte, b *builder) copyRow {
 	switch isJSON := schema.ExtensionOf(from) == schema.JSONExtension; {
+	case from.Type.ID() == arrow.TIMESTAMP:
+		return func(i int) error { return b.addInt96(value(i)) }
+	case from.Type.ID() == arrow.INTERVAL_MONTH_DAY_NANO:
+		return func(i int) error { return b.addParquetInterval(value(i)) }
 	case isJSON && !b.isJSON:
 		return failing(b.refuse("Lance's binary JSON"))
 	case from.Metadata.FindKey(cellsKey) >= 0:

@@ -31,7 +31,7 @@ func (s *Source) detect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.format, err = openFiles(ctx, files)
+	s.format, err = openFiles(ctx, files, s.options.Key)
 	return err
 }
 
@@ -92,7 +92,7 @@ func inputFiles(ctx context.Context, location string, entries []store.Entry) (fi
 }
 
 // openFiles detects the format from the first file. The other files must match it.
-func openFiles(ctx context.Context, files []*inputFile) (format, error) {
+func openFiles(ctx context.Context, files []*inputFile, key string) (format, error) {
 	head := make([]byte, 8)
 	err := files[0].read(ctx, func(f *openFile) error {
 		if _, err := f.ReadAt(head, 0); !errors.Is(err, io.EOF) {
@@ -105,9 +105,9 @@ func openFiles(ctx context.Context, files []*inputFile) (format, error) {
 	case err != nil:
 		return nil, err
 	case starts(ipcFileMagic), starts(ipcContinuation):
-		return openTyped(ctx, files, openIPC)
-	case starts(parquetMagic + "\x15"): // with a page or the footer after it
-		return openTyped(ctx, files, openParquet)
+		return openTyped(ctx, files, key, openIPC)
+	case starts("PAR1\x15"), (starts("PAR1") || starts("PARE")) && head[7] == 0: // then a page, or the length of an encrypted one
+		return openTyped(ctx, files, key, openParquet)
 	case starts("PK\x03\x04"), starts("\xd0\xcf\x11\xe0"):
 		return nil, inputErrorf("it is a spreadsheet or a zip archive; save the sheet as CSV, or unpack it")
 	case starts("FEA1"):
@@ -115,7 +115,7 @@ func openFiles(ctx context.Context, files []*inputFile) (format, error) {
 	case extension == ".lance":
 		return nil, inputErrorf("it is one file of a Lance table; give the table's folder")
 	case extension == ".parquet":
-		return openTyped(ctx, files, openParquet)
+		return openTyped(ctx, files, key, openParquet)
 	}
 	return openText(ctx, files)
 }

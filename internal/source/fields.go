@@ -46,6 +46,8 @@ func storable(f arrow.Field) (arrow.Field, error) {
 	case *arrow.RunEndEncodedType:
 		f.Type = t.Encoded()
 		return storable(f)
+	case *arrow.MonthDayNanoIntervalType:
+		f.Type = arrow.FixedWidthTypes.Duration_us
 	case *arrow.Decimal32Type, *arrow.Decimal64Type:
 		decimal := t.(arrow.DecimalType)
 		f.Type = &arrow.Decimal128Type{Precision: decimal.GetPrecision(), Scale: decimal.GetScale()}

@@ -48,7 +48,25 @@ func openIPC(f *openFile) (decoder, error) {
 	})
 }
 
-func (d *ipcDecoder) fields() []arrow.Field { return d.reader.Schema().Fields() }
+func (d *ipcDecoder) columns() (columns []typedColumn) {
+	for _, f := range d.reader.Schema().Fields() {
+		columns = append(columns, typedColumn{Field: f})
+	}
+	return columns
+}
+
+func (d *ipcDecoder) metadata(key string) string {
+	value, _ := d.reader.Schema().Metadata().GetValue(key)
+	return value
+}
+
+func (d *ipcDecoder) rows(ctx context.Context) (total int64, _ error) {
+	err := d.scan(ctx, []int{0}, 0, func(raw []rawColumn) error {
+		total += int64(raw[0].values.Len())
+		return ctx.Err()
+	})
+	return total, err
+}
 
 func (d *ipcDecoder) scan(_ context.Context, columns []int, _ int64, visit func([]rawColumn) error) error {
 	for {

@@ -3,146 +3,47 @@ package source
 import (
 	"context"
 	"fmt"
-	"math"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet"
-	parquetfile "github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-	parquetschema "github.com/apache/arrow-go/v18/parquet/schema"
-
-	"lancekeeper/internal/lance/schema"
+	"lancekeeper/internal/source/parquet"
 )
-
-const parquetMagic = "PAR1"
 
 // parquetDecoder holds a page of each column that it reads, never a row group.
 type parquetDecoder struct {
-	file    *openFile
-	reader  *pqarrow.FileReader
-	columns []arrow.Field
+	file   *openFile
+	opened *parquet.File
 }
 
 func openParquet(f *openFile) (decoder, error) {
 	d := &parquetDecoder{file: f}
-	return d, f.decode("Parquet", func() error {
-		properties := parquet.NewReaderProperties(memory.DefaultAllocator)
-		properties.BufferedStreamEnabled, properties.BufferSize = true, 256<<10
-		// pyarrow ends a page only every 1,024 values, however large they are.
-		properties.MaxCompressedPageSize, properties.MaxUncompressedPageSize = f.Size(), math.MaxInt32
-		opened, err := parquetfile.NewParquetReader(f.section(), parquetfile.WithReadProps(properties))
-		if err != nil {
-			return err
-		}
-		if d.reader, err = pqarrow.NewFileReader(opened, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator); err != nil {
-			return err
-		}
-		for i := range d.reader.Manifest.Fields {
-			column := &d.reader.Manifest.Fields[i]
-			markJSON(column, opened.MetaData().Schema)
-			retypeLeaves(column, withoutDictionary)
-			field := *column.Field
-			retypeLeaves(column, withoutDuration)
-			if origin := d.reader.Manifest.OriginSchema; origin != nil {
-				field = withMetadataOf(origin.Field(i), field)
-			}
-			d.columns = append(d.columns, field)
-		}
-		return nil
+	return d, f.decode("Parquet", func() (err error) {
+		d.opened, err = parquet.Open(f.section())
+		return err
 	})
 }
 
-// markJSON marks the leaves that Parquet calls JSON, which arrow-go gives as mere bytes.
-func markJSON(column *pqarrow.SchemaField, leaves *parquetschema.Schema) {
-	for i := range column.Children {
-		markJSON(&column.Children[i], leaves)
+func (d *parquetDecoder) columns() (columns []typedColumn) {
+	for _, c := range d.opened.Columns {
+		columns = append(columns, typedColumn(c))
 	}
-	if len(column.Children) == 0 && column.IsLeaf() && leaves.Column(column.ColIndex).LogicalType().Equals(parquetschema.JSONLogicalType{}) {
-		column.Field.Metadata = arrow.NewMetadata([]string{schema.ExtensionKey}, []string{jsonExtension})
-	}
+	return columns
 }
 
-// retypeLeaves changes what arrow-go decodes a column's leaves as.
-func retypeLeaves(column *pqarrow.SchemaField, retype func(arrow.DataType) arrow.DataType) {
-	if len(column.Children) == 0 {
-		column.Field.Type = retype(column.Field.Type)
-	} else if column.Field.Type.ID() != arrow.EXTENSION {
-		children := make([]arrow.Field, len(column.Children))
-		for i := range children {
-			retypeLeaves(&column.Children[i], retype)
-			children[i] = *column.Children[i].Field
-		}
-		column.Field.Type = schema.WithChildren(column.Field.Type, children)
-	}
-}
-
-// withoutDictionary spares each batch a copy of the dictionary.
-func withoutDictionary(t arrow.DataType) arrow.DataType {
-	if dictionary, ok := t.(*arrow.DictionaryType); ok {
-		return dictionary.ValueType
-	}
-	return t
-}
-
-// withoutDuration is for arrow-go, which knows durations but cannot decode them.
-func withoutDuration(t arrow.DataType) arrow.DataType {
-	if t.ID() == arrow.DURATION {
-		return arrow.PrimitiveTypes.Int64
-	}
-	return t
-}
-
-// withDurations undoes withoutDuration, by the column's own type.
-func withDurations(data arrow.ArrayData, own arrow.DataType) arrow.ArrayData {
-	var children []arrow.ArrayData
-	if nested, ok := own.(arrow.NestedType); ok && own.ID() == data.DataType().ID() {
-		for i, child := range nested.Fields() {
-			children = append(children, withDurations(data.Children()[i], child.Type))
-		}
-	} else if own.ID() != arrow.DURATION {
-		return data
-	}
-	return array.NewData(own, data.Len(), data.Buffers(), children, data.NullN(), data.Offset())
-}
-
-// withMetadataOf restores what arrow-go drops from list items, such as being blobs.
-func withMetadataOf(origin, f arrow.Field) arrow.Field {
-	if origin.HasMetadata() {
-		f.Metadata = origin.Metadata
-	}
-	originType, wasNested := origin.Type.(arrow.NestedType)
-	if t, ok := f.Type.(arrow.NestedType); ok && wasNested && t.NumFields() == originType.NumFields() {
-		children := t.Fields()
-		for i, child := range originType.Fields() {
-			children[i] = withMetadataOf(child, children[i])
-		}
-		f.Type = schema.WithChildren(t, children)
-	}
-	return f
-}
-
-func (d *parquetDecoder) fields() []arrow.Field { return d.columns }
+func (d *parquetDecoder) metadata(key string) string { return d.opened.Metadata(key) }
 
 func (d *parquetDecoder) scan(ctx context.Context, columns []int, batchBytes int64, visit func([]rawColumn) error) error {
-	leaves := map[int]bool{}
-	for leaf := range d.reader.Manifest.ColIndexToField {
-		leaves[leaf] = true
-	}
 	n := nextBatchRows(nil, batchBytes)
-	for group := range d.reader.ParquetReader().NumRowGroups() {
-		readers := make([]*pqarrow.ColumnReader, len(columns))
-		for left := d.reader.ParquetReader().MetaData().RowGroups[group].GetNumRows(); left > 0; {
+	for group, left := range d.opened.RowGroups() {
+		chunks := make([]*parquet.Chunk, len(columns))
+		for left > 0 {
 			rows, raw := min(int64(n), left), make([]rawColumn, len(columns))
 			for i, column := range columns {
-				raw[i].field = d.columns[column]
+				raw[i].field = d.opened.Columns[column].Field
 				err := d.file.decode("Parquet", func() (err error) {
-					if readers[i] == nil {
-						readers[i], err = d.reader.GetFieldReader(ctx, column, leaves, []int{group})
+					if chunks[i] == nil {
+						chunks[i], err = d.opened.Chunk(ctx, group, column)
 					}
 					if err == nil {
-						raw[i].values, err = nextValues(readers[i], rows, raw[i].field.Type)
+						raw[i].values, err = chunks[i].Next(rows)
 					}
 					return err
 				})
@@ -159,18 +60,9 @@ func (d *parquetDecoder) scan(ctx context.Context, columns []int, batchBytes int
 	return nil
 }
 
-func nextValues(reader *pqarrow.ColumnReader, rows int64, own arrow.DataType) (arrow.Array, error) {
-	chunks, err := reader.NextBatch(rows)
-	if err != nil {
-		return nil, err
-	} else if int64(chunks.Len()) != rows {
-		return nil, fmt.Errorf("it gave %d rows where %d were due", chunks.Len(), rows)
+func (d *parquetDecoder) rows(context.Context) (total int64, _ error) {
+	for _, rows := range d.opened.RowGroups() {
+		total += rows
 	}
-	values := chunks.Chunk(0)
-	if len(chunks.Chunks()) > 1 {
-		if values, err = array.Concatenate(chunks.Chunks(), memory.DefaultAllocator); err != nil {
-			return nil, err
-		}
-	}
-	return array.MakeFromData(withDurations(values.Data(), own)), nil
+	return total, nil
 }

@@ -63,6 +63,11 @@ func (s *Source) Read(ctx context.Context, columns []Column, batchBytes int64, v
 	return fmt.Errorf("%s: %w", s.location, err)
 }
 
+// try reads a column only to see whether it converts.
+func (s *Source) try(ctx context.Context, c Column) error {
+	return s.Read(ctx, []Column{c}, 1<<20, func([]arrow.Array) error { return nil })
+}
+
 // convertRows converts one batch from start on, which is the source's row firstRow.
 func (s *Source) convertRows(raw []rawColumn, columns []Column, start int, batchBytes, firstRow int64) ([]arrow.Array, error) {
 	values := make([]arrow.Array, len(raw))

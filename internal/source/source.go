@@ -21,6 +21,16 @@ import (
 type Source struct {
 	location string
 	format   format
+	options  Options
+	// hasFarDates keeps, by column, what took a pass over the source to find out.
+	hasFarDates map[int]bool
+}
+
+// Options are what a source cannot tell by itself.
+type Options struct {
+	// Key names the column that rows are matched by, which pandas may have kept as an
+	// index. Such a column can only be read alone.
+	Key string
 }
 
 // format decodes one kind of source. Columns are given by their index in names.
@@ -43,8 +53,8 @@ type rawColumn struct {
 
 // Open tells the format of a source and reads its column names. A table is
 // pinned at its newest version.
-func Open(ctx context.Context, location string) (*Source, error) {
-	s := &Source{location: location}
+func Open(ctx context.Context, location string, o Options) (*Source, error) {
+	s := &Source{location: location, options: o, hasFarDates: map[int]bool{}}
 	if err := s.detect(ctx); err != nil {
 		return nil, fmt.Errorf("%s: %w", location, err)
 	}
@@ -112,6 +122,9 @@ func (s *Source) Infer(ctx context.Context, columns []string, nextID *int32) ([]
 		}
 		if err != nil {
 			return nil, inputErrorf("%s: column %q: %w", s.location, columns[i], err)
+		}
+		if err := s.fitInt96(ctx, indexes[i], fields[i]); err != nil {
+			return nil, err
 		}
 	}
 	return fields, nil

@@ -74,7 +74,7 @@ func readColumn(t *testing.T, s *Source, name, typeName string) (*schema.Field, 
 // describe returns "name type [values]" for each column, or the error.
 func describe(t *testing.T, path, typeName string, names ...string) string {
 	t.Helper()
-	s, err := Open(t.Context(), path)
+	s, err := Open(t.Context(), path, Options{Key: "id"})
 	if err == nil && names == nil {
 		names = s.Columns()
 	}
@@ -105,7 +105,7 @@ func expect(t *testing.T, what, got, want string) {
 
 func open(t *testing.T, path string) *Source {
 	t.Helper()
-	s, err := Open(t.Context(), path)
+	s, err := Open(t.Context(), path, Options{Key: "id"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -140,7 +140,7 @@ func TestAChangedFileIsNotRead(t *testing.T) {
 }
 
 func TestOnlyTheFileIsBlamed(t *testing.T) {
-	if _, err := Open(t.Context(), t.TempDir()+"/none"); !errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrInput) {
+	if _, err := Open(t.Context(), t.TempDir()+"/none", Options{Key: "id"}); !errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrInput) {
 		t.Errorf("a missing file gave %v", err)
 	}
 	s := open(t, writeFile(t, t.TempDir(), "a.csv", "v\n1\n"))

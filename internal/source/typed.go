@@ -13,8 +13,18 @@ import (
 
 // decoder reads one open file that carries its own types.
 type decoder interface {
-	fields() []arrow.Field
+	columns() []typedColumn
+	metadata(key string) string
+	// A decoder serves one call of scan or of rows.
 	scan(ctx context.Context, columns []int, batchBytes int64, visit func([]rawColumn) error) error
+	rows(ctx context.Context) (int64, error)
+}
+
+type typedColumn struct {
+	arrow.Field
+	HasInt96 bool
+	// Problem says why the column cannot be read. It matters only if the column is asked for.
+	Problem error
 }
 
 // typedFiles is the format of Parquet and of Arrow IPC.
@@ -25,24 +35,38 @@ type typedFiles struct {
 
 type typedPart struct {
 	*inputFile
-	fields []arrow.Field
-	rows   int64 // as far as any scan has come
+	columns []typedColumn
+	rows    int64 // as far as any scan has come
 }
 
-func openTyped(ctx context.Context, files []*inputFile, open func(*openFile) (decoder, error)) (format, error) {
-	t := &typedFiles{open: open}
+func (p *typedPart) names() []string {
+	names := make([]string, len(p.columns))
+	for i, c := range p.columns {
+		names[i] = c.Name
+	}
+	return names
+}
+
+func openTyped(ctx context.Context, files []*inputFile, key string, open func(*openFile) (decoder, error)) (format, error) {
+	t := &typedFiles{open: func(f *openFile) (decoder, error) {
+		d, err := open(f)
+		if err != nil {
+			return nil, err
+		}
+		return addRangeIndex(d, f, key), nil
+	}}
 	for _, file := range files {
 		err := file.read(ctx, func(f *openFile) error {
-			d, err := open(f)
+			d, err := t.open(f)
 			if err == nil {
-				t.parts = append(t.parts, &typedPart{inputFile: file, fields: d.fields()})
+				t.parts = append(t.parts, &typedPart{inputFile: file, columns: d.columns()})
 			}
 			return err
 		})
 		if err != nil {
 			return nil, err
 		}
-		if names := fieldNames(t.parts[len(t.parts)-1].fields); !slices.Equal(names, t.names()) {
+		if names := t.parts[len(t.parts)-1].names(); !slices.Equal(names, t.names()) {
 			return nil, inputErrorf("%s has the columns %q, but %s has %q", file.name, names, files[0].name, t.names())
 		}
 	}
@@ -57,14 +81,32 @@ func fieldNames(fields []arrow.Field) []string {
 	return names
 }
 
-func (t *typedFiles) names() []string { return fieldNames(t.parts[0].fields) }
+func (t *typedFiles) names() []string { return t.parts[0].names() }
+
+func (t *typedFiles) hasInt96(column int) bool {
+	return slices.ContainsFunc(t.parts, func(p *typedPart) bool { return p.columns[column].HasInt96 })
+}
+
+func (t *typedFiles) checkReadable(columns []int) error {
+	for _, part := range t.parts {
+		for _, column := range columns {
+			if c := part.columns[column]; c.Problem != nil {
+				return part.named(inputErrorf("column %q: %w, or leave it out with --columns", c.Name, c.Problem))
+			}
+		}
+	}
+	return nil
+}
 
 func (t *typedFiles) infer(_ context.Context, columns []int) ([]arrow.Field, error) {
+	if err := t.checkReadable(columns); err != nil {
+		return nil, err
+	}
 	fields := make([]arrow.Field, len(columns))
 	for i, column := range columns {
 		var from *typedPart
 		for _, part := range t.parts {
-			switch f := part.fields[column]; {
+			switch f := part.columns[column].Field; {
 			case from == nil || fields[i].Type.ID() == arrow.NULL:
 				fields[i], from = f, part
 			case f.Type.ID() != arrow.NULL && !arrays.SameType(f.Type, fields[i].Type):
@@ -76,6 +118,9 @@ func (t *typedFiles) infer(_ context.Context, columns []int) ([]arrow.Field, err
 }
 
 func (t *typedFiles) scan(ctx context.Context, columns []int, batchBytes int64, visit func([]rawColumn) error) error {
+	if err := t.checkReadable(columns); err != nil {
+		return err
+	}
 	for _, part := range t.parts {
 		err := part.read(ctx, func(f *openFile) error {
 			d, err := t.open(f)

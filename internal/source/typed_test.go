@@ -28,6 +28,8 @@ func TestFilesOfPyarrowAndPylance(t *testing.T) {
 		"every type":  checkEveryType,
 		"blobs":       checkBlobs,
 		"conversions": checkConversions,
+		"times":       checkTimes,
+		"range index": checkRangeIndex,
 		"batches":     checkBatches,
 		"cut short":   checkCutShort,
 	} {
@@ -67,7 +69,22 @@ func checkEveryType(t *testing.T, dir string) {
 		}
 	}
 	expect(t, "a part's row", describe(t, dir+"parts", "uint8", "id"), "error: row 257 of part-0.parquet")
-	expect(t, "INT96", describe(t, dir+"int96.parquet", ""), "v timestamp:ns:UTC [1000]")
+}
+
+func checkTimes(t *testing.T, dir string) {
+	const far = "[253402214400000000 -62135596800000000 (null)]"
+	expect(t, "INT96", describe(t, dir+"int96.parquet", ""), "v timestamp:ns:UTC [1 -1 1]; far timestamp:us:UTC "+far+"; list list ["+far+" [] (null)]")
+	expect(t, "INT96 as bytes", describe(t, dir+"int96.parquet", "fixed_size_binary[12]", "v"), "error: cannot become")
+	expect(t, "an interval", describe(t, dir+"interval.arrow", "", "days"), "days duration:us [86399999000 (null)]")
+	expect(t, "months", describe(t, dir+"interval.arrow", "", "months"), `error: row 2, column "months": the interval has months`)
+	expect(t, "a duration as a number", describe(t, dir+"all.parquet", "int64", "span"), "error: cannot become int64")
+}
+
+func checkRangeIndex(t *testing.T, dir string) {
+	for _, extension := range []string{".parquet", ".arrow", ".arrows"} {
+		expect(t, extension, describe(t, dir+"indexed"+extension, ""), "v int64 [0 1 2]; id int64 [9 7 5]")
+		expect(t, extension, describe(t, dir+"filtered"+extension, ""), "error: written for 3 rows, but the file has 2")
+	}
 }
 
 func checkBlobs(t *testing.T, dir string) {

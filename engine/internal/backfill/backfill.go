@@ -2,6 +2,7 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,7 +98,7 @@ func Run(ctx context.Context, p *job.Pass, o Options) (result BackfillReport, er
 	b := &backfill{pass: p, Options: o, parts: map[uint64]*part{}, deletions: commit.Deletions{Table: p.Table}}
 	// A backfill has one goroutine, so its batches can be larger than a fill's.
 	b.batchBytes = max(p.Pool.BatchBytes, min(p.Pool.BatchBytes*int64(p.Pool.Workers)/2, 4<<20))
-	if b.from, err = source.Open(ctx, o.From); err == nil {
+	if b.from, err = source.Open(ctx, o.From, source.Options{Key: cmp.Or(o.Key, rowAddressColumn)}); err == nil {
 		defer b.close(ctx)
 		result, err = b.run(ctx)
 	}

@@ -4,8 +4,6 @@ package source
 
 import "errors"
 
-const parquetMagic = "PAR1"
-
 func openParquet(*openFile) (decoder, error) {
 	return nil, errors.New("the race detector's build reads no Parquet")
 }

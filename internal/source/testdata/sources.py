@@ -1,6 +1,7 @@
 """Writes the same rows in every typed format into the folder argv[1]."""
 
 import datetime as dt
+import json
 import os
 import sys
 from decimal import Decimal
@@ -22,6 +23,10 @@ def column(values, type):
 
 def write(name, table):
     pq.write_table(table, name + ".parquet", row_group_size=300, data_page_size=200)
+    write_ipc(name, table)
+
+
+def write_ipc(name, table):
     with pa.ipc.new_file(name + ".arrow", table.schema) as w:
         w.write_table(table, 300)
     with pa.ipc.new_stream(
@@ -116,9 +121,20 @@ pq.write_table(
     ),
     "convert.parquet",
 )
-pq.write_table(
-    pa.table({"v": pa.array([1], pa.timestamp("us"))}),
-    "int96.parquet",
-    use_deprecated_int96_timestamps=True,
-)
+far = [dt.datetime(9999, 12, 31), dt.datetime(1, 1, 1), None]
+times = pa.table({"v": pa.array([1, -1, 1], pa.timestamp("ns")), "far": far, "list": [far, [], None]})
+pq.write_table(times, "int96.parquet", use_deprecated_int96_timestamps=True)
+
+spans = [pa.MonthDayNano([0, 1, -(10**6)]), None]
+write_ipc("interval", pa.table({"days": spans, "months": [None, pa.MonthDayNano([1, 0, 0])]}))
+
+
+def with_index(rows):
+    """Has the metadata that pandas writes for the index id = 9, 7, 5."""
+    index = {"kind": "range", "name": "id", "start": 9, "stop": 4, "step": -2}
+    return pa.table({"v": range(rows)}, metadata={"pandas": json.dumps({"index_columns": [index]})})
+
+
+write("indexed", with_index(3))
+write("filtered", with_index(2))
 pq.write_table(pa.table({"id": range(200_000), "wide": ["x" * 100] * 200_000}), "long.parquet")
