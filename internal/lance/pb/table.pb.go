@@ -977,6 +977,7 @@ type Transaction struct {
 	//	*Transaction_Rewrite_
 	//	*Transaction_Merge_
 	//	*Transaction_ReserveFragments_
+	//	*Transaction_Update_
 	//	*Transaction_Project_
 	//	*Transaction_UpdateConfig_
 	//	*Transaction_DataReplacement_
@@ -1090,6 +1091,15 @@ func (x *Transaction) GetReserveFragments() *Transaction_ReserveFragments {
 	return nil
 }
 
+func (x *Transaction) GetUpdate() *Transaction_Update {
+	if x != nil {
+		if x, ok := x.Operation.(*Transaction_Update_); ok {
+			return x.Update
+		}
+	}
+	return nil
+}
+
 func (x *Transaction) GetProject() *Transaction_Project {
 	if x != nil {
 		if x, ok := x.Operation.(*Transaction_Project_); ok {
@@ -1145,6 +1155,10 @@ type Transaction_ReserveFragments_ struct {
 	ReserveFragments *Transaction_ReserveFragments `protobuf:"bytes,107,opt,name=reserve_fragments,json=reserveFragments,proto3,oneof"`
 }
 
+type Transaction_Update_ struct {
+	Update *Transaction_Update `protobuf:"bytes,108,opt,name=update,proto3,oneof"`
+}
+
 type Transaction_Project_ struct {
 	Project *Transaction_Project `protobuf:"bytes,109,opt,name=project,proto3,oneof"`
 }
@@ -1168,6 +1182,8 @@ func (*Transaction_Rewrite_) isTransaction_Operation() {}
 func (*Transaction_Merge_) isTransaction_Operation() {}
 
 func (*Transaction_ReserveFragments_) isTransaction_Operation() {}
+
+func (*Transaction_Update_) isTransaction_Operation() {}
 
 func (*Transaction_Project_) isTransaction_Operation() {}
 
@@ -1887,6 +1903,66 @@ func (x *Transaction_Merge) GetPreservesNullability() bool {
 	return false
 }
 
+type Transaction_Update struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	UpdatedFragments []*Fragment            `protobuf:"bytes,2,rep,name=updated_fragments,json=updatedFragments,proto3" json:"updated_fragments,omitempty"`
+	FieldsModified   []uint32               `protobuf:"varint,4,rep,packed,name=fields_modified,json=fieldsModified,proto3" json:"fields_modified,omitempty"`
+	UpdateMode       uint32                 `protobuf:"varint,7,opt,name=update_mode,json=updateMode,proto3" json:"update_mode,omitempty"` // an enum: 1 rewrites columns inside their fragments
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Transaction_Update) Reset() {
+	*x = Transaction_Update{}
+	mi := &file_table_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transaction_Update) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transaction_Update) ProtoMessage() {}
+
+func (x *Transaction_Update) ProtoReflect() protoreflect.Message {
+	mi := &file_table_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transaction_Update.ProtoReflect.Descriptor instead.
+func (*Transaction_Update) Descriptor() ([]byte, []int) {
+	return file_table_proto_rawDescGZIP(), []int{11, 7}
+}
+
+func (x *Transaction_Update) GetUpdatedFragments() []*Fragment {
+	if x != nil {
+		return x.UpdatedFragments
+	}
+	return nil
+}
+
+func (x *Transaction_Update) GetFieldsModified() []uint32 {
+	if x != nil {
+		return x.FieldsModified
+	}
+	return nil
+}
+
+func (x *Transaction_Update) GetUpdateMode() uint32 {
+	if x != nil {
+		return x.UpdateMode
+	}
+	return 0
+}
+
 type Transaction_Project struct {
 	state                protoimpl.MessageState `protogen:"open.v1"`
 	Schema               []*Field               `protobuf:"bytes,1,rep,name=schema,proto3" json:"schema,omitempty"`
@@ -1897,7 +1973,7 @@ type Transaction_Project struct {
 
 func (x *Transaction_Project) Reset() {
 	*x = Transaction_Project{}
-	mi := &file_table_proto_msgTypes[28]
+	mi := &file_table_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1909,7 +1985,7 @@ func (x *Transaction_Project) String() string {
 func (*Transaction_Project) ProtoMessage() {}
 
 func (x *Transaction_Project) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[28]
+	mi := &file_table_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1922,7 +1998,7 @@ func (x *Transaction_Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Project.ProtoReflect.Descriptor instead.
 func (*Transaction_Project) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 7}
+	return file_table_proto_rawDescGZIP(), []int{11, 8}
 }
 
 func (x *Transaction_Project) GetSchema() []*Field {
@@ -1949,7 +2025,7 @@ type Transaction_MapEntry struct {
 
 func (x *Transaction_MapEntry) Reset() {
 	*x = Transaction_MapEntry{}
-	mi := &file_table_proto_msgTypes[29]
+	mi := &file_table_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1961,7 +2037,7 @@ func (x *Transaction_MapEntry) String() string {
 func (*Transaction_MapEntry) ProtoMessage() {}
 
 func (x *Transaction_MapEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[29]
+	mi := &file_table_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1974,7 +2050,7 @@ func (x *Transaction_MapEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_MapEntry.ProtoReflect.Descriptor instead.
 func (*Transaction_MapEntry) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 8}
+	return file_table_proto_rawDescGZIP(), []int{11, 9}
 }
 
 func (x *Transaction_MapEntry) GetKey() string {
@@ -2000,7 +2076,7 @@ type Transaction_MapUpdate struct {
 
 func (x *Transaction_MapUpdate) Reset() {
 	*x = Transaction_MapUpdate{}
-	mi := &file_table_proto_msgTypes[30]
+	mi := &file_table_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2012,7 +2088,7 @@ func (x *Transaction_MapUpdate) String() string {
 func (*Transaction_MapUpdate) ProtoMessage() {}
 
 func (x *Transaction_MapUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[30]
+	mi := &file_table_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2025,7 +2101,7 @@ func (x *Transaction_MapUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_MapUpdate.ProtoReflect.Descriptor instead.
 func (*Transaction_MapUpdate) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 9}
+	return file_table_proto_rawDescGZIP(), []int{11, 10}
 }
 
 func (x *Transaction_MapUpdate) GetEntries() []*Transaction_MapEntry {
@@ -2044,7 +2120,7 @@ type Transaction_UpdateConfig struct {
 
 func (x *Transaction_UpdateConfig) Reset() {
 	*x = Transaction_UpdateConfig{}
-	mi := &file_table_proto_msgTypes[31]
+	mi := &file_table_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2056,7 +2132,7 @@ func (x *Transaction_UpdateConfig) String() string {
 func (*Transaction_UpdateConfig) ProtoMessage() {}
 
 func (x *Transaction_UpdateConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[31]
+	mi := &file_table_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2069,7 +2145,7 @@ func (x *Transaction_UpdateConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_UpdateConfig.ProtoReflect.Descriptor instead.
 func (*Transaction_UpdateConfig) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 10}
+	return file_table_proto_rawDescGZIP(), []int{11, 11}
 }
 
 func (x *Transaction_UpdateConfig) GetFieldMetadata() map[int32]*Transaction_MapUpdate {
@@ -2089,7 +2165,7 @@ type Transaction_Replacement struct {
 
 func (x *Transaction_Replacement) Reset() {
 	*x = Transaction_Replacement{}
-	mi := &file_table_proto_msgTypes[32]
+	mi := &file_table_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2101,7 +2177,7 @@ func (x *Transaction_Replacement) String() string {
 func (*Transaction_Replacement) ProtoMessage() {}
 
 func (x *Transaction_Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[32]
+	mi := &file_table_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2114,7 +2190,7 @@ func (x *Transaction_Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Replacement.ProtoReflect.Descriptor instead.
 func (*Transaction_Replacement) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 11}
+	return file_table_proto_rawDescGZIP(), []int{11, 12}
 }
 
 func (x *Transaction_Replacement) GetFragmentId() uint64 {
@@ -2140,7 +2216,7 @@ type Transaction_DataReplacement struct {
 
 func (x *Transaction_DataReplacement) Reset() {
 	*x = Transaction_DataReplacement{}
-	mi := &file_table_proto_msgTypes[33]
+	mi := &file_table_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2152,7 +2228,7 @@ func (x *Transaction_DataReplacement) String() string {
 func (*Transaction_DataReplacement) ProtoMessage() {}
 
 func (x *Transaction_DataReplacement) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[33]
+	mi := &file_table_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2165,7 +2241,7 @@ func (x *Transaction_DataReplacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_DataReplacement.ProtoReflect.Descriptor instead.
 func (*Transaction_DataReplacement) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 12}
+	return file_table_proto_rawDescGZIP(), []int{11, 13}
 }
 
 func (x *Transaction_DataReplacement) GetReplacements() []*Transaction_Replacement {
@@ -2314,7 +2390,7 @@ const file_table_proto_rawDesc = "" +
 	"\x0e_rows_per_zoneB\f\n" +
 	"\n" +
 	"_use_seedsB\x12\n" +
-	"\x10_has_null_bitmap\"\xe6\x12\n" +
+	"\x10_has_null_bitmap\"\xc6\x14\n" +
 	"\vTransaction\x12!\n" +
 	"\fread_version\x18\x01 \x01(\x04R\vreadVersion\x12\x12\n" +
 	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12?\n" +
@@ -2323,7 +2399,8 @@ const file_table_proto_rawDesc = "" +
 	"\fcreate_index\x18g \x01(\v2*.lancekeeper.lance.Transaction.CreateIndexH\x00R\vcreateIndex\x12B\n" +
 	"\arewrite\x18h \x01(\v2&.lancekeeper.lance.Transaction.RewriteH\x00R\arewrite\x12<\n" +
 	"\x05merge\x18i \x01(\v2$.lancekeeper.lance.Transaction.MergeH\x00R\x05merge\x12^\n" +
-	"\x11reserve_fragments\x18k \x01(\v2/.lancekeeper.lance.Transaction.ReserveFragmentsH\x00R\x10reserveFragments\x12B\n" +
+	"\x11reserve_fragments\x18k \x01(\v2/.lancekeeper.lance.Transaction.ReserveFragmentsH\x00R\x10reserveFragments\x12?\n" +
+	"\x06update\x18l \x01(\v2%.lancekeeper.lance.Transaction.UpdateH\x00R\x06update\x12B\n" +
 	"\aproject\x18m \x01(\v2&.lancekeeper.lance.Transaction.ProjectH\x00R\aproject\x12R\n" +
 	"\rupdate_config\x18n \x01(\v2+.lancekeeper.lance.Transaction.UpdateConfigH\x00R\fupdateConfig\x12[\n" +
 	"\x10data_replacement\x18o \x01(\v2..lancekeeper.lance.Transaction.DataReplacementH\x00R\x0fdataReplacement\x1aC\n" +
@@ -2350,7 +2427,12 @@ const file_table_proto_rawDesc = "" +
 	"\x15preserves_nullability\x18\x04 \x01(\bR\x14preservesNullability\x1aA\n" +
 	"\x13SchemaMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1ap\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1a\x9c\x01\n" +
+	"\x06Update\x12H\n" +
+	"\x11updated_fragments\x18\x02 \x03(\v2\x1b.lancekeeper.lance.FragmentR\x10updatedFragments\x12'\n" +
+	"\x0ffields_modified\x18\x04 \x03(\rR\x0efieldsModified\x12\x1f\n" +
+	"\vupdate_mode\x18\a \x01(\rR\n" +
+	"updateMode\x1ap\n" +
 	"\aProject\x120\n" +
 	"\x06schema\x18\x01 \x03(\v2\x18.lancekeeper.lance.FieldR\x06schema\x123\n" +
 	"\x15preserves_nullability\x18\x02 \x01(\bR\x14preservesNullability\x1aA\n" +
@@ -2386,7 +2468,7 @@ func file_table_proto_rawDescGZIP() []byte {
 }
 
 var file_table_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_table_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_table_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_table_proto_goTypes = []any{
 	(DeletionFile_Kind)(0),               // 0: lancekeeper.lance.DeletionFile.Kind
 	(*Manifest)(nil),                     // 1: lancekeeper.lance.Manifest
@@ -2417,19 +2499,20 @@ var file_table_proto_goTypes = []any{
 	(*Transaction_Rewrite)(nil),          // 26: lancekeeper.lance.Transaction.Rewrite
 	(*Transaction_ReserveFragments)(nil), // 27: lancekeeper.lance.Transaction.ReserveFragments
 	(*Transaction_Merge)(nil),            // 28: lancekeeper.lance.Transaction.Merge
-	(*Transaction_Project)(nil),          // 29: lancekeeper.lance.Transaction.Project
-	(*Transaction_MapEntry)(nil),         // 30: lancekeeper.lance.Transaction.MapEntry
-	(*Transaction_MapUpdate)(nil),        // 31: lancekeeper.lance.Transaction.MapUpdate
-	(*Transaction_UpdateConfig)(nil),     // 32: lancekeeper.lance.Transaction.UpdateConfig
-	(*Transaction_Replacement)(nil),      // 33: lancekeeper.lance.Transaction.Replacement
-	(*Transaction_DataReplacement)(nil),  // 34: lancekeeper.lance.Transaction.DataReplacement
-	nil,                                  // 35: lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
-	nil,                                  // 36: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
-	(*Field)(nil),                        // 37: lancekeeper.lance.Field
-	(*Any)(nil),                          // 38: lancekeeper.lance.Any
+	(*Transaction_Update)(nil),           // 29: lancekeeper.lance.Transaction.Update
+	(*Transaction_Project)(nil),          // 30: lancekeeper.lance.Transaction.Project
+	(*Transaction_MapEntry)(nil),         // 31: lancekeeper.lance.Transaction.MapEntry
+	(*Transaction_MapUpdate)(nil),        // 32: lancekeeper.lance.Transaction.MapUpdate
+	(*Transaction_UpdateConfig)(nil),     // 33: lancekeeper.lance.Transaction.UpdateConfig
+	(*Transaction_Replacement)(nil),      // 34: lancekeeper.lance.Transaction.Replacement
+	(*Transaction_DataReplacement)(nil),  // 35: lancekeeper.lance.Transaction.DataReplacement
+	nil,                                  // 36: lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
+	nil,                                  // 37: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
+	(*Field)(nil),                        // 38: lancekeeper.lance.Field
+	(*Any)(nil),                          // 39: lancekeeper.lance.Any
 }
 var file_table_proto_depIdxs = []int32{
-	37, // 0: lancekeeper.lance.Manifest.fields:type_name -> lancekeeper.lance.Field
+	38, // 0: lancekeeper.lance.Manifest.fields:type_name -> lancekeeper.lance.Field
 	3,  // 1: lancekeeper.lance.Manifest.fragments:type_name -> lancekeeper.lance.Fragment
 	16, // 2: lancekeeper.lance.Manifest.schema_metadata:type_name -> lancekeeper.lance.Manifest.SchemaMetadataEntry
 	14, // 3: lancekeeper.lance.Manifest.timestamp:type_name -> lancekeeper.lance.Manifest.Timestamp
@@ -2447,7 +2530,7 @@ var file_table_proto_depIdxs = []int32{
 	19, // 15: lancekeeper.lance.RowVersions.runs:type_name -> lancekeeper.lance.RowVersions.Run
 	10, // 16: lancekeeper.lance.IndexSection.indices:type_name -> lancekeeper.lance.Index
 	20, // 17: lancekeeper.lance.Index.uuid:type_name -> lancekeeper.lance.Index.UUID
-	38, // 18: lancekeeper.lance.Index.details:type_name -> lancekeeper.lance.Any
+	39, // 18: lancekeeper.lance.Index.details:type_name -> lancekeeper.lance.Any
 	21, // 19: lancekeeper.lance.Index.files:type_name -> lancekeeper.lance.Index.File
 	22, // 20: lancekeeper.lance.Transaction.append:type_name -> lancekeeper.lance.Transaction.Append
 	23, // 21: lancekeeper.lance.Transaction.overwrite:type_name -> lancekeeper.lance.Transaction.Overwrite
@@ -2455,32 +2538,34 @@ var file_table_proto_depIdxs = []int32{
 	26, // 23: lancekeeper.lance.Transaction.rewrite:type_name -> lancekeeper.lance.Transaction.Rewrite
 	28, // 24: lancekeeper.lance.Transaction.merge:type_name -> lancekeeper.lance.Transaction.Merge
 	27, // 25: lancekeeper.lance.Transaction.reserve_fragments:type_name -> lancekeeper.lance.Transaction.ReserveFragments
-	29, // 26: lancekeeper.lance.Transaction.project:type_name -> lancekeeper.lance.Transaction.Project
-	32, // 27: lancekeeper.lance.Transaction.update_config:type_name -> lancekeeper.lance.Transaction.UpdateConfig
-	34, // 28: lancekeeper.lance.Transaction.data_replacement:type_name -> lancekeeper.lance.Transaction.DataReplacement
-	6,  // 29: lancekeeper.lance.RowVersions.Run.span:type_name -> lancekeeper.lance.RowSegment
-	3,  // 30: lancekeeper.lance.Transaction.Append.fragments:type_name -> lancekeeper.lance.Fragment
-	3,  // 31: lancekeeper.lance.Transaction.Overwrite.fragments:type_name -> lancekeeper.lance.Fragment
-	37, // 32: lancekeeper.lance.Transaction.Overwrite.schema:type_name -> lancekeeper.lance.Field
-	10, // 33: lancekeeper.lance.Transaction.CreateIndex.new_indices:type_name -> lancekeeper.lance.Index
-	10, // 34: lancekeeper.lance.Transaction.CreateIndex.removed_indices:type_name -> lancekeeper.lance.Index
-	3,  // 35: lancekeeper.lance.Transaction.RewriteGroup.old_fragments:type_name -> lancekeeper.lance.Fragment
-	3,  // 36: lancekeeper.lance.Transaction.RewriteGroup.new_fragments:type_name -> lancekeeper.lance.Fragment
-	25, // 37: lancekeeper.lance.Transaction.Rewrite.groups:type_name -> lancekeeper.lance.Transaction.RewriteGroup
-	3,  // 38: lancekeeper.lance.Transaction.Merge.fragments:type_name -> lancekeeper.lance.Fragment
-	37, // 39: lancekeeper.lance.Transaction.Merge.schema:type_name -> lancekeeper.lance.Field
-	35, // 40: lancekeeper.lance.Transaction.Merge.schema_metadata:type_name -> lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
-	37, // 41: lancekeeper.lance.Transaction.Project.schema:type_name -> lancekeeper.lance.Field
-	30, // 42: lancekeeper.lance.Transaction.MapUpdate.entries:type_name -> lancekeeper.lance.Transaction.MapEntry
-	36, // 43: lancekeeper.lance.Transaction.UpdateConfig.field_metadata:type_name -> lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
-	4,  // 44: lancekeeper.lance.Transaction.Replacement.new_file:type_name -> lancekeeper.lance.DataFile
-	33, // 45: lancekeeper.lance.Transaction.DataReplacement.replacements:type_name -> lancekeeper.lance.Transaction.Replacement
-	31, // 46: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry.value:type_name -> lancekeeper.lance.Transaction.MapUpdate
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	29, // 26: lancekeeper.lance.Transaction.update:type_name -> lancekeeper.lance.Transaction.Update
+	30, // 27: lancekeeper.lance.Transaction.project:type_name -> lancekeeper.lance.Transaction.Project
+	33, // 28: lancekeeper.lance.Transaction.update_config:type_name -> lancekeeper.lance.Transaction.UpdateConfig
+	35, // 29: lancekeeper.lance.Transaction.data_replacement:type_name -> lancekeeper.lance.Transaction.DataReplacement
+	6,  // 30: lancekeeper.lance.RowVersions.Run.span:type_name -> lancekeeper.lance.RowSegment
+	3,  // 31: lancekeeper.lance.Transaction.Append.fragments:type_name -> lancekeeper.lance.Fragment
+	3,  // 32: lancekeeper.lance.Transaction.Overwrite.fragments:type_name -> lancekeeper.lance.Fragment
+	38, // 33: lancekeeper.lance.Transaction.Overwrite.schema:type_name -> lancekeeper.lance.Field
+	10, // 34: lancekeeper.lance.Transaction.CreateIndex.new_indices:type_name -> lancekeeper.lance.Index
+	10, // 35: lancekeeper.lance.Transaction.CreateIndex.removed_indices:type_name -> lancekeeper.lance.Index
+	3,  // 36: lancekeeper.lance.Transaction.RewriteGroup.old_fragments:type_name -> lancekeeper.lance.Fragment
+	3,  // 37: lancekeeper.lance.Transaction.RewriteGroup.new_fragments:type_name -> lancekeeper.lance.Fragment
+	25, // 38: lancekeeper.lance.Transaction.Rewrite.groups:type_name -> lancekeeper.lance.Transaction.RewriteGroup
+	3,  // 39: lancekeeper.lance.Transaction.Merge.fragments:type_name -> lancekeeper.lance.Fragment
+	38, // 40: lancekeeper.lance.Transaction.Merge.schema:type_name -> lancekeeper.lance.Field
+	36, // 41: lancekeeper.lance.Transaction.Merge.schema_metadata:type_name -> lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
+	3,  // 42: lancekeeper.lance.Transaction.Update.updated_fragments:type_name -> lancekeeper.lance.Fragment
+	38, // 43: lancekeeper.lance.Transaction.Project.schema:type_name -> lancekeeper.lance.Field
+	31, // 44: lancekeeper.lance.Transaction.MapUpdate.entries:type_name -> lancekeeper.lance.Transaction.MapEntry
+	37, // 45: lancekeeper.lance.Transaction.UpdateConfig.field_metadata:type_name -> lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
+	4,  // 46: lancekeeper.lance.Transaction.Replacement.new_file:type_name -> lancekeeper.lance.DataFile
+	34, // 47: lancekeeper.lance.Transaction.DataReplacement.replacements:type_name -> lancekeeper.lance.Transaction.Replacement
+	32, // 48: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry.value:type_name -> lancekeeper.lance.Transaction.MapUpdate
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_table_proto_init() }
@@ -2502,18 +2587,19 @@ func file_table_proto_init() {
 		(*Transaction_Rewrite_)(nil),
 		(*Transaction_Merge_)(nil),
 		(*Transaction_ReserveFragments_)(nil),
+		(*Transaction_Update_)(nil),
 		(*Transaction_Project_)(nil),
 		(*Transaction_UpdateConfig_)(nil),
 		(*Transaction_DataReplacement_)(nil),
 	}
-	file_table_proto_msgTypes[29].OneofWrappers = []any{}
+	file_table_proto_msgTypes[30].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_table_proto_rawDesc), len(file_table_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
