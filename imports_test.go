@@ -74,7 +74,7 @@ var mayImport = map[string][]string{
 	source:            {expr, lance, store},
 	ray:               nil,
 	spill:             nil,
-	state:             {computed, filelock},
+	state:             {computed, filelock, store},
 	computed:          {expr, lance, store},
 	expr:              nil,
 	worker:            nil,

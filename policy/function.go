@@ -27,6 +27,8 @@ type Function struct {
 	Version string            `json:"version"`
 	Where   string            `json:"where,omitempty"`
 	Adopt   computed.Adoption `json:"adopt,omitempty"`
+	// Atomic is `rollout: atomic`.
+	Atomic bool `json:"atomic,omitempty"`
 	// PublishEvery is how long the function runs before its results so far are committed.
 	PublishEvery time.Duration `json:"publish_every"`
 }
@@ -49,7 +51,7 @@ func (r Rules) FunctionColumns() (columns []FunctionColumn) {
 		}
 		wanted := computed.Wanted{
 			Name: name, Inputs: f.Inputs, Version: f.Version, Where: f.Where,
-			Keeps: rules.contract == keep, Adopt: f.Adopt, NewField: f.newField,
+			Keeps: rules.contract == keep, Adopt: f.Adopt, Atomic: f.Atomic, Type: f.Type, NewField: f.newField,
 		}
 		columns = append(columns, FunctionColumn{wanted, f, slices.Contains(r.columnsNamed, name)})
 	}
@@ -84,6 +86,7 @@ func (d *decoder) function(n ast.Node) *Function {
 		"version":       value(d, &f.Version, parseNonEmpty),
 		"where":         value(d, &f.Where, func(text string) (string, error) { return strings.TrimSpace(text), nil }),
 		"adopt":         value(d, &f.Adopt, oneOf(map[string]computed.Adoption{"trust": computed.Trust, "recompute": computed.Recompute})),
+		"rollout":       value(d, &f.Atomic, oneOf(map[string]bool{"in_place": false, "atomic": true})),
 		"batch_size":    value(d, &w.BatchSize, wholeNumber(1, 1<<16)),
 		"concurrency":   value(d, &w.Concurrency, wholeNumber(1, 256)),
 		"retries":       value(d, &w.Retries, wholeNumber(0, 1000)),

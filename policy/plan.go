@@ -269,6 +269,8 @@ func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 	}
 	if !plan.NextRun.IsZero() {
 		reason, outcome = "it waits for its schedule, next at "+plan.NextRun.Format(time.RFC3339), deferred
+	} else if c.Next != nil { // the config no longer has the function of its present values
+		reason, outcome = "it waits for the switch to version "+c.Next.Version, deferred
 	}
 	plan.Unsettled = append(plan.Unsettled, Unsettled{f.GetId(), lance.LiveRows(f), reason, outcome == deferred})
 	if outcome == stepped {

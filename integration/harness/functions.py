@@ -94,6 +94,10 @@ class Functions:
         fresh, self._counted = seen[self._counted :], len(seen)
         return sorted(value.strip("'") for _, value in fresh)
 
+    def paid(self) -> int:
+        """Counts all the rows that were ever passed."""
+        return len(self._seen())
+
     def workers(self) -> set[int]:
         return {pid for pid, _ in self._seen()}
 

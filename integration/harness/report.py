@@ -41,6 +41,7 @@ class ColumnReport:
     definition: str = ""
     change: str = ""
     function_version: str = ""
+    next_function_version: str = ""
     rows_reused: int = 0
     rows_filtered: int = 0
     rows_checkpointed: int = 0
@@ -62,6 +63,7 @@ class IndexReport:
     rows_unindexed: int
     fragments_harvested: int
     fragments_scanned: int
+    needs_rebuild: bool = False
     reason: str = ""
     rows_checked: int = 0
     rows_differing: int = 0

@@ -46,6 +46,8 @@ type Column struct {
 	// Blocked says why the column cannot be filled. If it is set, the fields
 	// below may not be.
 	Blocked error
+	// Next is the Declaration's, unless the engine sets it to nil to leave the rollout out of a pass.
+	Next *Declaration
 	// Keeps is set by the engine for a SQL column that keeps its values when an input changes.
 	Keeps bool
 
@@ -86,6 +88,9 @@ func (c *Column) Definition() string {
 	if d.Where != "" {
 		text += ", where " + d.Where
 	}
+	if d.Next != nil {
+		text += ", to be replaced by version " + d.Next.Version
+	}
 	return text
 }
 
@@ -107,7 +112,7 @@ func Bind(s *lance.Snapshot) Columns {
 		if IsDeclared(field) {
 			declared = append(declared, &Column{snapshot: s, Field: field, Expression: field.Metadata[keyExpression]})
 		} else if d, err := declarationOf(field); d != nil {
-			declared = append(declared, &Column{snapshot: s, Field: field, Declaration: d, Blocked: err})
+			declared = append(declared, &Column{snapshot: s, Field: field, Declaration: d, Next: d.Next, Blocked: err})
 		}
 	}
 	if declared == nil {

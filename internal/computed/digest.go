@@ -94,7 +94,7 @@ func describe(c *Column) []byte {
 	_, _ = fmt.Fprintf(h, "%q", c.Expression)
 	if c.Declaration != nil {
 		d := *c.Declaration
-		d.Revision, d.Column.Name = 0, ""
+		d.Revision, d.Column.Name, d.Next = 0, "", nil
 		_, _ = fmt.Fprint(h, &d)
 	}
 	write([]*schema.Field{&unnamed})

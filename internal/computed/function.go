@@ -42,6 +42,11 @@ type Declaration struct {
 	Fingerprints string `json:"fingerprints,omitempty"`
 	// Trusted is the function version that is assumed for values without a fingerprint.
 	Trusted string `json:"trusted,omitempty"`
+	// Next takes over at the switch of an atomic rollout. It alone has a Type, as the config spells it.
+	Next *Declaration `json:"next,omitempty"`
+	Type string       `json:"type,omitempty"`
+	// Switched means that a rollout has replaced the column, and cleared its dependants.
+	Switched bool `json:"switched,omitempty"`
 }
 
 // NamedField pairs a column's name in the config with the id of the field that it meant.

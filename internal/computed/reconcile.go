@@ -30,6 +30,9 @@ type Wanted struct {
 	Where   string
 	Keeps   bool
 	Adopt   Adoption
+	// Atomic builds a new version or type aside. Type is the text of the type, which that records.
+	Atomic bool
+	Type   string
 	// NewField returns a column of the function's type, numbered from *nextID.
 	NewField func(nextID *int32) (*schema.Field, error)
 }
@@ -69,6 +72,9 @@ func Reconcile(head *lance.Snapshot, w Wanted) (lance.Change, error) {
 	} else if d.Trusted == "" || d.Fingerprints != r.old.Fingerprints {
 		d.Trusted = w.Version
 	}
+	if d.Next = nil; r.rollsOut() {
+		return r.rollOut(d)
+	}
 	if d.String() == r.old.String() {
 		return nil, nil
 	}
@@ -82,8 +88,10 @@ type reconciling struct {
 	nextID int32
 	field  *schema.Field
 	isNew  bool
-	old    Declaration // zero unless the column is ours already
-	added  []*schema.Field
+	// isRetyped means that the column has another type than the wanted one.
+	isRetyped bool
+	old       Declaration // zero unless the column is ours already
+	added     []*schema.Field
 }
 
 func (r *reconciling) findColumn() error {
@@ -120,8 +128,13 @@ func (r *reconciling) findColumn() error {
 	if err != nil {
 		return err
 	}
-	if want, err := wanted.ValueType(); err != nil || !arrays.SameType(have, want) {
-		return fmt.Errorf("the config says %s, but the table has %s; correct the type, or drop the column to have it made anew", want, have)
+	want, err := wanted.ValueType()
+	if r.isRetyped = err != nil || !arrays.SameType(have, want); r.isRetyped && !r.rollsOut() {
+		advice := "set rollout: atomic"
+		if old == nil {
+			advice += " and adopt: recompute"
+		}
+		return fmt.Errorf("the config says %s, but the table has %s; correct the type, or %s to replace the column with one of the new type", want, have, advice)
 	}
 	return nil
 }
@@ -209,12 +222,17 @@ func (r *reconciling) change(d Declaration) (lance.Change, error) {
 			return nil, err
 		}
 	}
-	c := &Column{snapshot: after, Field: after.FieldByID(r.field.ID), Declaration: &d}
+	c := &Column{snapshot: after, Field: after.FieldByID(r.field.ID), Declaration: cmp.Or(d.Next, &d)}
 	if err := c.bindFunction(scopeOf(after)); err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(c.Reads, func(read *schema.Field) bool { return read.ID == c.Field.ID || read == c.Fingerprints }) {
 		return nil, errors.New("it reads itself; rows that are current are skipped without a where")
+	}
+	if d.Next != nil { // a dependant that could not follow is refused before any row is paid for
+		if _, err := Switch(after, r.field.ID); err != nil {
+			return nil, err
+		}
 	}
 	return changes[0], nil
 }

@@ -33,13 +33,13 @@ func sqlRevision(field *schema.Field) int {
 	return revision
 }
 
-// MayHaveBeenCleared reports whether Redefine may have taken the column's values away.
+// MayHaveBeenCleared reports whether Redefine or Switch may have taken the column's values away.
 func (c *Column) MayHaveBeenCleared() bool {
 	return (c.Declaration == nil || c.Declaration.Keeps) && c.followsRedefinition()
 }
 
 func (c *Column) followsRedefinition() bool {
-	return sqlRevision(c.Field) > 0 || slices.ContainsFunc(c.Upstream, (*Column).followsRedefinition)
+	return sqlRevision(c.Field) > 0 || c.Declaration != nil && c.Declaration.Switched || slices.ContainsFunc(c.Upstream, (*Column).followsRedefinition)
 }
 
 // ExpressionOf returns the expression of a SQL column, or says what else the column is.
@@ -104,7 +104,15 @@ func (cs Columns) Drop() lance.ReplaceColumns {
 // fingerprints keeps its values: those tell which rows must be paid for again.
 func Redefine(head *lance.Snapshot, expressions map[string]string) (lance.ReplaceColumns, error) {
 	affected := Bind(head).WithDependants(slices.Collect(maps.Keys(expressions))...)
-	change := lance.ReplaceColumns{Fields: map[int32]*schema.Field{}}
+	return redefine(head, lance.ReplaceColumns{Fields: map[int32]*schema.Field{}}, affected, expressions)
+}
+
+// redefine adds the affected columns to a change.
+func redefine(head *lance.Snapshot, change lance.ReplaceColumns, affected Columns, expressions map[string]string) (lance.ReplaceColumns, error) {
+	after, err := head.Preview(change)
+	if err != nil {
+		return change, err
+	}
 	for _, c := range affected {
 		field := *c.Field
 		field.Metadata = maps.Clone(field.Metadata)
@@ -113,7 +121,7 @@ func Redefine(head *lance.Snapshot, expressions map[string]string) (lance.Replac
 		}
 	}
 	problems := map[*Column]error{}
-	after, nextID := head, head.NextFieldID()
+	nextID := max(head.NextFieldID(), after.NextFieldID())
 	// The new expressions may read each other in any order, so we go round until the types settle.
 	for round, retyped := 0, true; retyped && round <= len(affected); round++ {
 		retyped = false
@@ -149,13 +157,7 @@ func (c *Column) redeclared(declared *schema.Field, isNew bool) *schema.Field {
 	if isSameType(c.Field, declared) {
 		next.ID, next.Children = c.Field.ID, c.Field.Children
 	}
-	next.Metadata = WithoutDeclaration(c.Field.Metadata)
-	if next.ID != c.Field.ID {
-		maps.DeleteFunc(next.Metadata, func(key, _ string) bool {
-			return strings.HasPrefix(key, "ARROW:") || strings.HasPrefix(key, "lance-encoding:") // they describe the old type
-		})
-	}
-	maps.Copy(next.Metadata, declared.Metadata)
+	next.Metadata = c.metadataFor(declared)
 	if !c.IsStamped() { // or its contract would change
 		delete(next.Metadata, keySignatures)
 	}
@@ -165,6 +167,18 @@ func (c *Column) redeclared(declared *schema.Field, isNew bool) *schema.Field {
 		next.Metadata[keyRevision] = strconv.Itoa(revision)
 	}
 	return &next
+}
+
+// metadataFor returns that of the column's next form, with the user's own keys carried over.
+func (c *Column) metadataFor(declared *schema.Field) map[string]string {
+	metadata := WithoutDeclaration(c.Field.Metadata)
+	if !isSameType(c.Field, declared) {
+		maps.DeleteFunc(metadata, func(key, _ string) bool {
+			return strings.HasPrefix(key, "ARROW:") || strings.HasPrefix(key, "lance-encoding:") // they describe the old type
+		})
+	}
+	maps.Copy(metadata, declared.Metadata)
+	return metadata
 }
 
 func isSameType(a, b *schema.Field) bool {
@@ -178,14 +192,21 @@ func (c *Column) followRetypedInputs(change lance.ReplaceColumns) {
 	if c.Declaration == nil || c.Declaration.Format == 0 {
 		return
 	}
-	d := *c.Declaration
-	d.Inputs = slices.Clone(d.Inputs)
+	change.Fields[c.Field.ID].Metadata[keyFunction] = c.Declaration.withInputsOf(change).String()
+}
+
+func (d *Declaration) withInputsOf(change lance.ReplaceColumns) *Declaration {
+	if d == nil {
+		return nil
+	}
+	after := *d
+	after.Inputs, after.Next = slices.Clone(d.Inputs), d.Next.withInputsOf(change)
 	for i, input := range d.Inputs {
 		if field := change.Fields[input.Field]; field != nil {
-			d.Inputs[i].Field = field.ID
+			after.Inputs[i].Field = field.ID
 		}
 	}
-	change.Fields[c.Field.ID].Metadata[keyFunction] = d.String()
+	return &after
 }
 
 // checkRedefined refuses a change that would block a column, and completes one

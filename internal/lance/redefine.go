@@ -17,6 +17,11 @@ type ReplaceColumns struct {
 	Fields map[int32]*schema.Field
 	// Cleared are the columns among those that keep their ids but lose their values.
 	Cleared []int32
+	// Files have the first values of new and cleared columns, by fragment id.
+	Files map[uint64]*pb.DataFile
+	// AsUpdate is for a change in which every column keeps its id. Lance then takes the fragments
+	// out of an index that a writer has built from the old values, and commits later.
+	AsUpdate bool
 }
 
 func (c ReplaceColumns) apply(head *Snapshot, d *draft) (err error) {
@@ -39,6 +44,9 @@ func (c ReplaceColumns) apply(head *Snapshot, d *draft) (err error) {
 	for i, fragment := range d.manifest.GetFragments() {
 		every.Add(uint32(fragment.GetId()))
 		files := filesWithout(fragment.GetFiles(), cleared, live)
+		if added := c.Files[fragment.GetId()]; added != nil {
+			files = withoutStaleSeedsFirst(append(files, added), added, live)
+		}
 		switch {
 		case len(files) == 0:
 			return fault.Unsupportedf("fragment %d would be left without a data file", fragment.GetId())
@@ -59,14 +67,32 @@ func (c ReplaceColumns) apply(head *Snapshot, d *draft) (err error) {
 	if d.indices = slices.DeleteFunc(d.indices, func(index *pb.Index) bool { return dependsOn(index, gone) }); len(d.indices) == 0 {
 		d.manifest.WriterFlags &^= flagRowAddressIndex
 	}
-	if onlyDrops {
+	switch {
+	case onlyDrops:
 		d.transaction.Operation = &pb.Transaction_Project_{Project: &pb.Transaction_Project{Schema: fields, PreservesNullability: true}}
-	} else {
+	case c.AsUpdate:
+		d.transaction.Operation = &pb.Transaction_Update_{Update: updateOf(head, d.manifest.GetFragments(), cleared)}
+	default:
 		d.transaction.Operation = &pb.Transaction_Merge_{Merge: &pb.Transaction_Merge{
 			Fragments: d.manifest.GetFragments(), Schema: fields, SchemaMetadata: d.manifest.GetSchemaMetadata(), PreservesNullability: true,
 		}}
 	}
 	return nil
+}
+
+// updateOf describes the fragments that differ from head's as Lance's own rewrite of columns would.
+func updateOf(head *Snapshot, fragments []*pb.Fragment, fields []int32) *pb.Transaction_Update {
+	const rewritesColumns = 1
+	update := &pb.Transaction_Update{UpdateMode: rewritesColumns}
+	for _, fragment := range fragments {
+		if fragment != head.Fragment(fragment.GetId()) {
+			update.UpdatedFragments = append(update.UpdatedFragments, fragment)
+		}
+	}
+	for _, id := range fields {
+		update.FieldsModified = append(update.FieldsModified, uint32(id))
+	}
+	return update
 }
 
 func (c ReplaceColumns) showsIn(later *Snapshot) bool {
@@ -77,8 +103,8 @@ func (c ReplaceColumns) showsIn(later *Snapshot) bool {
 			continue
 		}
 		// A later signature changes other keys, so only the definition is compared.
-		const expression = "computed_column.expression"
-		if found := later.FieldByID(field.ID); found == nil || found.Metadata[expression] != field.Metadata[expression] {
+		const expression, function = "computed_column.expression", "lancekeeper.function"
+		if found := later.FieldByID(field.ID); found == nil || found.Metadata[expression] != field.Metadata[expression] || found.Metadata[function] != field.Metadata[function] {
 			return false
 		}
 	}

@@ -2,18 +2,22 @@ package state
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
+	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"lancekeeper/internal/computed"
+	"lancekeeper/internal/store"
 )
 
 // A checkpoint holds results of a function that no version of the table has
@@ -73,15 +77,17 @@ func (w CheckpointWriter) Append(keys []computed.RowKey, block Block) error {
 	return errors.Join(err, f.Close())
 }
 
-// Checkpoints finds the results that earlier scans left. It is immutable.
+// Checkpoints finds the results that earlier scans left. It does not change while scans use it.
 type Checkpoints struct {
 	files  []string
+	table  store.Store // has the blocks that are aside
 	blocks []storedBlock
 	rows   []storedRow // by key, values before failures
 }
 
 type storedBlock struct {
 	file           string
+	isAside        bool // the file is in the table's folder
 	failed         bool
 	offset, length int64
 	checksum       uint32
@@ -135,55 +141,102 @@ func isOf(fragment uint64, path string) bool {
 
 func loadCheckpoints(files []string) *Checkpoints {
 	c := &Checkpoints{files: files}
-	for _, path := range c.files {
-		c.load(path)
+	c.load(files, mostCheckpointedRows)
+	return c
+}
+
+// load adds the blocks of files in the state folder, as long as there are at most so many rows.
+func (c *Checkpoints) load(files []string, mostRows int) {
+	defer c.sortFrom(len(c.rows))
+	for _, path := range files {
+		for head, body := range blocksIn(path) {
+			if len(c.rows)+head.rows() > mostRows {
+				break
+			}
+			c.add(head, storedBlock{file: path, offset: body})
+		}
 	}
+}
+
+// blockHead is all of a block before its body.
+type blockHead []byte
+
+func (h blockHead) rows() int         { return int(binary.LittleEndian.Uint32(h[5:])) }
+func (h blockHead) bodyLength() int64 { return int64(binary.LittleEndian.Uint64(h[9:])) }
+
+// readHead returns nil unless a sound head starts at this offset.
+func readHead(r io.ReaderAt, at, size int64) blockHead {
+	head := make(blockHead, blockHeaderSize)
+	if _, err := r.ReadAt(head, at); err != nil || string(head[:4]) != checkpointMagic {
+		return nil
+	}
+	keysEnd := blockHeaderSize + keySize*int64(head.rows())
+	if at+keysEnd+4 > size || head.bodyLength() < 0 {
+		return nil
+	}
+	head = make(blockHead, keysEnd+4)
+	if _, err := r.ReadAt(head, at); err != nil || crc32.ChecksumIEEE(head[:keysEnd]) != binary.LittleEndian.Uint32(head[keysEnd:]) {
+		return nil
+	}
+	return head
+}
+
+// blocksIn yields the heads in a checkpoint with the offsets of their bodies, up to the first damaged one.
+func blocksIn(path string) iter.Seq2[blockHead, int64] {
+	return func(yield func(blockHead, int64) bool) {
+		f, err := os.Open(path)
+		if err != nil {
+			return
+		}
+		defer f.Close()
+		size, _ := f.Seek(0, io.SeekEnd)
+		for at := int64(0); ; {
+			head := readHead(f, at, size)
+			if at += int64(len(head)); head == nil || head.bodyLength() > size-at || !yield(head, at) {
+				return
+			}
+			at += head.bodyLength()
+		}
+	}
+}
+
+// add takes a block of which only the place is set. sortFrom must follow.
+func (c *Checkpoints) add(head blockHead, block storedBlock) {
+	for row := range head.rows() {
+		key := head[blockHeaderSize+keySize*row:]
+		c.rows = append(c.rows, storedRow{
+			computed.RowKey{Hi: binary.LittleEndian.Uint64(key), Lo: binary.LittleEndian.Uint64(key[8:])},
+			Place{int32(len(c.blocks)), int32(row)},
+		})
+	}
+	block.failed, block.length, block.checksum = head[4] != 0, head.bodyLength(), binary.LittleEndian.Uint32(head[17:])
+	c.blocks = append(c.blocks, block)
+}
+
+// sortFrom merges the rows that were added after the first n into those.
+func (c *Checkpoints) sortFrom(n int) {
 	rank := func(r storedRow) int {
 		if c.blocks[r.Block].failed {
 			return 1
 		}
 		return 0
 	}
-	slices.SortFunc(c.rows, func(a, b storedRow) int { return cmp.Or(compareKeys(a.key, b.key), rank(a)-rank(b)) })
-	return c
+	compare := func(a, b storedRow) int { return cmp.Or(compareKeys(a.key, b.key), rank(a)-rank(b)) }
+	if slices.SortFunc(c.rows[n:], compare); n == 0 {
+		return
+	}
+	for added := slices.Clone(c.rows[n:]); len(added) > 0; {
+		last := len(added) - 1
+		if n > 0 && compare(c.rows[n-1], added[last]) >= 0 {
+			c.rows[n+last], n = c.rows[n-1], n-1
+		} else {
+			c.rows[n+last], added = added[last], added[:last]
+		}
+	}
 }
 
 func compareKeys(a, b computed.RowKey) int {
 	return cmp.Or(cmp.Compare(a.Hi, b.Hi), cmp.Compare(a.Lo, b.Lo))
-}
-
-func (c *Checkpoints) load(path string) {
-	f, err := os.Open(path)
-	if err != nil {
-		return
-	}
-	defer f.Close()
-	size, _ := f.Seek(0, io.SeekEnd)
-	for at := int64(0); ; {
-		head := make([]byte, blockHeaderSize)
-		if _, err := f.ReadAt(head, at); err != nil || string(head[:4]) != checkpointMagic {
-			return
-		}
-		rows, length := int64(binary.LittleEndian.Uint32(head[5:])), binary.LittleEndian.Uint64(head[9:])
-		keysEnd := blockHeaderSize + keySize*rows
-		body := at + keysEnd + 4
-		if body > size || length > uint64(size-body) || int64(len(c.rows))+rows > mostCheckpointedRows {
-			return
-		}
-		head = make([]byte, keysEnd+4)
-		if _, err := f.ReadAt(head, at); err != nil || crc32.ChecksumIEEE(head[:keysEnd]) != binary.LittleEndian.Uint32(head[keysEnd:]) {
-			return
-		}
-		for row := range rows {
-			key := head[blockHeaderSize+keySize*row:]
-			c.rows = append(c.rows, storedRow{
-				computed.RowKey{Hi: binary.LittleEndian.Uint64(key), Lo: binary.LittleEndian.Uint64(key[8:])},
-				Place{int32(len(c.blocks)), int32(row)},
-			})
-		}
-		c.blocks = append(c.blocks, storedBlock{path, head[4] != 0, body, int64(length), binary.LittleEndian.Uint32(head[17:])})
-		at = body + int64(length)
-	}
 }
 
 // IsEmpty reports whether there is nothing to find.
@@ -198,17 +251,34 @@ func (c *Checkpoints) Find(key computed.RowKey) (Place, bool) {
 	return c.rows[at].Place, true
 }
 
-// Read returns a block, or false if it is damaged or gone.
-func (c *Checkpoints) Read(block int32) (Block, bool) {
+// HasValue reports whether the result for a key is there, and is no failure.
+func (c *Checkpoints) HasValue(key computed.RowKey) bool {
+	at, found := c.Find(key)
+	return found && !c.blocks[at.Block].failed
+}
+
+// Read returns a block, or false if it is damaged or gone. Only a table's store gives
+// errors: a rollout must not pay again for what it cannot read for the moment.
+func (c *Checkpoints) Read(ctx context.Context, block int32) (_ Block, ok bool, err error) {
 	stored := c.blocks[block]
-	f, err := os.Open(stored.file)
-	if err != nil {
-		return Block{}, false
+	var f interface {
+		io.ReaderAt
+		io.Closer
 	}
-	defer f.Close()
+	if stored.isAside {
+		f, err = c.table.Open(ctx, stored.file)
+	} else {
+		f, err = os.Open(stored.file)
+	}
 	body := make([]byte, stored.length)
-	_, err = f.ReadAt(body, stored.offset)
-	return Block{stored.failed, body}, (err == nil || len(body) == 0) && crc32.ChecksumIEEE(body) == stored.checksum
+	if err == nil {
+		defer f.Close()
+		_, err = io.ReadFull(io.NewSectionReader(f, stored.offset, stored.length), body)
+	}
+	if err != nil && stored.isAside && !errors.Is(err, fs.ErrNotExist) {
+		return Block{}, false, err
+	}
+	return Block{stored.failed, body}, err == nil && crc32.ChecksumIEEE(body) == stored.checksum, nil
 }
 
 // Remove deletes the files that were found. One that stays only takes space.

@@ -25,7 +25,7 @@ func TestADamagedCheckpointNeverGivesAWrongResult(t *testing.T) {
 		for i, key := range keys {
 			if place, ok := c.Find(key); !ok {
 				continue
-			} else if block, ok := c.Read(place.Block); ok {
+			} else if block, ok, _ := c.Read(t.Context(), place.Block); ok {
 				if n++; string(block.Body) != []string{"first", "first", "why"}[i] || block.Failed != (i == 2) || int(place.Row) != i%2 {
 					t.Errorf("key %d: row %d of %+v", i, place.Row, block)
 				}
@@ -60,7 +60,7 @@ func TestAValueBeatsAnEarlierFailure(t *testing.T) {
 	}
 	c := w.Checkpoints()
 	place, _ := c.Find(key)
-	if block, ok := c.Read(place.Block); !ok || block.Failed {
+	if block, ok, _ := c.Read(t.Context(), place.Block); !ok || block.Failed {
 		t.Errorf("got %+v, %t", block, ok)
 	}
 }

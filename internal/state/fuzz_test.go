@@ -62,7 +62,7 @@ func FuzzCheckpoint(f *testing.F) {
 		fuzzing.InProportion(t, len(data), func() {
 			found := workspace.Checkpoints()
 			if place, ok := found.Find(key); ok {
-				if block, ok := found.Read(place.Block); ok && (string(block.Body) != "values" || place.Row != 0) {
+				if block, ok, _ := found.Read(t.Context(), place.Block); ok && (string(block.Body) != "values" || place.Row != 0) {
 					t.Errorf("it believes %q at row %d", block.Body, place.Row)
 				}
 			}

@@ -22,9 +22,13 @@ func (d Dir) functionsPath(table string) string {
 
 // Workspace returns a function column's folder, which need not exist.
 func (d Dir) Workspace(table string, c *computed.Column) Workspace {
-	// The salt comes from the table, so it is not safe as a file name.
-	sum := sha256.Sum256([]byte(c.Declaration.Salt))
-	return Workspace(filepath.Join(d.functionsPath(table), fmt.Sprintf("%x", sum[:8])))
+	return Workspace(filepath.Join(d.functionsPath(table), folderName(c.Declaration)))
+}
+
+// folderName hashes the salt, which comes from the table and so is not safe as a file name.
+func folderName(d *computed.Declaration) string {
+	sum := sha256.Sum256([]byte(d.Salt))
+	return fmt.Sprintf("%x", sum[:8])
 }
 
 // KeepWorkspaces removes all of the table's workspaces except those in kept.

@@ -75,7 +75,8 @@ func New(p *job.Pass, load Loader) *Job {
 	}
 	for _, f := range p.Functions {
 		j.definitions = append(j.definitions, definition{
-			name: f.Name, settings: fmt.Sprintf("%q %q %q %t %q", f.Inputs, f.Version, f.Where, f.Keeps, f.Adopt), named: f.Named, keeps: f.Keeps,
+			name: f.Name, settings: fmt.Sprintf("%q %q %q %t %q %t %q", f.Inputs, f.Version, f.Where, f.Keeps, f.Adopt, f.Atomic, f.Type),
+			named: f.Named, keeps: f.Keeps,
 			inputs:    slices.Concat(f.Inputs, expr.Names(f.Where)),
 			reconcile: func(head *lance.Snapshot) (lance.Change, error) { return j.reconcileFunction(head, f) },
 		})
@@ -181,9 +182,9 @@ func (j *Job) Prepare(_ context.Context, facts policy.Facts) (_ policy.Facts, er
 	for _, c := range facts.Columns {
 		switch {
 		case j.refused[c.Name()] != nil:
-			c.Blocked = j.refused[c.Name()]
+			c.Blocked, c.Next = j.refused[c.Name()], nil
 		case c.Declaration != nil && j.pass.Function(c.Name()) == nil && !j.pass.Mode.GoesByFingerprints():
-			c.Blocked = errNoFunction
+			c.Blocked, c.Next = errNoFunction, nil
 		case facts.Snapshot == j.committed:
 			j.agree(c)
 		}

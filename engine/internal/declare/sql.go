@@ -89,6 +89,7 @@ func Drop(ctx context.Context, p *job.Pass, name string, cascade bool) (report.E
 	})
 	if err == nil {
 		edit.Version = outcome.Head.Version()
+		job.RemoveUnusedAsides(ctx, p)
 	}
 	return edit, err
 }

@@ -174,6 +174,8 @@ func (w *waiter) check(ctx context.Context, planner job.Planner, deadline time.T
 		w.checked[id], j.awaited[id], pending = f, true, pending || !f.pending.IsEmpty()
 		j.finished[id] = f.pending.IsEmpty()
 	}
+	// No row is current before the switch of a rollout.
+	pending = pending || slices.ContainsFunc(planned.Columns, func(c policy.ColumnPlan) bool { return c.Column.Next != nil })
 	if w.needCache = j.undecidedColumns(planned); pending {
 		j.pass.Log.Debug("waiting for rows", "version", w.last.Version())
 	}

@@ -37,7 +37,11 @@ const failedPart = -1 // other parts count from 1
 // evaluate takes results from checkpoints, or else from the function's workers.
 func (s *functionScan) evaluate(ctx context.Context, in question) (answers, error) {
 	c := &collector{question: in, function: s, origin: make([]origin, in.inputs.NumRows()), failures: map[int32]string{}}
-	if err := c.call(ctx, c.recall()); err != nil {
+	missing, err := c.recall(ctx)
+	if err == nil && s.use != countCheckpoints {
+		err = c.call(ctx, missing)
+	}
+	if err != nil {
 		return answers{}, err
 	}
 	return c.gather()
@@ -48,10 +52,10 @@ func (c *collector) fail(position int32, message string) {
 }
 
 // recall returns the wanted rows that no checkpoint has.
-func (c *collector) recall() (missing rows.Set) {
+func (c *collector) recall(ctx context.Context) (missing rows.Set, _ error) {
 	earlier := c.function.Earlier()
 	if earlier.IsEmpty() {
-		return c.wanted
+		return c.wanted, nil
 	}
 	byBlock := map[int32][]int32{}
 	for _, position := range c.wanted {
@@ -60,7 +64,9 @@ func (c *collector) recall() (missing rows.Set) {
 		}
 	}
 	for id, positions := range byBlock {
-		switch block, ok := earlier.Read(id); {
+		switch block, ok, err := earlier.Read(ctx, id); {
+		case err != nil:
+			return nil, err
 		case !ok, block.Failed && c.function.retries:
 		case block.Failed:
 			for _, position := range positions {
@@ -80,7 +86,7 @@ func (c *collector) recall() (missing rows.Set) {
 	}
 	c.got.reused += int64(len(c.wanted) - len(missing))
 	c.function.count(0, len(c.wanted)-len(missing))
-	return missing
+	return missing, nil
 }
 
 // reuse copies rows out of a block, which may hold many more.
@@ -119,7 +125,7 @@ func (c *collector) call(ctx context.Context, positions rows.Set) error {
 	job := worker.Job{
 		Inputs:    s.inputsOf(arguments),
 		ProbeRows: s.probeRows(ctx),
-		Proceed:   func() bool { return s.proceed(ctx) },
+		Proceed:   func() bool { return !s.losesResults() && s.proceed(ctx) },
 		Done: func(some []int32, values arrow.Array, took time.Duration) {
 			done := positions.At(some)
 			c.parts = append(c.parts, values)
@@ -140,6 +146,8 @@ func (c *collector) call(ctx context.Context, positions rows.Set) error {
 	switch {
 	case errors.Is(err, worker.ErrUnusable):
 		return &ColumnError{Fields: []int32{s.column.Field.ID}, Cause: err}
+	case err == nil && s.losesResults():
+		return &ColumnError{Fields: []int32{s.column.Field.ID}, Cause: errNoCheckpoints}
 	case err == nil && s.isYielding():
 		return errYielded
 	}
@@ -158,7 +166,7 @@ func (r *FunctionRun) inputsOf(arguments []arrow.Array) arrow.RecordBatch {
 // saveValues passes over what is cheaper to compute again than to keep.
 func (c *collector) saveValues(positions rows.Set, values arrow.Array, took time.Duration) {
 	const manyRows, cheapRow = 1024, time.Microsecond
-	if c.function.Workspace == "" || len(positions) >= manyRows && took < cheapRow*time.Duration(len(positions)) {
+	if c.function.Workspace == "" || !c.function.buildsAside && len(positions) >= manyRows && took < cheapRow*time.Duration(len(positions)) {
 		c.function.volatile.Store(true)
 		return
 	}

@@ -28,7 +28,9 @@ func (f *columnScan) openFunction(ctx context.Context) (err error) {
 	if f.function, err = function.scanOf(s.task, f.Retries); err != nil {
 		return err
 	}
-	if f.evaluator = f.function; function.use == countCheckpoints {
+	if f.evaluator = f.function; function.buildsAside {
+		f.evaluator = asideBuilder{f.function}
+	} else if function.use == countCheckpoints {
 		f.evaluator = checkpointCounter{function}
 	}
 	if f.column.Fingerprints == nil || function.use == callForEveryRow {

@@ -30,6 +30,8 @@ type FunctionRun struct {
 	use      functionUse
 	messages map[int64]string // of failed rows, by fingerprint
 	meter    *meter
+	// buildsAside means that the results go only to checkpoints, so none may be left out of them.
+	buildsAside bool
 
 	began     stopwatch
 	deferred  atomic.Bool // some rows were

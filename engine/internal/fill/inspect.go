@@ -42,6 +42,9 @@ func (j *Job) Inspect(ctx context.Context, planner job.Planner) (job.Result, err
 	if err != nil {
 		return result, err
 	}
+	if err := j.inspectRollouts(ctx, limited, plan); err != nil {
+		return result, err
+	}
 	return result, j.findLag(ctx, plan)
 }
 

@@ -34,6 +34,8 @@ type Job struct {
 	signatures sync.Map         // field id to knownSignatures
 	messages   map[int64]string // of failed rows, by fingerprint
 
+	facts policy.Facts // of the last plan
+
 	// These are for the report.
 	finished     map[uint64]bool // the fragments of the last plan's tasks that are settled by now
 	work         map[int32]*report.Work
@@ -54,6 +56,10 @@ type tableState struct {
 	meters map[int32]*meter
 	// unrenamed are the inputs, without a record, that we have found to be the declared ones.
 	unrenamed map[int32]string
+
+	rollouts map[string]*rollout // by salt
+	// tidiedAfter describes the declarations for which the results of other rollouts were last removed.
+	tidiedAfter string
 }
 
 // New returns the job for a pass.
@@ -62,6 +68,7 @@ func New(p *job.Pass, shared *Shared, cluster Cluster, limits GroupLimits) *Job 
 	kept := job.StateOf[tableState](p)
 	if kept.meters == nil {
 		kept.meters, kept.unrenamed = map[int32]*meter{}, map[int32]string{}
+		kept.rollouts = map[string]*rollout{}
 	}
 	return &Job{
 		pass: p, shared: shared, cluster: cluster, limits: limits, state: kept, deletions: commit.Deletions{Table: p.Table},
@@ -87,6 +94,10 @@ func (j *Job) Prepare(ctx context.Context, facts policy.Facts) (_ policy.Facts, 
 	facts.Blocked = maps.Clone(j.blocked)
 	for _, c := range facts.Columns {
 		c.Keeps = p.Mode == job.Await && c.WasFilledUnderKeep()
+		// These check the present values, for which they need no function.
+		if p.Mode == job.List || p.Mode == job.Verify && !p.CallFunctions {
+			c.Next = nil
+		}
 		if outage := j.outageOf(c); !p.Now.IsZero() && p.Now.Before(outage.RetryAt) && facts.Blocked[c.Field.ID] == nil {
 			facts.Blocked[c.Field.ID] = errors.New(outage.Reason)
 		}
@@ -96,7 +107,7 @@ func (j *Job) Prepare(ctx context.Context, facts policy.Facts) (_ policy.Facts, 
 		return facts, err
 	}
 	j.refreshCache(ctx, facts.Snapshot, facts.Columns)
-	j.finished = map[uint64]bool{}
+	j.finished, j.facts = map[uint64]bool{}, facts
 	return facts, nil
 }
 
@@ -144,6 +155,24 @@ func (j *Job) Run(ctx context.Context, planner job.Planner) (result job.Result, 
 		defer unlock()
 		planner.Invalidate() // the lock's last holder may have committed since the plan was made
 	}
+	if result, err = j.fillDue(ctx, planner); err == nil {
+		err = j.rollOutAll(ctx, planner, &result)
+	}
+	if err != nil {
+		return result, err
+	}
+	plan, err := planner.Plan(ctx)
+	if err == nil {
+		j.tidyWorkspaces(plan)
+		j.tidyRollouts(ctx, plan)
+		j.keepSchedules(plan, &result)
+	}
+	return result, err
+}
+
+// fillDue does the tasks of the plan.
+func (j *Job) fillDue(ctx context.Context, planner job.Planner) (result job.Result, _ error) {
+	p := j.pass
 	plan, err := planner.Plan(ctx)
 	for again := true; err == nil && again && len(plan.Tasks) > 0; {
 		waited := p.Committer.History.DataWait()
@@ -163,10 +192,6 @@ func (j *Job) Run(ctx context.Context, planner job.Planner) (result job.Result, 
 		}
 		planner.Invalidate()
 		plan, err = planner.Plan(ctx)
-	}
-	if err == nil {
-		j.tidyWorkspaces(plan)
-		j.keepSchedules(plan, &result)
 	}
 	return result, err
 }
@@ -214,7 +239,11 @@ func (j *Job) newRun(plan *job.Plan) *Run {
 	}
 	for _, c := range plan.Computed {
 		if c.Declaration != nil && run.hasStep(func(s policy.Step) bool { return s.Field == c.Field.ID }) {
-			run.AddFunction(c, cmp.Or(p.Function(c.Name()), &policy.Function{}), j.workspaceOf(c)).messages = j.messages
+			f := run.AddFunction(c, cmp.Or(p.Function(c.Name()), &policy.Function{}), j.workspaceOf(c))
+			f.messages = j.messages
+			if r := j.state.rollouts[c.Declaration.Salt]; r != nil {
+				f.Earlier = func() *state.Checkpoints { return &r.aside.Checkpoints }
+			}
 		}
 	}
 	return run

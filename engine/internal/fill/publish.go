@@ -129,6 +129,13 @@ func (j *Job) publish(ctx context.Context, plan *job.Plan, group []*Staged) (sup
 	if superseded = superseded || signing.superseded; err != nil {
 		return superseded, fmt.Errorf("signing the filled fragments: %w", err)
 	}
+	j.noteSettled(done, version)
+	series.End()
+	j.pass.Cache.Save()
+	return superseded, nil
+}
+
+func (j *Job) noteSettled(done []*Staged, version uint64) {
 	cache := j.pass.Cache
 	for _, s := range done {
 		j.finished[s.Fragment] = true
@@ -137,9 +144,6 @@ func (j *Job) publish(ctx context.Context, plan *job.Plan, group []*Staged) (sup
 			cache.Entries[state.Key{Field: c.Field, Fragment: s.Fragment}], cache.Changed = c.Entry, true
 		}
 	}
-	series.End()
-	cache.Save()
-	return superseded, nil
 }
 
 // replacement commits files that all have the same fields.
@@ -150,25 +154,36 @@ type replacement struct {
 
 // Change implements commit.Staged.
 func (r *replacement) Change(ctx context.Context, head *lance.Snapshot) (lance.Change, error) {
-	missing, err := commit.MissingFiles(ctx, r.job.pass.Table, filesOf(r.files))
-	if err != nil {
-		return nil, err
-	}
-	format, err := head.FileVersion()
 	columns, change := computed.Bind(head), lance.ReplaceData{}
-	for _, s := range r.files {
-		isStale := func(c StagedColumn) bool {
-			return !Holds(ctx, &r.job.deletions, head, columns.ByID(c.Field), s.Fragment, c.Entry)
-		}
-		sameFormat := format.Major == s.File.GetMajorVersion() && format.Minor == s.File.GetMinorVersion()
-		if sameFormat && !missing[s.File] && !slices.ContainsFunc(s.Columns, isStale) {
-			change[s.Fragment] = s.File
-		}
-	}
-	if err != nil || len(change) == 0 {
+	valid, _, err := r.job.splitValid(ctx, head, columns, r.files)
+	if err != nil || len(valid) == 0 {
 		return nil, err
+	}
+	for _, s := range valid {
+		change[s.Fragment] = s.File
 	}
 	return r.job.recordingInputs(change, columns, change.Fields()), nil
+}
+
+// splitValid parts the work that could be committed on head from the rest.
+func (j *Job) splitValid(ctx context.Context, head *lance.Snapshot, columns computed.Columns, work []*Staged) (valid, void []*Staged, _ error) {
+	missing, err := commit.MissingFiles(ctx, j.pass.Table, filesOf(work))
+	if err != nil {
+		return nil, nil, err
+	}
+	format, err := head.FileVersion()
+	for _, s := range work {
+		isStale := func(c StagedColumn) bool {
+			return !Holds(ctx, &j.deletions, head, columns.ByID(c.Field), s.Fragment, c.Entry)
+		}
+		sameFormat := s.File == nil || format.Major == s.File.GetMajorVersion() && format.Minor == s.File.GetMinorVersion()
+		if sameFormat && !missing[s.File] && !slices.ContainsFunc(s.Columns, isStale) {
+			valid = append(valid, s)
+		} else {
+			void = append(void, s)
+		}
+	}
+	return valid, void, err
 }
 
 // Finish implements commit.Staged.

@@ -8,6 +8,8 @@ import (
 
 	"lancekeeper/engine/internal/job"
 	"lancekeeper/engine/internal/report"
+	"lancekeeper/internal/computed"
+	"lancekeeper/internal/lance"
 	"lancekeeper/internal/state"
 	"lancekeeper/policy"
 )
@@ -39,12 +41,12 @@ func (j *Job) countWritten(c StagedColumn) {
 // Report implements job.Job.
 func (j *Job) Report(plan *job.Plan, r *report.Report) {
 	for _, column := range plan.Columns {
-		r.Columns = append(r.Columns, j.columnReport(column))
+		r.Columns = append(r.Columns, j.columnReport(plan.Snapshot, column))
 	}
 	r.RowsWasted += j.rowsWasted
 }
 
-func (j *Job) columnReport(plan policy.ColumnPlan) report.ColumnReport {
+func (j *Job) columnReport(head *lance.Snapshot, plan policy.ColumnPlan) report.ColumnReport {
 	field := plan.Column.Field.ID
 	r := report.ColumnReport{
 		Name: plan.Column.Name(), State: report.Current, Contract: report.ContractName(plan.Follows),
@@ -83,7 +85,9 @@ func (j *Job) columnReport(plan policy.ColumnPlan) report.ColumnReport {
 			r.Reason = "the daemon fills it on its schedule"
 		}
 	}
-	if plan.Column.Declaration != nil && plan.Blocked == nil {
+	if plan.Column.Next != nil {
+		plan.Blocked = j.describeRollout(head, plan, &r)
+	} else if plan.Column.Declaration != nil && plan.Blocked == nil {
 		plan.Blocked = j.describeFunction(plan, &r)
 	}
 	switch {
@@ -93,7 +97,7 @@ func (j *Job) columnReport(plan policy.ColumnPlan) report.ColumnReport {
 		r.State = report.Differs
 	case r.RowsFailed+r.RowsWaiting > 0:
 		r.State = report.FailedRows
-	case r.RowsPending > 0:
+	case r.RowsPending > 0 || r.NextVersion != "":
 		r.State = report.Pending
 	}
 	return r
@@ -114,10 +118,15 @@ func (j *Job) describeFunction(plan policy.ColumnPlan, r *report.ColumnReport) e
 	if j.pass.Mode == job.Verify && !j.pass.CallFunctions && c.Fingerprints == nil {
 		r.Reason = "it has no fingerprints, so only --call-functions can check it"
 	}
+	return j.describeBacklog(c, j.workspaceOf(c), r)
+}
+
+// describeBacklog adds the speed of a process that is at work, or returns the outage that keeps it from that.
+func (j *Job) describeBacklog(c *computed.Column, workspace state.Workspace, r *report.ColumnReport) error {
 	if j.pass.Mode == job.Write || r.RowsPending == 0 {
 		return nil
 	}
-	if r.RowsPerSecond = j.workspaceOf(c).RowsPerSecond(); r.RowsPerSecond > 0 {
+	if r.RowsPerSecond = workspace.RowsPerSecond(); r.RowsPerSecond > 0 {
 		r.SecondsLeft = math.Ceil(float64(r.RowsPending-r.RowsCheckpointed) / r.RowsPerSecond)
 		r.RowsPerSecond = math.Ceil(r.RowsPerSecond*100) / 100
 	} else if outage := j.outageOf(c); outage.Reason != "" && (j.pass.Mode == job.Count || j.pass.Mode == job.Verify) {

@@ -27,6 +27,8 @@ type Shared struct {
 	// slots of their own, and share a part of the memory budget.
 	scanSlots *semaphore.Weighted
 	bytes     int64
+	// memory is the whole budget, which limits the rows of a rollout.
+	memory int64
 
 	scratch     string // for checkpoints, if there is no state folder
 	scratchOnce sync.Once
@@ -40,7 +42,7 @@ type Shared struct {
 // NewShared takes the engine's workers and memory budget.
 func NewShared(workers int, memory int64, stateDir state.Dir, log *slog.Logger) *Shared {
 	return &Shared{
-		StateDir: stateDir, log: log, scanSlots: semaphore.NewWeighted(max(4*int64(workers), 64)), bytes: memory / 16,
+		StateDir: stateDir, log: log, scanSlots: semaphore.NewWeighted(max(4*int64(workers), 64)), bytes: memory / 16, memory: memory,
 		running: map[functionID]*worker.Pool{}, users: map[string]poolUser{},
 	}
 }

@@ -24,6 +24,11 @@ func (j *Job) workspaceOf(c *computed.Column) state.Workspace {
 	return ""
 }
 
+// nextWorkspaceOf returns the workspace of a column's rollout, which becomes its own at the switch.
+func (j *Job) nextWorkspaceOf(c *computed.Column) state.Workspace {
+	return j.workspaceOf(&computed.Column{Declaration: c.Declaration.Next})
+}
+
 // startMeters gives the run's functions the meters that last for their whole backlogs.
 func (j *Job) startMeters(run *Run) {
 	for field, f := range run.Functions {
@@ -113,6 +118,9 @@ func (j *Job) tidyWorkspaces(plan *job.Plan) {
 		isDone := func(p policy.ColumnPlan) bool { return p.Column == c && p.Blocked == nil && p.Unsettled == nil }
 		if c.Declaration != nil && !slices.ContainsFunc(plan.Columns, isDone) {
 			kept = append(kept, j.workspaceOf(c))
+		}
+		if c.Declaration != nil && c.Declaration.Next != nil {
+			kept = append(kept, j.nextWorkspaceOf(c))
 		}
 	}
 	j.shared.checkpointDir().KeepWorkspaces(j.pass.Location, kept)

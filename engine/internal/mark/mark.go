@@ -97,6 +97,8 @@ func (m *marking) bind(head *lance.Snapshot) (t target, err error) {
 	switch t.column = computed.Bind(head).ByID(field.ID); {
 	case t.column == nil:
 		return t, refusef("it is not a computed column")
+	case t.column.Next != nil:
+		return t, refusef("version %s is being rolled out; wait for the switch, or give the function another version", t.column.Next.Version)
 	case t.column.Blocked != nil:
 		return t, fault.Unsupportedf("%q is blocked, so it could not be computed again: %w", m.name, t.column.Blocked)
 	}
