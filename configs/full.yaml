@@ -74,6 +74,7 @@ tables:
           rate_limit: 500/m      # calls
           where: "lang = 'en'"   # leave other rows as they are
           adopt: trust           # the column exists: keep its values, or recompute them
+          rollout: atomic        # build a new version aside, and switch to it in one commit
 
   # A glob, with a * for each level.
   - /srv/tenants/*/events.lance
