@@ -47,7 +47,7 @@ def table(db, keeper, functions):
 
 def stop_halfway(table, keeper, functions, version, size=2):
     """Leaves 20 rows of the version in the table's folder, and none in the state folder."""
-    configure(functions, table, version, size, publish_every="1ms")
+    configure(functions, table, version, size, publish_every="1ns")
     functions.calls()
     functions.allow(limit := functions.paid() + 20)
     with keeper.run() as daemon:
