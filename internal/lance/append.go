@@ -4,13 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"google.golang.org/protobuf/proto"
 
-	"lancekeeper/internal/lance/file"
 	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/lance/schema"
 	"lancekeeper/internal/store"
@@ -19,12 +15,6 @@ import (
 // Create makes an empty table of format 2.2 in an existing, empty folder.
 // With Append, it lets the demo and tests play the application.
 func Create(ctx context.Context, s store.Store, columns *arrow.Schema) (*Table, error) {
-	t := NewTable(s)
-	if _, err := t.HeadVersion(ctx); err == nil {
-		return nil, errors.New("there is a table already")
-	} else if !errors.Is(err, ErrNoTable) {
-		return nil, err
-	}
 	var fields []*schema.Field
 	var nextID int32
 	for _, column := range columns.Fields() {
@@ -34,21 +24,10 @@ func Create(ctx context.Context, s store.Store, columns *arrow.Schema) (*Table, 
 		}
 		fields = append(fields, field)
 	}
-	format := &pb.Manifest_DataFormat{FileFormat: "lance", Version: file.V22.String()}
-	_, err := t.commit(ctx, &Snapshot{manifest: &pb.Manifest{DataFormat: format}}, create{fields})
+	t := NewTable(s)
+	_, err := t.Create(ctx, fields)
 	return t, err
 }
-
-type create struct{ fields []*schema.Field }
-
-func (c create) apply(_ *Snapshot, d *draft) error {
-	d.manifest.Fields = schema.ToProto(c.fields)
-	d.transaction.Operation = &pb.Transaction_Overwrite_{Overwrite: &pb.Transaction_Overwrite{Schema: d.manifest.GetFields()}}
-	return nil
-}
-
-// Every version descends from the first.
-func (create) showsIn(*Snapshot) bool { return true }
 
 // Append adds the rows as one fragment. Columns that they lack are null.
 func (t *Table) Append(ctx context.Context, rows arrow.RecordBatch) error {
@@ -66,7 +45,7 @@ func (t *Table) Append(ctx context.Context, rows arrow.RecordBatch) error {
 				return nil, errors.New("the schema changed during the append")
 			}
 		}
-		return &appendFragment{file: written, rows: uint64(rows.NumRows())}, nil
+		return ChangeRows{File: written, Rows: uint64(rows.NumRows())}, nil
 	})
 	if err != nil && !errors.Is(err, ErrUnknownOutcome) {
 		_ = t.RemoveDataFile(ctx, written)
@@ -99,28 +78,3 @@ func (t *Table) writeRows(ctx context.Context, s *Snapshot, rows arrow.RecordBat
 	}
 	return w.Finish()
 }
-
-type appendFragment struct {
-	file     *pb.DataFile
-	rows, id uint64
-}
-
-func (a *appendFragment) apply(head *Snapshot, d *draft) error {
-	if head.HasStableRowIDs() {
-		return errors.New("appending to a table with stable row ids is left to Lance")
-	}
-	a.id = 0
-	if head.manifest.MaxFragmentId != nil {
-		a.id = uint64(head.manifest.GetMaxFragmentId()) + 1
-	}
-	if a.id > math.MaxUint32 {
-		return errors.New("the table has used up its fragment ids")
-	}
-	fragment := &pb.Fragment{Id: a.id, Files: []*pb.DataFile{a.file}, PhysicalRows: a.rows}
-	d.manifest.Fragments = append(slices.Clip(head.Fragments()), fragment)
-	d.manifest.MaxFragmentId = proto.Uint32(uint32(a.id))
-	d.transaction.Operation = &pb.Transaction_Append_{Append: &pb.Transaction_Append{Fragments: []*pb.Fragment{fragment}}}
-	return nil
-}
-
-func (a *appendFragment) showsIn(later *Snapshot) bool { return later.Names(a.id, a.file) }

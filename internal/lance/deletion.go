@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"path"
 	"strconv"
 	"strings"
@@ -81,6 +82,18 @@ func (t *Table) ReadDeletions(ctx context.Context, name string) (*roaring.Bitmap
 		return nil, fault.Corruptf("deletion file %s: %w", name, err)
 	}
 	return deleted, nil
+}
+
+// WriteDeletions stores all of a fragment's deleted rows, for a commit on top of head.
+// It returns the fragment as that commit would have it.
+func (t *Table) WriteDeletions(ctx context.Context, head *Snapshot, f *pb.Fragment, deleted *roaring.Bitmap) (*pb.Fragment, error) {
+	f = shallowClone(f)
+	f.DeletionFile = &pb.DeletionFile{Kind: pb.DeletionFile_BITMAP, ReadVersion: head.Version(), Id: rand.Uint64(), DeletedRows: deleted.GetCardinality()}
+	data, err := deleted.ToBytes()
+	if err != nil {
+		return nil, err
+	}
+	return f, store.WriteAll(ctx, t.Store, DeletionPath(f), data)
 }
 
 // decodeRowList reads an Arrow IPC file with one unsorted uint32 column.

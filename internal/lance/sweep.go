@@ -85,6 +85,7 @@ var sweepable = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(?:` +
 		`data/([0-9a-f]{32}-lk)(?:\.lance|/[01]{32}\.blob)|` +
 		`_indices/([0-9a-f-]{36})/\w+\.lance|` +
+		`(_deletions/\d+-\d+-\d+\.bin)|` +
 		`_transactions/(\d+-[0-9a-f-]{36}\.txn)|` +
 		`_computed/([0-9a-f]{64})\.sig|` +
 		`(?:_versions|_computed)/(` + regexp.QuoteMeta(store.StagingPrefix) + `\w+))$`)
@@ -205,6 +206,7 @@ func (s *sweep) readListedVersions(ctx context.Context) error {
 func (s *sweep) keepFilesOf(snapshot *Snapshot) {
 	delete(s.unnamed, snapshot.manifest.GetTransactionFile())
 	for _, fragment := range snapshot.Fragments() {
+		delete(s.unnamed, DeletionPath(fragment))
 		for _, f := range fragment.GetFiles() {
 			delete(s.unnamed, sidecarDir(path.Base(f.GetPath())))
 		}

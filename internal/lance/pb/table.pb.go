@@ -972,6 +972,7 @@ type Transaction struct {
 	// Types that are valid to be assigned to Operation:
 	//
 	//	*Transaction_Append_
+	//	*Transaction_Delete_
 	//	*Transaction_Overwrite_
 	//	*Transaction_CreateIndex_
 	//	*Transaction_Rewrite_
@@ -1041,6 +1042,15 @@ func (x *Transaction) GetAppend() *Transaction_Append {
 	if x != nil {
 		if x, ok := x.Operation.(*Transaction_Append_); ok {
 			return x.Append
+		}
+	}
+	return nil
+}
+
+func (x *Transaction) GetDelete() *Transaction_Delete {
+	if x != nil {
+		if x, ok := x.Operation.(*Transaction_Delete_); ok {
+			return x.Delete
 		}
 	}
 	return nil
@@ -1135,6 +1145,10 @@ type Transaction_Append_ struct {
 	Append *Transaction_Append `protobuf:"bytes,100,opt,name=append,proto3,oneof"`
 }
 
+type Transaction_Delete_ struct {
+	Delete *Transaction_Delete `protobuf:"bytes,101,opt,name=delete,proto3,oneof"`
+}
+
 type Transaction_Overwrite_ struct {
 	Overwrite *Transaction_Overwrite `protobuf:"bytes,102,opt,name=overwrite,proto3,oneof"`
 }
@@ -1172,6 +1186,8 @@ type Transaction_DataReplacement_ struct {
 }
 
 func (*Transaction_Append_) isTransaction_Operation() {}
+
+func (*Transaction_Delete_) isTransaction_Operation() {}
 
 func (*Transaction_Overwrite_) isTransaction_Operation() {}
 
@@ -1591,6 +1607,58 @@ func (x *Transaction_Append) GetFragments() []*Fragment {
 	return nil
 }
 
+type Transaction_Delete struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	UpdatedFragments   []*Fragment            `protobuf:"bytes,1,rep,name=updated_fragments,json=updatedFragments,proto3" json:"updated_fragments,omitempty"`
+	RemovedFragmentIds []uint64               `protobuf:"varint,2,rep,packed,name=removed_fragment_ids,json=removedFragmentIds,proto3" json:"removed_fragment_ids,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Transaction_Delete) Reset() {
+	*x = Transaction_Delete{}
+	mi := &file_table_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transaction_Delete) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transaction_Delete) ProtoMessage() {}
+
+func (x *Transaction_Delete) ProtoReflect() protoreflect.Message {
+	mi := &file_table_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transaction_Delete.ProtoReflect.Descriptor instead.
+func (*Transaction_Delete) Descriptor() ([]byte, []int) {
+	return file_table_proto_rawDescGZIP(), []int{11, 1}
+}
+
+func (x *Transaction_Delete) GetUpdatedFragments() []*Fragment {
+	if x != nil {
+		return x.UpdatedFragments
+	}
+	return nil
+}
+
+func (x *Transaction_Delete) GetRemovedFragmentIds() []uint64 {
+	if x != nil {
+		return x.RemovedFragmentIds
+	}
+	return nil
+}
+
 type Transaction_Overwrite struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Fragments     []*Fragment            `protobuf:"bytes,1,rep,name=fragments,proto3" json:"fragments,omitempty"`
@@ -1601,7 +1669,7 @@ type Transaction_Overwrite struct {
 
 func (x *Transaction_Overwrite) Reset() {
 	*x = Transaction_Overwrite{}
-	mi := &file_table_proto_msgTypes[22]
+	mi := &file_table_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1681,7 @@ func (x *Transaction_Overwrite) String() string {
 func (*Transaction_Overwrite) ProtoMessage() {}
 
 func (x *Transaction_Overwrite) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[22]
+	mi := &file_table_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1694,7 @@ func (x *Transaction_Overwrite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Overwrite.ProtoReflect.Descriptor instead.
 func (*Transaction_Overwrite) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 1}
+	return file_table_proto_rawDescGZIP(), []int{11, 2}
 }
 
 func (x *Transaction_Overwrite) GetFragments() []*Fragment {
@@ -1653,7 +1721,7 @@ type Transaction_CreateIndex struct {
 
 func (x *Transaction_CreateIndex) Reset() {
 	*x = Transaction_CreateIndex{}
-	mi := &file_table_proto_msgTypes[23]
+	mi := &file_table_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1665,7 +1733,7 @@ func (x *Transaction_CreateIndex) String() string {
 func (*Transaction_CreateIndex) ProtoMessage() {}
 
 func (x *Transaction_CreateIndex) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[23]
+	mi := &file_table_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1678,7 +1746,7 @@ func (x *Transaction_CreateIndex) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_CreateIndex.ProtoReflect.Descriptor instead.
 func (*Transaction_CreateIndex) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 2}
+	return file_table_proto_rawDescGZIP(), []int{11, 3}
 }
 
 func (x *Transaction_CreateIndex) GetNewIndices() []*Index {
@@ -1705,7 +1773,7 @@ type Transaction_RewriteGroup struct {
 
 func (x *Transaction_RewriteGroup) Reset() {
 	*x = Transaction_RewriteGroup{}
-	mi := &file_table_proto_msgTypes[24]
+	mi := &file_table_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1717,7 +1785,7 @@ func (x *Transaction_RewriteGroup) String() string {
 func (*Transaction_RewriteGroup) ProtoMessage() {}
 
 func (x *Transaction_RewriteGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[24]
+	mi := &file_table_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1730,7 +1798,7 @@ func (x *Transaction_RewriteGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_RewriteGroup.ProtoReflect.Descriptor instead.
 func (*Transaction_RewriteGroup) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 3}
+	return file_table_proto_rawDescGZIP(), []int{11, 4}
 }
 
 func (x *Transaction_RewriteGroup) GetOldFragments() []*Fragment {
@@ -1756,7 +1824,7 @@ type Transaction_Rewrite struct {
 
 func (x *Transaction_Rewrite) Reset() {
 	*x = Transaction_Rewrite{}
-	mi := &file_table_proto_msgTypes[25]
+	mi := &file_table_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1768,7 +1836,7 @@ func (x *Transaction_Rewrite) String() string {
 func (*Transaction_Rewrite) ProtoMessage() {}
 
 func (x *Transaction_Rewrite) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[25]
+	mi := &file_table_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1781,7 +1849,7 @@ func (x *Transaction_Rewrite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Rewrite.ProtoReflect.Descriptor instead.
 func (*Transaction_Rewrite) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 4}
+	return file_table_proto_rawDescGZIP(), []int{11, 5}
 }
 
 func (x *Transaction_Rewrite) GetGroups() []*Transaction_RewriteGroup {
@@ -1800,7 +1868,7 @@ type Transaction_ReserveFragments struct {
 
 func (x *Transaction_ReserveFragments) Reset() {
 	*x = Transaction_ReserveFragments{}
-	mi := &file_table_proto_msgTypes[26]
+	mi := &file_table_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1812,7 +1880,7 @@ func (x *Transaction_ReserveFragments) String() string {
 func (*Transaction_ReserveFragments) ProtoMessage() {}
 
 func (x *Transaction_ReserveFragments) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[26]
+	mi := &file_table_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1825,7 +1893,7 @@ func (x *Transaction_ReserveFragments) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_ReserveFragments.ProtoReflect.Descriptor instead.
 func (*Transaction_ReserveFragments) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 5}
+	return file_table_proto_rawDescGZIP(), []int{11, 6}
 }
 
 func (x *Transaction_ReserveFragments) GetCount() uint32 {
@@ -1847,7 +1915,7 @@ type Transaction_Merge struct {
 
 func (x *Transaction_Merge) Reset() {
 	*x = Transaction_Merge{}
-	mi := &file_table_proto_msgTypes[27]
+	mi := &file_table_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1859,7 +1927,7 @@ func (x *Transaction_Merge) String() string {
 func (*Transaction_Merge) ProtoMessage() {}
 
 func (x *Transaction_Merge) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[27]
+	mi := &file_table_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1872,7 +1940,7 @@ func (x *Transaction_Merge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Merge.ProtoReflect.Descriptor instead.
 func (*Transaction_Merge) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 6}
+	return file_table_proto_rawDescGZIP(), []int{11, 7}
 }
 
 func (x *Transaction_Merge) GetFragments() []*Fragment {
@@ -1904,17 +1972,19 @@ func (x *Transaction_Merge) GetPreservesNullability() bool {
 }
 
 type Transaction_Update struct {
-	state            protoimpl.MessageState `protogen:"open.v1"`
-	UpdatedFragments []*Fragment            `protobuf:"bytes,2,rep,name=updated_fragments,json=updatedFragments,proto3" json:"updated_fragments,omitempty"`
-	FieldsModified   []uint32               `protobuf:"varint,4,rep,packed,name=fields_modified,json=fieldsModified,proto3" json:"fields_modified,omitempty"`
-	UpdateMode       uint32                 `protobuf:"varint,7,opt,name=update_mode,json=updateMode,proto3" json:"update_mode,omitempty"` // an enum: 1 rewrites columns inside their fragments
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	RemovedFragmentIds []uint64               `protobuf:"varint,1,rep,packed,name=removed_fragment_ids,json=removedFragmentIds,proto3" json:"removed_fragment_ids,omitempty"`
+	UpdatedFragments   []*Fragment            `protobuf:"bytes,2,rep,name=updated_fragments,json=updatedFragments,proto3" json:"updated_fragments,omitempty"`
+	NewFragments       []*Fragment            `protobuf:"bytes,3,rep,name=new_fragments,json=newFragments,proto3" json:"new_fragments,omitempty"`
+	FieldsModified     []uint32               `protobuf:"varint,4,rep,packed,name=fields_modified,json=fieldsModified,proto3" json:"fields_modified,omitempty"`
+	UpdateMode         uint32                 `protobuf:"varint,7,opt,name=update_mode,json=updateMode,proto3" json:"update_mode,omitempty"` // an enum: 0 moves rows to new fragments, 1 rewrites columns inside their fragments
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Transaction_Update) Reset() {
 	*x = Transaction_Update{}
-	mi := &file_table_proto_msgTypes[28]
+	mi := &file_table_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1926,7 +1996,7 @@ func (x *Transaction_Update) String() string {
 func (*Transaction_Update) ProtoMessage() {}
 
 func (x *Transaction_Update) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[28]
+	mi := &file_table_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1939,12 +2009,26 @@ func (x *Transaction_Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Update.ProtoReflect.Descriptor instead.
 func (*Transaction_Update) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 7}
+	return file_table_proto_rawDescGZIP(), []int{11, 8}
+}
+
+func (x *Transaction_Update) GetRemovedFragmentIds() []uint64 {
+	if x != nil {
+		return x.RemovedFragmentIds
+	}
+	return nil
 }
 
 func (x *Transaction_Update) GetUpdatedFragments() []*Fragment {
 	if x != nil {
 		return x.UpdatedFragments
+	}
+	return nil
+}
+
+func (x *Transaction_Update) GetNewFragments() []*Fragment {
+	if x != nil {
+		return x.NewFragments
 	}
 	return nil
 }
@@ -1973,7 +2057,7 @@ type Transaction_Project struct {
 
 func (x *Transaction_Project) Reset() {
 	*x = Transaction_Project{}
-	mi := &file_table_proto_msgTypes[29]
+	mi := &file_table_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1985,7 +2069,7 @@ func (x *Transaction_Project) String() string {
 func (*Transaction_Project) ProtoMessage() {}
 
 func (x *Transaction_Project) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[29]
+	mi := &file_table_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1998,7 +2082,7 @@ func (x *Transaction_Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Project.ProtoReflect.Descriptor instead.
 func (*Transaction_Project) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 8}
+	return file_table_proto_rawDescGZIP(), []int{11, 9}
 }
 
 func (x *Transaction_Project) GetSchema() []*Field {
@@ -2025,7 +2109,7 @@ type Transaction_MapEntry struct {
 
 func (x *Transaction_MapEntry) Reset() {
 	*x = Transaction_MapEntry{}
-	mi := &file_table_proto_msgTypes[30]
+	mi := &file_table_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2037,7 +2121,7 @@ func (x *Transaction_MapEntry) String() string {
 func (*Transaction_MapEntry) ProtoMessage() {}
 
 func (x *Transaction_MapEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[30]
+	mi := &file_table_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2050,7 +2134,7 @@ func (x *Transaction_MapEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_MapEntry.ProtoReflect.Descriptor instead.
 func (*Transaction_MapEntry) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 9}
+	return file_table_proto_rawDescGZIP(), []int{11, 10}
 }
 
 func (x *Transaction_MapEntry) GetKey() string {
@@ -2076,7 +2160,7 @@ type Transaction_MapUpdate struct {
 
 func (x *Transaction_MapUpdate) Reset() {
 	*x = Transaction_MapUpdate{}
-	mi := &file_table_proto_msgTypes[31]
+	mi := &file_table_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2088,7 +2172,7 @@ func (x *Transaction_MapUpdate) String() string {
 func (*Transaction_MapUpdate) ProtoMessage() {}
 
 func (x *Transaction_MapUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[31]
+	mi := &file_table_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2101,7 +2185,7 @@ func (x *Transaction_MapUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_MapUpdate.ProtoReflect.Descriptor instead.
 func (*Transaction_MapUpdate) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 10}
+	return file_table_proto_rawDescGZIP(), []int{11, 11}
 }
 
 func (x *Transaction_MapUpdate) GetEntries() []*Transaction_MapEntry {
@@ -2120,7 +2204,7 @@ type Transaction_UpdateConfig struct {
 
 func (x *Transaction_UpdateConfig) Reset() {
 	*x = Transaction_UpdateConfig{}
-	mi := &file_table_proto_msgTypes[32]
+	mi := &file_table_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2132,7 +2216,7 @@ func (x *Transaction_UpdateConfig) String() string {
 func (*Transaction_UpdateConfig) ProtoMessage() {}
 
 func (x *Transaction_UpdateConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[32]
+	mi := &file_table_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2145,7 +2229,7 @@ func (x *Transaction_UpdateConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_UpdateConfig.ProtoReflect.Descriptor instead.
 func (*Transaction_UpdateConfig) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 11}
+	return file_table_proto_rawDescGZIP(), []int{11, 12}
 }
 
 func (x *Transaction_UpdateConfig) GetFieldMetadata() map[int32]*Transaction_MapUpdate {
@@ -2165,7 +2249,7 @@ type Transaction_Replacement struct {
 
 func (x *Transaction_Replacement) Reset() {
 	*x = Transaction_Replacement{}
-	mi := &file_table_proto_msgTypes[33]
+	mi := &file_table_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2177,7 +2261,7 @@ func (x *Transaction_Replacement) String() string {
 func (*Transaction_Replacement) ProtoMessage() {}
 
 func (x *Transaction_Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[33]
+	mi := &file_table_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2190,7 +2274,7 @@ func (x *Transaction_Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_Replacement.ProtoReflect.Descriptor instead.
 func (*Transaction_Replacement) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 12}
+	return file_table_proto_rawDescGZIP(), []int{11, 13}
 }
 
 func (x *Transaction_Replacement) GetFragmentId() uint64 {
@@ -2216,7 +2300,7 @@ type Transaction_DataReplacement struct {
 
 func (x *Transaction_DataReplacement) Reset() {
 	*x = Transaction_DataReplacement{}
-	mi := &file_table_proto_msgTypes[34]
+	mi := &file_table_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2312,7 @@ func (x *Transaction_DataReplacement) String() string {
 func (*Transaction_DataReplacement) ProtoMessage() {}
 
 func (x *Transaction_DataReplacement) ProtoReflect() protoreflect.Message {
-	mi := &file_table_proto_msgTypes[34]
+	mi := &file_table_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2325,7 @@ func (x *Transaction_DataReplacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transaction_DataReplacement.ProtoReflect.Descriptor instead.
 func (*Transaction_DataReplacement) Descriptor() ([]byte, []int) {
-	return file_table_proto_rawDescGZIP(), []int{11, 13}
+	return file_table_proto_rawDescGZIP(), []int{11, 14}
 }
 
 func (x *Transaction_DataReplacement) GetReplacements() []*Transaction_Replacement {
@@ -2390,11 +2474,12 @@ const file_table_proto_rawDesc = "" +
 	"\x0e_rows_per_zoneB\f\n" +
 	"\n" +
 	"_use_seedsB\x12\n" +
-	"\x10_has_null_bitmap\"\xc6\x14\n" +
+	"\x10_has_null_bitmap\"\x82\x17\n" +
 	"\vTransaction\x12!\n" +
 	"\fread_version\x18\x01 \x01(\x04R\vreadVersion\x12\x12\n" +
 	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12?\n" +
-	"\x06append\x18d \x01(\v2%.lancekeeper.lance.Transaction.AppendH\x00R\x06append\x12H\n" +
+	"\x06append\x18d \x01(\v2%.lancekeeper.lance.Transaction.AppendH\x00R\x06append\x12?\n" +
+	"\x06delete\x18e \x01(\v2%.lancekeeper.lance.Transaction.DeleteH\x00R\x06delete\x12H\n" +
 	"\toverwrite\x18f \x01(\v2(.lancekeeper.lance.Transaction.OverwriteH\x00R\toverwrite\x12O\n" +
 	"\fcreate_index\x18g \x01(\v2*.lancekeeper.lance.Transaction.CreateIndexH\x00R\vcreateIndex\x12B\n" +
 	"\arewrite\x18h \x01(\v2&.lancekeeper.lance.Transaction.RewriteH\x00R\arewrite\x12<\n" +
@@ -2405,7 +2490,10 @@ const file_table_proto_rawDesc = "" +
 	"\rupdate_config\x18n \x01(\v2+.lancekeeper.lance.Transaction.UpdateConfigH\x00R\fupdateConfig\x12[\n" +
 	"\x10data_replacement\x18o \x01(\v2..lancekeeper.lance.Transaction.DataReplacementH\x00R\x0fdataReplacement\x1aC\n" +
 	"\x06Append\x129\n" +
-	"\tfragments\x18\x01 \x03(\v2\x1b.lancekeeper.lance.FragmentR\tfragments\x1ax\n" +
+	"\tfragments\x18\x01 \x03(\v2\x1b.lancekeeper.lance.FragmentR\tfragments\x1a\x84\x01\n" +
+	"\x06Delete\x12H\n" +
+	"\x11updated_fragments\x18\x01 \x03(\v2\x1b.lancekeeper.lance.FragmentR\x10updatedFragments\x120\n" +
+	"\x14removed_fragment_ids\x18\x02 \x03(\x04R\x12removedFragmentIds\x1ax\n" +
 	"\tOverwrite\x129\n" +
 	"\tfragments\x18\x01 \x03(\v2\x1b.lancekeeper.lance.FragmentR\tfragments\x120\n" +
 	"\x06schema\x18\x02 \x03(\v2\x18.lancekeeper.lance.FieldR\x06schema\x1a\x8b\x01\n" +
@@ -2427,9 +2515,11 @@ const file_table_proto_rawDesc = "" +
 	"\x15preserves_nullability\x18\x04 \x01(\bR\x14preservesNullability\x1aA\n" +
 	"\x13SchemaMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1a\x9c\x01\n" +
-	"\x06Update\x12H\n" +
-	"\x11updated_fragments\x18\x02 \x03(\v2\x1b.lancekeeper.lance.FragmentR\x10updatedFragments\x12'\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1a\x90\x02\n" +
+	"\x06Update\x120\n" +
+	"\x14removed_fragment_ids\x18\x01 \x03(\x04R\x12removedFragmentIds\x12H\n" +
+	"\x11updated_fragments\x18\x02 \x03(\v2\x1b.lancekeeper.lance.FragmentR\x10updatedFragments\x12@\n" +
+	"\rnew_fragments\x18\x03 \x03(\v2\x1b.lancekeeper.lance.FragmentR\fnewFragments\x12'\n" +
 	"\x0ffields_modified\x18\x04 \x03(\rR\x0efieldsModified\x12\x1f\n" +
 	"\vupdate_mode\x18\a \x01(\rR\n" +
 	"updateMode\x1ap\n" +
@@ -2468,7 +2558,7 @@ func file_table_proto_rawDescGZIP() []byte {
 }
 
 var file_table_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_table_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_table_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_table_proto_goTypes = []any{
 	(DeletionFile_Kind)(0),               // 0: lancekeeper.lance.DeletionFile.Kind
 	(*Manifest)(nil),                     // 1: lancekeeper.lance.Manifest
@@ -2493,26 +2583,27 @@ var file_table_proto_goTypes = []any{
 	(*Index_UUID)(nil),                   // 20: lancekeeper.lance.Index.UUID
 	(*Index_File)(nil),                   // 21: lancekeeper.lance.Index.File
 	(*Transaction_Append)(nil),           // 22: lancekeeper.lance.Transaction.Append
-	(*Transaction_Overwrite)(nil),        // 23: lancekeeper.lance.Transaction.Overwrite
-	(*Transaction_CreateIndex)(nil),      // 24: lancekeeper.lance.Transaction.CreateIndex
-	(*Transaction_RewriteGroup)(nil),     // 25: lancekeeper.lance.Transaction.RewriteGroup
-	(*Transaction_Rewrite)(nil),          // 26: lancekeeper.lance.Transaction.Rewrite
-	(*Transaction_ReserveFragments)(nil), // 27: lancekeeper.lance.Transaction.ReserveFragments
-	(*Transaction_Merge)(nil),            // 28: lancekeeper.lance.Transaction.Merge
-	(*Transaction_Update)(nil),           // 29: lancekeeper.lance.Transaction.Update
-	(*Transaction_Project)(nil),          // 30: lancekeeper.lance.Transaction.Project
-	(*Transaction_MapEntry)(nil),         // 31: lancekeeper.lance.Transaction.MapEntry
-	(*Transaction_MapUpdate)(nil),        // 32: lancekeeper.lance.Transaction.MapUpdate
-	(*Transaction_UpdateConfig)(nil),     // 33: lancekeeper.lance.Transaction.UpdateConfig
-	(*Transaction_Replacement)(nil),      // 34: lancekeeper.lance.Transaction.Replacement
-	(*Transaction_DataReplacement)(nil),  // 35: lancekeeper.lance.Transaction.DataReplacement
-	nil,                                  // 36: lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
-	nil,                                  // 37: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
-	(*Field)(nil),                        // 38: lancekeeper.lance.Field
-	(*Any)(nil),                          // 39: lancekeeper.lance.Any
+	(*Transaction_Delete)(nil),           // 23: lancekeeper.lance.Transaction.Delete
+	(*Transaction_Overwrite)(nil),        // 24: lancekeeper.lance.Transaction.Overwrite
+	(*Transaction_CreateIndex)(nil),      // 25: lancekeeper.lance.Transaction.CreateIndex
+	(*Transaction_RewriteGroup)(nil),     // 26: lancekeeper.lance.Transaction.RewriteGroup
+	(*Transaction_Rewrite)(nil),          // 27: lancekeeper.lance.Transaction.Rewrite
+	(*Transaction_ReserveFragments)(nil), // 28: lancekeeper.lance.Transaction.ReserveFragments
+	(*Transaction_Merge)(nil),            // 29: lancekeeper.lance.Transaction.Merge
+	(*Transaction_Update)(nil),           // 30: lancekeeper.lance.Transaction.Update
+	(*Transaction_Project)(nil),          // 31: lancekeeper.lance.Transaction.Project
+	(*Transaction_MapEntry)(nil),         // 32: lancekeeper.lance.Transaction.MapEntry
+	(*Transaction_MapUpdate)(nil),        // 33: lancekeeper.lance.Transaction.MapUpdate
+	(*Transaction_UpdateConfig)(nil),     // 34: lancekeeper.lance.Transaction.UpdateConfig
+	(*Transaction_Replacement)(nil),      // 35: lancekeeper.lance.Transaction.Replacement
+	(*Transaction_DataReplacement)(nil),  // 36: lancekeeper.lance.Transaction.DataReplacement
+	nil,                                  // 37: lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
+	nil,                                  // 38: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
+	(*Field)(nil),                        // 39: lancekeeper.lance.Field
+	(*Any)(nil),                          // 40: lancekeeper.lance.Any
 }
 var file_table_proto_depIdxs = []int32{
-	38, // 0: lancekeeper.lance.Manifest.fields:type_name -> lancekeeper.lance.Field
+	39, // 0: lancekeeper.lance.Manifest.fields:type_name -> lancekeeper.lance.Field
 	3,  // 1: lancekeeper.lance.Manifest.fragments:type_name -> lancekeeper.lance.Fragment
 	16, // 2: lancekeeper.lance.Manifest.schema_metadata:type_name -> lancekeeper.lance.Manifest.SchemaMetadataEntry
 	14, // 3: lancekeeper.lance.Manifest.timestamp:type_name -> lancekeeper.lance.Manifest.Timestamp
@@ -2530,42 +2621,45 @@ var file_table_proto_depIdxs = []int32{
 	19, // 15: lancekeeper.lance.RowVersions.runs:type_name -> lancekeeper.lance.RowVersions.Run
 	10, // 16: lancekeeper.lance.IndexSection.indices:type_name -> lancekeeper.lance.Index
 	20, // 17: lancekeeper.lance.Index.uuid:type_name -> lancekeeper.lance.Index.UUID
-	39, // 18: lancekeeper.lance.Index.details:type_name -> lancekeeper.lance.Any
+	40, // 18: lancekeeper.lance.Index.details:type_name -> lancekeeper.lance.Any
 	21, // 19: lancekeeper.lance.Index.files:type_name -> lancekeeper.lance.Index.File
 	22, // 20: lancekeeper.lance.Transaction.append:type_name -> lancekeeper.lance.Transaction.Append
-	23, // 21: lancekeeper.lance.Transaction.overwrite:type_name -> lancekeeper.lance.Transaction.Overwrite
-	24, // 22: lancekeeper.lance.Transaction.create_index:type_name -> lancekeeper.lance.Transaction.CreateIndex
-	26, // 23: lancekeeper.lance.Transaction.rewrite:type_name -> lancekeeper.lance.Transaction.Rewrite
-	28, // 24: lancekeeper.lance.Transaction.merge:type_name -> lancekeeper.lance.Transaction.Merge
-	27, // 25: lancekeeper.lance.Transaction.reserve_fragments:type_name -> lancekeeper.lance.Transaction.ReserveFragments
-	29, // 26: lancekeeper.lance.Transaction.update:type_name -> lancekeeper.lance.Transaction.Update
-	30, // 27: lancekeeper.lance.Transaction.project:type_name -> lancekeeper.lance.Transaction.Project
-	33, // 28: lancekeeper.lance.Transaction.update_config:type_name -> lancekeeper.lance.Transaction.UpdateConfig
-	35, // 29: lancekeeper.lance.Transaction.data_replacement:type_name -> lancekeeper.lance.Transaction.DataReplacement
-	6,  // 30: lancekeeper.lance.RowVersions.Run.span:type_name -> lancekeeper.lance.RowSegment
-	3,  // 31: lancekeeper.lance.Transaction.Append.fragments:type_name -> lancekeeper.lance.Fragment
-	3,  // 32: lancekeeper.lance.Transaction.Overwrite.fragments:type_name -> lancekeeper.lance.Fragment
-	38, // 33: lancekeeper.lance.Transaction.Overwrite.schema:type_name -> lancekeeper.lance.Field
-	10, // 34: lancekeeper.lance.Transaction.CreateIndex.new_indices:type_name -> lancekeeper.lance.Index
-	10, // 35: lancekeeper.lance.Transaction.CreateIndex.removed_indices:type_name -> lancekeeper.lance.Index
-	3,  // 36: lancekeeper.lance.Transaction.RewriteGroup.old_fragments:type_name -> lancekeeper.lance.Fragment
-	3,  // 37: lancekeeper.lance.Transaction.RewriteGroup.new_fragments:type_name -> lancekeeper.lance.Fragment
-	25, // 38: lancekeeper.lance.Transaction.Rewrite.groups:type_name -> lancekeeper.lance.Transaction.RewriteGroup
-	3,  // 39: lancekeeper.lance.Transaction.Merge.fragments:type_name -> lancekeeper.lance.Fragment
-	38, // 40: lancekeeper.lance.Transaction.Merge.schema:type_name -> lancekeeper.lance.Field
-	36, // 41: lancekeeper.lance.Transaction.Merge.schema_metadata:type_name -> lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
-	3,  // 42: lancekeeper.lance.Transaction.Update.updated_fragments:type_name -> lancekeeper.lance.Fragment
-	38, // 43: lancekeeper.lance.Transaction.Project.schema:type_name -> lancekeeper.lance.Field
-	31, // 44: lancekeeper.lance.Transaction.MapUpdate.entries:type_name -> lancekeeper.lance.Transaction.MapEntry
-	37, // 45: lancekeeper.lance.Transaction.UpdateConfig.field_metadata:type_name -> lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
-	4,  // 46: lancekeeper.lance.Transaction.Replacement.new_file:type_name -> lancekeeper.lance.DataFile
-	34, // 47: lancekeeper.lance.Transaction.DataReplacement.replacements:type_name -> lancekeeper.lance.Transaction.Replacement
-	32, // 48: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry.value:type_name -> lancekeeper.lance.Transaction.MapUpdate
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	23, // 21: lancekeeper.lance.Transaction.delete:type_name -> lancekeeper.lance.Transaction.Delete
+	24, // 22: lancekeeper.lance.Transaction.overwrite:type_name -> lancekeeper.lance.Transaction.Overwrite
+	25, // 23: lancekeeper.lance.Transaction.create_index:type_name -> lancekeeper.lance.Transaction.CreateIndex
+	27, // 24: lancekeeper.lance.Transaction.rewrite:type_name -> lancekeeper.lance.Transaction.Rewrite
+	29, // 25: lancekeeper.lance.Transaction.merge:type_name -> lancekeeper.lance.Transaction.Merge
+	28, // 26: lancekeeper.lance.Transaction.reserve_fragments:type_name -> lancekeeper.lance.Transaction.ReserveFragments
+	30, // 27: lancekeeper.lance.Transaction.update:type_name -> lancekeeper.lance.Transaction.Update
+	31, // 28: lancekeeper.lance.Transaction.project:type_name -> lancekeeper.lance.Transaction.Project
+	34, // 29: lancekeeper.lance.Transaction.update_config:type_name -> lancekeeper.lance.Transaction.UpdateConfig
+	36, // 30: lancekeeper.lance.Transaction.data_replacement:type_name -> lancekeeper.lance.Transaction.DataReplacement
+	6,  // 31: lancekeeper.lance.RowVersions.Run.span:type_name -> lancekeeper.lance.RowSegment
+	3,  // 32: lancekeeper.lance.Transaction.Append.fragments:type_name -> lancekeeper.lance.Fragment
+	3,  // 33: lancekeeper.lance.Transaction.Delete.updated_fragments:type_name -> lancekeeper.lance.Fragment
+	3,  // 34: lancekeeper.lance.Transaction.Overwrite.fragments:type_name -> lancekeeper.lance.Fragment
+	39, // 35: lancekeeper.lance.Transaction.Overwrite.schema:type_name -> lancekeeper.lance.Field
+	10, // 36: lancekeeper.lance.Transaction.CreateIndex.new_indices:type_name -> lancekeeper.lance.Index
+	10, // 37: lancekeeper.lance.Transaction.CreateIndex.removed_indices:type_name -> lancekeeper.lance.Index
+	3,  // 38: lancekeeper.lance.Transaction.RewriteGroup.old_fragments:type_name -> lancekeeper.lance.Fragment
+	3,  // 39: lancekeeper.lance.Transaction.RewriteGroup.new_fragments:type_name -> lancekeeper.lance.Fragment
+	26, // 40: lancekeeper.lance.Transaction.Rewrite.groups:type_name -> lancekeeper.lance.Transaction.RewriteGroup
+	3,  // 41: lancekeeper.lance.Transaction.Merge.fragments:type_name -> lancekeeper.lance.Fragment
+	39, // 42: lancekeeper.lance.Transaction.Merge.schema:type_name -> lancekeeper.lance.Field
+	37, // 43: lancekeeper.lance.Transaction.Merge.schema_metadata:type_name -> lancekeeper.lance.Transaction.Merge.SchemaMetadataEntry
+	3,  // 44: lancekeeper.lance.Transaction.Update.updated_fragments:type_name -> lancekeeper.lance.Fragment
+	3,  // 45: lancekeeper.lance.Transaction.Update.new_fragments:type_name -> lancekeeper.lance.Fragment
+	39, // 46: lancekeeper.lance.Transaction.Project.schema:type_name -> lancekeeper.lance.Field
+	32, // 47: lancekeeper.lance.Transaction.MapUpdate.entries:type_name -> lancekeeper.lance.Transaction.MapEntry
+	38, // 48: lancekeeper.lance.Transaction.UpdateConfig.field_metadata:type_name -> lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry
+	4,  // 49: lancekeeper.lance.Transaction.Replacement.new_file:type_name -> lancekeeper.lance.DataFile
+	35, // 50: lancekeeper.lance.Transaction.DataReplacement.replacements:type_name -> lancekeeper.lance.Transaction.Replacement
+	33, // 51: lancekeeper.lance.Transaction.UpdateConfig.FieldMetadataEntry.value:type_name -> lancekeeper.lance.Transaction.MapUpdate
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_table_proto_init() }
@@ -2582,6 +2676,7 @@ func file_table_proto_init() {
 	file_table_proto_msgTypes[10].OneofWrappers = []any{}
 	file_table_proto_msgTypes[11].OneofWrappers = []any{
 		(*Transaction_Append_)(nil),
+		(*Transaction_Delete_)(nil),
 		(*Transaction_Overwrite_)(nil),
 		(*Transaction_CreateIndex_)(nil),
 		(*Transaction_Rewrite_)(nil),
@@ -2592,14 +2687,14 @@ func file_table_proto_init() {
 		(*Transaction_UpdateConfig_)(nil),
 		(*Transaction_DataReplacement_)(nil),
 	}
-	file_table_proto_msgTypes[30].OneofWrappers = []any{}
+	file_table_proto_msgTypes[31].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_table_proto_rawDesc), len(file_table_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
