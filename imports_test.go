@@ -39,6 +39,7 @@ const (
 
 	cluster = "engine/internal/cluster"
 	commit  = "engine/internal/commit"
+	derive  = "engine/internal/derive"
 	fill    = "engine/internal/fill"
 	job     = "engine/internal/job"
 	pool    = "engine/internal/pool"
@@ -61,8 +62,9 @@ var mayImport = map[string][]string{
 	page:              {"engine", namespace},
 	"watcher":         {namespace, lance, store},
 	"policy":          {state, computed, expr, worker, lance, store},
-	"engine":          append([]string{anyJob, fill, cluster, ray, namespace}, forJobs...),
+	"engine":          append([]string{anyJob, fill, cluster, derive, ray, namespace}, forJobs...),
 	cluster:           append([]string{fill, ray}, forJobs...),
+	derive:            append([]string{fill, spill}, forJobs...),
 	fill:              forJobs,
 	anyJob:            append([]string{source, spill}, forJobs...),
 	job:               {commit, pool, report, "policy", state, computed, lance},

@@ -76,6 +76,18 @@ tables:
           adopt: trust           # the column exists: keep its values, or recompute them
           rollout: atomic        # build a new version aside, and switch to it in one commit
 
+  # A table whose rows we make from another's; see docs/derived-tables.md.
+  - path: ${LANCEDB_ROOT:-/srv/lancedb}/chunks.lance
+    derive:
+      from: ${LANCEDB_ROOT:-/srv/lancedb}/docs.lance
+      key: id                # or a list of columns
+      carry: [title]         # copied to each row
+      where: "lang = 'en'"   # other rows of the source give none
+      function:              # without one, the table is a filtered copy
+        python: rag.py:split
+        inputs: [text]
+        type: "list<struct<chunk: string>>"
+
   # A glob, with a * for each level.
   - /srv/tenants/*/events.lance
 

@@ -176,13 +176,17 @@ func (d *daemon) startWatching(ctx context.Context) {
 	if len(options.Paths) == 0 {
 		d.Log.Warn("the config lists no tables; add some and reload")
 	}
+	chains := newChains(config, options.Paths)
+	options.Paths, options.Include = chains.watching(options.Paths, options.Include)
 	announced := false
 	d.checkDefinitions = false
 	listener := watcher.Listener{
-		Changed: func(table string) { d.send(ctx, func() { d.changed(table, time.Now()) }) },
+		Changed: func(table string) { d.send(ctx, func() { d.changedAll(chains.affectedBy(table)) }) },
 		Searched: func(tables []string) {
 			d.send(ctx, func() {
+				tables, affected := chains.searched(tables)
 				d.keepOnly(tables)
+				d.changedAll(affected)
 				if !announced {
 					announced, d.checkDefinitions = true, true
 					d.Log.Info("watching", "tables", len(tables))
@@ -194,6 +198,12 @@ func (d *daemon) startWatching(ctx context.Context) {
 		},
 	}
 	d.goroutines.Go(func() { d.watch(ctx, options, listener) })
+}
+
+func (d *daemon) changedAll(tables []string) {
+	for _, table := range tables {
+		d.changed(table, time.Now())
+	}
 }
 
 func (d *daemon) keepOnly(sorted []string) {

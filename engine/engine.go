@@ -13,6 +13,7 @@ import (
 
 	"lancekeeper/engine/internal/cluster"
 	"lancekeeper/engine/internal/declare"
+	"lancekeeper/engine/internal/derive"
 	"lancekeeper/engine/internal/fill"
 	"lancekeeper/engine/internal/job"
 	"lancekeeper/engine/internal/pool"
@@ -72,6 +73,7 @@ func New(o Options) *Engine {
 // jobs returns the jobs of a pass, in the order in which they run.
 func (e *Engine) jobs(p *job.Pass) []job.Job {
 	return []job.Job{
+		derive.New(p, sources{e}, e.functions),
 		declare.New(p, e.functions.Load),
 		fill.New(p, e.functions, e.ray.For(p), e.group),
 		zonemap.New(p),

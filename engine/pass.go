@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -50,7 +51,7 @@ func (e *Engine) withPass(ctx context.Context, r Request, mode job.Mode, run fun
 	kept := known.(*tableState)
 	kept.Lock()
 	defer kept.Unlock()
-	e.functions.BeginPass(r.Table, r.Rules.FunctionColumns())
+	e.functions.BeginPass(r.Table, functionsOf(r.Rules))
 	defer e.functions.EndPass(r.Table)
 	return e.visit(ctx, r, mode, kept, run)
 }
@@ -147,9 +148,11 @@ func (p *pass) round(ctx context.Context, step func(job.Job, context.Context, jo
 	for _, j := range p.allJobs() {
 		result, err := step(j, ctx, p)
 		if all.Superseded, all.Deferred = all.Superseded || result.Superseded, all.Deferred || result.Deferred; err != nil {
-			return job.Result{Superseded: all.Unfinished()}, err
+			return job.Result{Superseded: all.Unfinished(), Wake: result.Wake}, err
 		}
-		all.WakeBy(result.Wake)
+		if all.WakeBy(result.Wake); result.Deferred && p.inputs.Mode == job.Await {
+			break // the time is up
+		}
 	}
 	_, err := p.Plan(ctx)
 	return all, err
@@ -189,7 +192,9 @@ func (p *pass) Plan(ctx context.Context) (*job.Plan, error) {
 func (p *pass) readHead(ctx context.Context) (*lance.Snapshot, error) {
 	in := p.inputs
 	head, err := in.Table.Head(ctx)
-	if err != nil {
+	if errors.Is(err, lance.ErrNoTable) && in.Rules.Derive != nil && in.Mode != job.Write {
+		return lance.Absent(), nil
+	} else if err != nil {
 		return nil, err
 	}
 	switch in.Mode {

@@ -75,7 +75,7 @@ func (d *decoder) config(data []byte) (*Config, error) {
 		"ray":      func(n ast.Node) { c.ray = d.ray(n) },
 		"defaults": func(n ast.Node) { d.mapping(n, d.tableKeys(&c.defaults)) },
 		"tables": func(n ast.Node) {
-			d.sequence(n, func(item ast.Node) { c.add(d.entry(item, c.byPath)) })
+			d.sequence(n, func(item ast.Node) { c.add(d.entry(item, c)) })
 		},
 	})
 	if err := errors.Join(d.mistakes...); err != nil {
@@ -113,7 +113,7 @@ func (d *decoder) tableKeys(s *tableSettings) keys {
 	})
 }
 
-func (d *decoder) entry(n ast.Node, earlier map[string]int) entry {
+func (d *decoder) entry(n ast.Node, earlier *Config) entry {
 	var e entry
 	readPath := value(d, &e.path, d.parsePattern)
 	before := len(d.mistakes)
@@ -125,9 +125,10 @@ func (d *decoder) entry(n ast.Node, earlier map[string]int) entry {
 			"url":     value(d, &e.url, d.parseLocation),
 			"exclude": func(n ast.Node) { e.exclude = d.list(n, d.parseExclude) },
 			"columns": func(n ast.Node) { e.named = d.columns(n) },
+			"derive":  func(n ast.Node) { e.derive = d.derive(n) },
 		}))
 	}
-	switch _, listed := earlier[e.path]; {
+	switch _, listed := earlier.byPath[e.path]; {
 	case len(d.mistakes) > before:
 	case e.path == "":
 		d.mistake(n, errors.New("this entry of tables has no path"))
@@ -135,6 +136,13 @@ func (d *decoder) entry(n ast.Node, earlier map[string]int) entry {
 		d.mistake(n, errors.New("url needs a path without wildcards: give each database its own entry"))
 	case listed:
 		d.mistake(n, fmt.Errorf("%s is listed twice; merge the two entries", e.path))
+	case e.derive != nil:
+		if err := earlier.checkDerived(e); err != nil {
+			d.mistake(n, err)
+		}
+	}
+	if len(d.mistakes) > before {
+		e.derive = nil // so that no later check follows a cycle
 	}
 	return e
 }

@@ -31,6 +31,8 @@ type Rules struct {
 	ExternalBlobs []string
 	// Ray is nil unless large backlogs go to a cluster.
 	Ray *Ray
+	// Derive is nil unless the table's rows come from another table.
+	Derive *Derive
 
 	indexGap    time.Duration
 	zoneMaps    []string // to create if absent
@@ -179,6 +181,7 @@ type entry struct {
 	path    string // resolved; may be a glob
 	url     string
 	exclude []string
+	derive  *Derive
 	tableSettings
 }
 
@@ -195,6 +198,7 @@ func (c *Config) Rules(table string) (Rules, bool) {
 		indexGap:  10 * time.Second,
 		catchUp:   everyQuarterHour,
 		Ray:       c.ray,
+		Derive:    c.resolveDerive(table),
 	}
 	rules.apply(c.defaults, false)
 	included := true

@@ -33,12 +33,15 @@ func (a *app) checkConfigCommand() *cobra.Command {
 					continue
 				}
 				notes.linef("  %s", table.location)
+				if d := table.rules.Derive; d != nil && d.Function != nil && d.Function.Worker.Missing() != "" {
+					notes.linef("    note: the function of derive needs %s, which is missing or cannot be run", d.Function.Worker.Missing())
+				}
 				for _, c := range table.rules.FunctionColumns() {
 					if missing := c.Function.Worker.Missing(); missing != "" {
 						notes.linef("    note: the function of %q needs %s, which is missing or cannot be run", c.Name, missing)
 					}
 				}
-				if table.rules.SQLColumns() == nil && table.rules.FunctionColumns() == nil {
+				if table.rules.SQLColumns() == nil && table.rules.FunctionColumns() == nil && table.rules.Derive == nil {
 					continue
 				}
 				r := e.DryRun(command.Context(), engine.Request{Table: table.location, Rules: table.rules})

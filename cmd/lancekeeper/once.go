@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) onceCommand() *cobra.Command {
-	var t targets
+	t := targets{withSources: true}
 	var columns []string
 	var dryRun, asJSON, retryFailed bool
 	command := &cobra.Command{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 
@@ -24,6 +25,8 @@ type targets struct {
 
 	config *policy.Config
 	given  []string // the PATH arguments, resolved
+	// withSources visits the source of a derived table first, if a PATH or the config covers it.
+	withSources bool
 	// passedOver is set by find and visit.
 	passedOver []passedOver
 }
@@ -94,18 +97,31 @@ func (t *targets) find(ctx context.Context) (all []target) {
 		paths = t.config.Paths()
 	}
 	seen, reasons := map[string]bool{}, map[string]string{}
+	var add func(table string, named bool)
+	add = func(table string, named bool) {
+		rules, included := t.config.Rules(table)
+		if seen[table] || !included && (!named || len(t.given) == 0) {
+			return
+		}
+		seen[table] = true
+		// A source comes before the tables that are derived from it.
+		if d := rules.Derive; d != nil && t.withSources && policy.Covers(slices.Concat(paths, t.config.Paths()), d.From) {
+			add(d.From, d.Source.Derive != nil)
+		}
+		all = append(all, target{location: table, rules: rules, named: named})
+	}
 	for _, path := range paths {
 		found, err := watcher.Find(ctx, path)
-		if err != nil {
+		derived := slices.Sorted(maps.Keys(t.config.Sources([]string{path}))) // they need not exist yet
+		if err != nil && (len(derived) == 0 || !errors.Is(err, fs.ErrNotExist)) {
 			all = append(all, target{location: path, err: err})
 		}
 		maps.Copy(reasons, found.PassedOver)
 		for _, table := range found.Tables {
-			rules, included := t.config.Rules(table)
-			if !seen[table] && (included || found.Named && len(t.given) > 0) {
-				seen[table] = true
-				all = append(all, target{location: table, rules: rules, named: found.Named})
-			}
+			add(table, found.Named)
+		}
+		for _, table := range derived {
+			add(table, table == path)
 		}
 	}
 	for _, table := range slices.Sorted(maps.Keys(reasons)) {
@@ -123,6 +139,7 @@ func (t *targets) visit(ctx context.Context, pass func(engine.Request) engine.Re
 	reports := make([]engine.Report, len(all))
 	var passes errgroup.Group
 	passes.SetLimit(atOnce)
+	ended := map[string]chan struct{}{}
 	for i, table := range all {
 		if table.err != nil {
 			reports[i] = engine.Report{
@@ -131,7 +148,17 @@ func (t *targets) visit(ctx context.Context, pass func(engine.Request) engine.Re
 			}
 			continue
 		}
+		var source chan struct{}
+		if d := table.rules.Derive; d != nil && t.withSources {
+			source = ended[d.From]
+		}
+		end := make(chan struct{})
+		ended[table.location] = end
 		passes.Go(func() error {
+			defer close(end)
+			if source != nil {
+				<-source
+			}
 			reports[i] = pass(engine.Request{Table: table.location, Rules: table.rules})
 			return nil
 		})

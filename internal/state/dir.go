@@ -93,7 +93,7 @@ func (d Dir) Remove(table string) error {
 	}
 	queue, lock := d.lockPaths(table)
 	var err error
-	for _, path := range []string{d.path(table), d.path(table) + stagingSuffix, d.functionsPath(table), queue, lock} {
+	for _, path := range []string{d.path(table), d.path(table) + stagingSuffix, d.functionsPath(table), string(d.Derived(table)), queue, lock} {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err

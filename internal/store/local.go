@@ -37,6 +37,14 @@ func NewLocal(root string) *Local {
 	return &Local{Sync: (*os.File).Sync, root: root, unsynced: map[string]struct{}{}}
 }
 
+// MakeRoot creates the folder of a new table, and makes its name durable.
+func (l *Local) MakeRoot() error {
+	if err := os.MkdirAll(l.root, 0o777); err != nil {
+		return err
+	}
+	return l.syncFolder(filepath.Dir(l.root))
+}
+
 // URL implements Store.
 func (l *Local) URL() string { return FileURL(l.root) }
 

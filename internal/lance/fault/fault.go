@@ -26,6 +26,14 @@ func Unsupportedf(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrUnsupported, fmt.Errorf(format, args...))
 }
 
+// Refusedf is Unsupportedf for a message that needs no prefix.
+func Refusedf(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
+
+type refusal string
+
+func (r refusal) Error() string      { return string(r) }
+func (refusal) Is(target error) bool { return target == ErrUnsupported }
+
 // IsRefusal reports whether err is of either class. A file that is too large is unsupported.
 func IsRefusal(err error) bool {
 	return errors.Is(err, ErrCorrupt) || errors.Is(err, ErrUnsupported) || errors.Is(err, store.ErrTooLarge)

@@ -1,0 +1,110 @@
+"""Derived tables whose inputs are computed or derived, under `once` and in the daemon."""
+
+import shutil
+from contextlib import closing
+
+import pyarrow as pa
+from harness.binary import LEFT_OVER
+from harness.bucket import Bucket
+from harness.derived import as_tuples, expected
+from harness.tables import Table
+
+
+def chain(chunks):
+    """Returns entries for docs, which computes `text`, then chunks, then a copy of the long ones."""
+    rows = pa.table({"title": ["t", "t"], "raw": ["A BB", "CCC"]})
+    chunks.docs = chunks.db.create(rows, {}, "docs")
+    long = Table(chunks.db.path / "long.lance")
+    derive = {"from": str(chunks.table.path), "key": ["id", "chunk_index"], "where": "size > 1"}
+    middle = chunks.entry()
+    middle["columns"]["size"] = {"sql": "length(chunk)"}
+    chunks.configure(
+        {"path": str(long.path), "derive": derive | {"carry": ["chunk", "vector"]}},
+        middle,
+        {"path": str(chunks.docs.path), "columns": {"text": {"sql": "lower(raw)"}}},
+    )
+    return long
+
+
+def test_one_once_brings_a_chain_up_to_date(chunks):
+    long = chain(chunks)
+    assert len(chunks.keeper.once("--dry-run").tables) == 3
+    chunks.keeper.once(long)
+    chunks.check()
+    assert long.values("vector") == [[2, ord("b")], [3, ord("c")]]
+    assert chunks.calls() == (["a bb", "ccc"], ["a", "bb", "ccc"])
+
+    chunks.docs.update("id = 0", {"raw": "DD A"})
+    chunks.once()
+    assert long.values("chunk") == ["dd", "ccc"]
+    assert chunks.calls() == (["dd a"], ["dd"])
+
+
+def test_inputs_are_not_used_before_they_are_filled(chunks):
+    docs = chunks.docs = chunks.db.create({"title": ["t"] * 2, "n": [1, 2]}, {}, "docs")
+    docs.declare({"text": "cast(10 / n as string)"})
+    chunks.configure()  # nobody fills docs
+    with docs.untouched():
+        assert chunks.once().rows_pending == 2
+    chunks.keeper.once(docs)
+    chunks.once()
+    chunks.check()
+
+    chunks.calls()
+    docs.update("id = 0", {"n": 5})
+    docs.update("id = 1", {"n": 0})
+    chunks.once()
+    assert [row[3] for row in chunks.rows()] == ["10", "5"]
+    chunks.keeper.once(docs, expect=LEFT_OVER)
+    assert chunks.once(expect=LEFT_OVER).rows_waiting == 1
+    chunks.check()
+    assert chunks.calls() == (["2"], ["2"])
+
+
+def test_a_commit_to_the_source_wakes_the_chain(chunks):
+    long = chain(chunks)
+    with chunks.keeper.run() as daemon:
+        chunks.keeper.call("wait", "--config", chunks.functions.config)
+        for raw in ("EE F", "GG EE", ""):
+            chunks.docs.update("id = 1", {"raw": raw})
+            chunks.keeper.call("wait", long)
+            chunks.check()
+            words = ["bb", *(word for word in raw.lower().split() if len(word) > 1)]
+            assert sorted(long.values("chunk")) == sorted(words)
+            assert None not in long.values("vector")
+
+        shutil.rmtree(long.path)
+        chunks.keeper.call("wait", "--config", chunks.functions.config)
+        assert long.values("chunk") == ["bb"]
+        shutil.rmtree(chunks.docs.path)
+        daemon.wait_for_log("docs.lance is not there")
+        assert len(chunks.rows()) == 2
+
+
+def test_a_source_that_the_config_does_not_list_is_only_read(chunks):
+    docs = chunks.create_docs("a")
+    docs.declare({"size": "length(text)"})
+    chunks.configure()
+    with chunks.keeper.run():
+        docs.append({"title": ["t"], "text": ["b c"]})
+        with docs.untouched():
+            chunks.keeper.call("wait", "--config", chunks.functions.config)
+    chunks.check()
+
+
+def test_on_s3(chunks):
+    with closing(Bucket()) as bucket:
+        chunks.keeper.environment |= bucket.environment
+        db = bucket.connect(f"{bucket.url}/derived")
+        texts = ["a b", "", "c"]
+        docs = db.create_table("docs", [{"id": i, "title": "t", "text": texts[i]} for i in range(3)])
+        entry = chunks.entry(**{"from": f"{bucket.url}/derived/docs.lance"})
+        chunks.configure(entry | {"path": f"{bucket.url}/derived/chunks.lance"})
+        chunks.once()
+        chunks.calls()
+        docs.update("id = 0", {"text": "d a"})
+        chunks.keeper.forget()
+        chunks.once()
+        rows = db.open_table("chunks").to_arrow().to_pylist()
+        assert as_tuples(rows) == expected(docs.to_arrow().to_pylist())
+        assert chunks.calls() == (["d a"], ["d"])
