@@ -16,7 +16,7 @@ func TestExamplesLoad(t *testing.T) {
 	want := map[string][]string{
 		"config.yaml":  nil,
 		"minimal.yaml": {"/srv/lancedb"},
-		"full.yaml":    {"/srv/lancedb", "/srv/lancedb/docs.lance", "/srv/tenants/*/events.lance", "s3://my-bucket/lancedb", "/mnt/volumes/shop"},
+		"full.yaml":    {"/srv/lancedb", "/srv/lancedb/docs.lance", "/srv/lancedb/chunks.lance", "/srv/tenants/*/events.lance", "s3://my-bucket/lancedb", "/mnt/volumes/shop"},
 	}
 	names, _ := filepath.Glob("*.yaml")
 	if len(names) != len(want) {
