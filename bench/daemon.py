@@ -49,6 +49,10 @@ class Daemon:
         pages = Path(f"/proc/{self._process.pid}/statm").read_text().split()[1]
         return int(pages) * os.sysconf("SC_PAGE_SIZE")
 
+    def bytes_read(self) -> int:
+        """Counts every read call, also those that the page cache serves."""
+        return int(Path(f"/proc/{self._process.pid}/io").read_text().split()[1])
+
     def open_files(self) -> int:
         return len(list(Path(f"/proc/{self._process.pid}/fd").iterdir()))
 
