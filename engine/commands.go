@@ -80,6 +80,10 @@ type Backfill struct {
 	NotNull []string
 	TempDir string // the system's by default
 	DryRun  bool
+	// Encoding is that of a text file that is not Unicode, such as windows-1252.
+	Encoding string
+	// DateOrder is "dmy" or "mdy", for dates such as 01/02/2024 that fit both.
+	DateOrder string
 }
 
 // Backfill commits all of it in one version, or nothing.
@@ -91,6 +95,7 @@ func (e *Engine) Backfill(ctx context.Context, b Backfill) (result BackfillRepor
 	err = e.withPass(ctx, b.Request, mode, func(p *pass) (err error) {
 		result, err = backfill.Run(ctx, p.inputs, backfill.Options{
 			From: b.From, Key: b.Key, AtVersion: b.AtVersion, Update: b.Update, Types: b.Types, NotNull: b.NotNull, TempDir: b.TempDir, DryRun: b.DryRun,
+			Encoding: b.Encoding, DateOrder: b.DateOrder,
 		})
 		return err
 	}).Err

@@ -62,6 +62,8 @@ source's _rowaddr column, in any order. All of it is committed, or nothing.`,
 	flags.BoolVar(&request.Update, "update", false, "change existing columns in the matched rows")
 	flags.StringArrayVar(&types, "type", nil, "state a new column's type, as `NAME=TYPE`; may be repeated")
 	flags.StringSliceVar(&request.NotNull, "not-null", nil, "make the new columns of these `names` non-nullable")
+	flags.StringVar(&request.Encoding, "encoding", "", "the `name` of a text file's encoding, such as windows-1252 (default UTF-8 or UTF-16)")
+	flags.StringVar(&request.DateOrder, "date-order", "", "the `order` of dates such as 01/02/2024: dmy or mdy (default the only one that fits)")
 	flags.StringVar(&request.TempDir, "temp-dir", "", "`folder` to spill to (default $TMPDIR)")
 	flags.BoolVar(&request.DryRun, "dry-run", false, "match and check every row, and change nothing")
 	flags.BoolVar(&asJSON, "json", false, "print the report as JSON")

@@ -1,6 +1,7 @@
 """`backfill` adds columns from outside data."""
 
 import random
+from datetime import date
 
 import lance
 import pyarrow as pa
@@ -226,6 +227,20 @@ def test_a_spreadsheet_gives_the_clean_result(keeper, db):
     backfill(keeper, table, source, "--on", "code", "--type", "zip=string")
     assert table.values("note") == ["two\nlines", None, "plain"]
     assert table.values("zip") == ["01234", None, "99"]
+
+
+def test_a_file_that_needs_its_encoding_and_date_order_stated(keeper, table):
+    source = keeper.home / "export.csv"
+    source.write_bytes("id;café;day\r\n0;5 €;01.02.2026\r\n".encode("cp1252"))
+    flags = ["--on", "id"]
+    assert "--encoding" in refusal(keeper, table, source, *flags)
+    assert "is unknown" in refusal(keeper, table, source, *flags, "--encoding", "ansi")
+    assert "not in the encoding" in refusal(keeper, table, source, *flags, "--encoding", "utf-8")
+    flags += ["--encoding", "cp1252", "--type", "café=string"]
+    assert "--date-order" in refusal(keeper, table, source, *flags)
+
+    backfill(keeper, table, source, *flags, "--date-order", "dmy")
+    assert (table.values("café")[0], table.values("day")[0]) == ("5 €", date(2026, 2, 1))
 
 
 def test_a_dry_run_reports_and_changes_nothing(keeper, table):

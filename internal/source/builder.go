@@ -26,7 +26,8 @@ type builder struct {
 	isBlob, isJSON bool
 	isKey          bool
 	isItem         bool // of a list or a vector
-	width          int  // of a value of fixed size, in bytes
+	dateOrder      string
+	width          int // of a value of fixed size, in bytes
 	children       []*builder
 
 	rows, nulls int
@@ -56,6 +57,13 @@ func newBuilder(f *schema.Field, t arrow.DataType) *builder {
 		b.children[0].isItem = true
 	}
 	return b
+}
+
+func (b *builder) setDateOrder(order string) {
+	b.dateOrder = order
+	for _, child := range b.children {
+		child.setDateOrder(order)
+	}
 }
 
 // typeName is for messages.

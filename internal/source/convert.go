@@ -36,6 +36,7 @@ func convert(column rawColumn, to Column) (arrow.Array, error) {
 	}
 	b := newBuilder(to.As, t)
 	b.isKey = to.IsKey
+	b.setDateOrder(to.dateOrder)
 	b.data = make([]byte, 0, b.width*values.Len()+8)
 	add := copier(column.field, values, b)
 	if column.addText != nil {

@@ -142,8 +142,8 @@ func (s csvSample) score() []int {
 // isValue reports whether a cell is more likely data than a column's name.
 func isValue(cell textCell) bool {
 	text := strings.TrimSpace(cell.text)
-	_, isMoment := parseMoment(text)
-	return isMoment || countDigits(unsigned(text)) > 0 && readNumber(text).isNumber()
+	_, err := parseInAnyOrder(text)
+	return err == nil || countDigits(unsigned(text)) > 0 && readNumber(text).isNumber()
 }
 
 // headerIndex skips titles. A title fills fewer cells than the table's rows do, or

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -25,7 +26,7 @@ type csvProfile struct {
 	hasCodes bool
 }
 
-// unreadValue matches money, percentages, and dates that do not start with the year.
+// unreadValue matches money, percentages, and what looks like a date that does not start with the year.
 var unreadValue = regexp.MustCompile(`^(?:[-(]?\p{Sc} ?-?\d[\d.,]*\)?|-?\d[\d.,]*[ \x{a0}]?[\p{Sc}%]|` +
 	`(?:\d\d?/\d\d?/\d\d|(?:\d\d?[-./]\d\d?[-./]|\d\d?[- ]\pL{3,9}[- ]|\pL{3,9} \d\d?, )\d{4})(?: \d\d?:.*)?)$`)
 
@@ -38,6 +39,9 @@ func (e *example) note(f *inputFile, line int64, text string) {
 }
 
 func (e *example) wouldMakeText() error {
+	if _, err := parseInAnyOrder(e.text); err != nil && !errors.Is(err, errNoDate) {
+		return fmt.Errorf("%s: %s %w, or state the column's type as string", e.place, quote(e.text), err)
+	}
 	return fmt.Errorf("%s: %s would make text of a column that looks like numbers, dates or booleans; "+
 		"write them plainly, as -1234.5 or 2024-01-31, or state the column's type as string", e.place, quote(e.text))
 }
@@ -86,13 +90,11 @@ func (p *csvProfile) observeWord(f *inputFile, line int64, text string) {
 func wordKind(text string) valueKinds {
 	if strings.EqualFold(text, "true") || strings.EqualFold(text, "false") {
 		return booleanKind
-	} else if countDigits(text) != 4 {
-		return textKind
 	}
-	m, ok := parseMoment(text)
+	m, err := parseInAnyOrder(text)
 	kinds := dateKind
 	switch {
-	case !ok:
+	case err != nil:
 		return textKind
 	case m.hasZone:
 		kinds = instantKind

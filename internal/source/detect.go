@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding/htmlindex"
+
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/store"
 )
@@ -30,6 +32,15 @@ func (s *Source) detect(ctx context.Context) error {
 	files, err := inputFiles(ctx, location, entries)
 	if err != nil {
 		return err
+	}
+	if name := s.options.Encoding; name != "" {
+		encoding, err := htmlindex.Get(name)
+		if err != nil {
+			return inputErrorf("--encoding %q is unknown; give a name such as windows-1252, shift_jis or gbk", name)
+		}
+		for _, f := range files {
+			f.encoding = encoding
+		}
 	}
 	s.format, err = openFiles(ctx, files, s.options.Key)
 	return err

@@ -9,6 +9,8 @@ import (
 	"os"
 	"sync/atomic"
 
+	"golang.org/x/text/encoding"
+
 	"lancekeeper/internal/store"
 )
 
@@ -19,6 +21,8 @@ type inputFile struct {
 	// isPart says that messages must name the file, as the source is its folder.
 	isPart bool
 	size   int64
+	// encoding is that of its text, if one was stated.
+	encoding encoding.Encoding
 	// localPath and info are set for a local file, which may be edited in place.
 	localPath string
 	info      fs.FileInfo

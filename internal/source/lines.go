@@ -13,6 +13,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -53,7 +54,7 @@ func readLines(ctx context.Context, input *inputFile, use func(*lines) error) er
 			defer unpacked.Close()
 			text = bufio.NewReader(unpacked)
 		}
-		l := &lines{ctx: ctx, file: f, scanner: bufio.NewScanner(asUTF8(text))}
+		l := &lines{ctx: ctx, file: f, scanner: bufio.NewScanner(asUTF8(text, input.encoding))}
 		l.scanner.Buffer(make([]byte, 64<<10), maxRecordBytes)
 		l.scanner.Split(splitLine)
 		return use(l)
@@ -98,7 +99,10 @@ func (l *lines) next() (string, error) {
 	if strings.IndexByte(line, 0) >= 0 {
 		return "", l.errorAt(l.number, "a zero byte: this is not text, Parquet or Arrow IPC")
 	} else if !utf8.ValidString(line) {
-		return "", l.errorAt(l.number, "%s is not UTF-8; save the file as UTF-8 (in Excel, \"CSV UTF-8\")", quote(line))
+		return "", l.errorAt(l.number, "%s is not UTF-8; name the file's encoding, such as --encoding windows-1252 for Excel's plain CSV in the West, "+
+			"or save it as UTF-8", quote(line))
+	} else if l.file.input.encoding != nil && strings.Contains(line, "\ufffd") { // which x/text puts for bytes that mean nothing
+		return "", l.errorAt(l.number, "%s is not in the encoding that --encoding names", quote(line))
 	}
 	return line, nil
 }
@@ -109,9 +113,12 @@ func (l *lines) errorAt(line int64, format string, args ...any) error {
 
 func linePlace(f *inputFile, line int64) string { return f.at(fmt.Sprintf("line %d", line)) }
 
-// asUTF8 recognises UTF-16 by its byte order mark, or by the zero bytes of ASCII characters.
-func asUTF8(text *bufio.Reader) io.Reader {
+// asUTF8 decodes the stated encoding. Without one it recognises UTF-16 by its byte order
+// mark, or by the zero bytes of ASCII characters.
+func asUTF8(text *bufio.Reader, stated encoding.Encoding) io.Reader {
 	switch head, _ := text.Peek(4); {
+	case stated != nil:
+		return transform.NewReader(text, unicode.BOMOverride(stated.NewDecoder()))
 	case len(head) < 4:
 	case string(head[:2]) == "\xff\xfe", head[1] == 0 && head[3] == 0:
 		return transform.NewReader(text, strictUTF16{unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder(), "\xfd\xff"})

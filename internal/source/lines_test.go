@@ -9,7 +9,7 @@ import (
 
 func TestUTF16KeepsReplacementCharactersAndRefusesHalves(t *testing.T) {
 	decode := func(text string) (string, error) {
-		decoded, err := io.ReadAll(asUTF8(bufio.NewReader(strings.NewReader(text))))
+		decoded, err := io.ReadAll(asUTF8(bufio.NewReader(strings.NewReader(text)), nil))
 		return string(decoded), err
 	}
 	// The pairs fall on both sides of the decoder's buffer boundaries.

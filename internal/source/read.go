@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ type Column struct {
 	As   *schema.Field
 	// IsKey says that rows are matched by it, so that it converts as keys do.
 	IsKey bool
+	// dateOrder is set while an order is on trial.
+	dateOrder string
 }
 
 // Read streams columns in the source's order, in batches of at most 65,536 rows
@@ -26,6 +29,18 @@ type Column struct {
 // place of each blob, and stays valid. A null is an error where As allows none.
 // If the source has changed since Open, Read fails, at the latest as it ends.
 func (s *Source) Read(ctx context.Context, columns []Column, batchBytes int64, visit func(values []arrow.Array) error) error {
+	var visitErr error
+	err := s.read(ctx, columns, batchBytes, func(values []arrow.Array) error {
+		visitErr = visit(values)
+		return visitErr
+	})
+	if err == nil || visitErr != nil {
+		return visitErr
+	}
+	return fmt.Errorf("%s: %w", s.location, err)
+}
+
+func (s *Source) read(ctx context.Context, columns []Column, batchBytes int64, visit func(values []arrow.Array) error) error {
 	if len(columns) == 0 {
 		return errors.New("no columns to read")
 	}
@@ -40,36 +55,31 @@ func (s *Source) Read(ctx context.Context, columns []Column, batchBytes int64, v
 	// The cap keeps a batch well within 32-bit offsets.
 	batchBytes = min(max(batchBytes, 1), 1<<30)
 	var row int64
-	var visitErr error
-	err = s.format.scan(ctx, indexes, batchBytes, func(raw []rawColumn) error {
+	return s.format.scan(ctx, indexes, batchBytes, func(raw []rawColumn) error {
 		for start, total := 0, raw[0].values.Len(); start < total; {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			values, err := s.convertRows(raw, columns, start, batchBytes, row)
+			values, err := s.convertRows(ctx, raw, columns, start, batchBytes, row)
 			if err != nil {
 				return err
 			}
 			start, row = start+values[0].Len(), row+int64(values[0].Len())
-			if visitErr = visit(values); visitErr != nil {
-				return visitErr
+			if err := visit(values); err != nil {
+				return err
 			}
 		}
 		return nil
 	})
-	if err == nil || visitErr != nil {
-		return visitErr
-	}
-	return fmt.Errorf("%s: %w", s.location, err)
 }
 
 // try reads a column only to see whether it converts.
 func (s *Source) try(ctx context.Context, c Column) error {
-	return s.Read(ctx, []Column{c}, 1<<20, func([]arrow.Array) error { return nil })
+	return s.read(ctx, []Column{c}, 1<<20, func([]arrow.Array) error { return nil })
 }
 
 // convertRows converts one batch from start on, which is the source's row firstRow.
-func (s *Source) convertRows(raw []rawColumn, columns []Column, start int, batchBytes, firstRow int64) ([]arrow.Array, error) {
+func (s *Source) convertRows(ctx context.Context, raw []rawColumn, columns []Column, start int, batchBytes, firstRow int64) ([]arrow.Array, error) {
 	values := make([]arrow.Array, len(raw))
 	return values, guard(func() (err error) {
 		n := min(raw[0].values.Len()-start, maxBatchRows)
@@ -78,15 +88,29 @@ func (s *Source) convertRows(raw []rawColumn, columns []Column, start int, batch
 		}
 		for i, column := range raw {
 			column.values = array.NewSlice(column.values, int64(start), int64(start+n))
-			values[i], err = convert(column, columns[i])
-			if bad, ok := errors.AsType[valueError](err); ok {
-				return inputErrorf("%s, column %q: %w", s.Place(firstRow+int64(bad.row)), columns[i].Name, bad.cause)
-			} else if err != nil {
-				return fmt.Errorf("column %q: %w", columns[i].Name, err)
+			values[i], err = s.convertColumn(column, columns[i], firstRow)
+			if errors.Is(err, errNoOrder) {
+				if s.dateOrders[columns[i].Name], err = s.findDateOrder(ctx, columns[i], err); err == nil {
+					values[i], err = s.convertColumn(column, columns[i], firstRow)
+				}
+			}
+			if err != nil {
+				return err
 			}
 		}
 		return nil
 	})
+}
+
+func (s *Source) convertColumn(raw rawColumn, to Column, firstRow int64) (arrow.Array, error) {
+	to.dateOrder = cmp.Or(to.dateOrder, s.options.DateOrder, s.dateOrders[to.Name])
+	values, err := convert(raw, to)
+	if bad, ok := errors.AsType[valueError](err); ok {
+		return nil, inputErrorf("%s, column %q: %w", s.Place(firstRow+int64(bad.row)), to.Name, bad.cause)
+	} else if err != nil {
+		return nil, fmt.Errorf("column %q: %w", to.Name, err)
+	}
+	return values, nil
 }
 
 func batchSize(raw []rawColumn, from, to int) (size int64) {

@@ -22,8 +22,9 @@ type Source struct {
 	location string
 	format   format
 	options  Options
-	// hasFarDates keeps, by column, what took a pass over the source to find out.
+	// These keep what took a pass over a column to find out.
 	hasFarDates map[int]bool
+	dateOrders  map[string]string
 }
 
 // Options are what a source cannot tell by itself.
@@ -31,6 +32,10 @@ type Options struct {
 	// Key names the column that rows are matched by, which pandas may have kept as an
 	// index. Such a column can only be read alone.
 	Key string
+	// Encoding is that of a text file, by its name on the web. The default is Unicode.
+	Encoding string
+	// DateOrder is DayFirst or MonthFirst. By default each column must fit only one of them.
+	DateOrder string
 }
 
 // format decodes one kind of source. Columns are given by their index in names.
@@ -54,7 +59,10 @@ type rawColumn struct {
 // Open tells the format of a source and reads its column names. A table is
 // pinned at its newest version.
 func Open(ctx context.Context, location string, o Options) (*Source, error) {
-	s := &Source{location: location, options: o, hasFarDates: map[int]bool{}}
+	s := &Source{location: location, options: o, hasFarDates: map[int]bool{}, dateOrders: map[string]string{}}
+	if !slices.Contains([]string{"", DayFirst, MonthFirst}, o.DateOrder) {
+		return nil, inputErrorf("--date-order is %s (day first) or %s (month first), not %q", DayFirst, MonthFirst, o.DateOrder)
+	}
 	if err := s.detect(ctx); err != nil {
 		return nil, fmt.Errorf("%s: %w", location, err)
 	}
@@ -124,7 +132,7 @@ func (s *Source) Infer(ctx context.Context, columns []string, nextID *int32) ([]
 			return nil, inputErrorf("%s: column %q: %w", s.location, columns[i], err)
 		}
 		if err := s.fitInt96(ctx, indexes[i], fields[i]); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%s: %w", s.location, err)
 		}
 	}
 	return fields, nil

@@ -45,7 +45,7 @@ func (b *builder) addText(text string) error {
 		return fmt.Errorf(`%s could be a blob's content or its address; write {"data": …} or {"uri": …}`, quote(text))
 	case b.isBlob || len(b.children) > 0:
 		if err := checkJSON(text); err != nil {
-			return fmt.Errorf("%s is not JSON, as %s needs: %w", quote(text), b.typeName(), err)
+			return b.addPrinted(text, err)
 		}
 		if text[0] != '"' {
 			return b.addJSON(text)

@@ -98,13 +98,9 @@ func (b *builder) addTime(count int64, unit, fraction time.Duration) bool {
 	return true
 }
 
-const clockPattern = `(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?`
+const clockPattern = `(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?(?:[ \x{202f}]?([AaPp])[Mm])?`
 
-var (
-	clockText = regexp.MustCompile(`^` + clockPattern + `$`)
-	// The year must come first: 01/02/2024 has two readings.
-	momentText = regexp.MustCompile(`^(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[Tt ]` + clockPattern + ` ?([Zz]|UTC|[-+]\d\d(?::?\d\d)?)?)?$`)
-)
+var clockText = regexp.MustCompile(`^` + clockPattern + `$`)
 
 // moment is a time as text gave it.
 type moment struct {
@@ -121,6 +117,13 @@ func digitsValue(digits string) int {
 
 func clockOf(parts []string) (m moment, ok bool) {
 	hour, minute, second := digitsValue(parts[0]), digitsValue(parts[1]), digitsValue(parts[2])
+	if half := strings.ToLower(parts[4]); half != "" {
+		if hour < 1 || hour > 12 {
+			return m, false
+		} else if hour %= 12; half == "p" {
+			hour += 12
+		}
+	}
 	m.seconds, m.hasClock = int64(hour*3600+minute*60+second), parts[0] != ""
 	m.fraction = time.Duration(digitsValue((parts[3] + "000000000")[:9]))
 	return m, hour < 24 && minute < 60 && second < 60
@@ -131,26 +134,6 @@ func parseClock(text string) (moment, bool) {
 		return clockOf(parts[1:])
 	}
 	return moment{}, false
-}
-
-func parseMoment(text string) (moment, bool) {
-	parts := momentText.FindStringSubmatch(text)
-	if parts == nil {
-		return moment{}, false
-	}
-	m, ok := clockOf(parts[4:])
-	month := time.Month(digitsValue(parts[2]))
-	date := time.Date(digitsValue(parts[1]), month, digitsValue(parts[3]), 0, 0, 0, 0, time.UTC)
-	m.seconds, m.hasZone = m.seconds+date.Unix(), parts[8] != ""
-	if zone := parts[8]; m.hasZone && (zone[0] == '+' || zone[0] == '-') {
-		hours, minutes := digitsValue(zone[1:3]), digitsValue(strings.TrimPrefix(zone[3:], ":"))
-		offset := int64(hours*3600 + minutes*60)
-		if zone[0] == '-' {
-			offset = -offset
-		}
-		m.seconds, ok = m.seconds-offset, ok && hours < 24 && minutes < 60
-	}
-	return m, ok && date.Month() == month
 }
 
 func (b *builder) addTimeText(text string) error {
@@ -172,8 +155,9 @@ func (b *builder) addTimeText(text string) error {
 			return fmt.Errorf("%s is not a time such as 13:45:00", quote(text))
 		}
 	default:
-		if m, ok = parseMoment(text); !ok {
-			return fmt.Errorf("%s is not a date with the year first, such as 2024-01-31 or 2024-01-31 13:45:00", quote(text))
+		var err error
+		if m, err = parseMoment(text, b.dateOrder); err != nil {
+			return fmt.Errorf("%s %w", quote(text), err)
 		}
 	}
 	switch {

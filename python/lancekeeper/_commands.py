@@ -206,6 +206,8 @@ def backfill(
     types: Mapping[str, str | pyarrow.DataType] | None = None,
     not_null: str | Iterable[str] | None = None,
     at_version: int | None = None,
+    encoding: str | None = None,
+    date_order: str | None = None,
     dry_run: bool = False,
     config: Config | None = None,
     storage_options: StorageOptions | None = None,
@@ -221,6 +223,8 @@ def backfill(
         types: The types of new columns, where the source's are not wanted.
         not_null: Make these new columns non-nullable.
         at_version: The version that the row addresses came from.
+        encoding: That of a text file that is not Unicode, such as "windows-1252".
+        date_order: "dmy" or "mdy", for dates such as 01/02/2024 that fit both.
         dry_run: Match and convert every row, and change nothing.
         config: For the memory budget, and the functions that follow updated columns.
 
@@ -237,6 +241,8 @@ def backfill(
         type=[f"{name}={kind}" for name, kind in (types or {}).items()],
         not_null=_csv(_names(not_null)),
         at_version=at_version,
+        encoding=encoding,
+        date_order=date_order,
         dry_run=dry_run,
     )
     with ExitStack() as cleanup:

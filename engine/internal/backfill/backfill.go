@@ -33,11 +33,12 @@ func cannot(format string, args ...any) error {
 
 // Options are those of engine.Backfill, which documents them.
 type Options struct {
-	From, Key, TempDir string
-	AtVersion          uint64
-	Update, DryRun     bool
-	Types              map[string]string
-	NotNull            []string
+	From, Key, TempDir  string
+	Encoding, DateOrder string
+	AtVersion           uint64
+	Update, DryRun      bool
+	Types               map[string]string
+	NotNull             []string
 }
 
 // BackfillReport is what a backfill did, or in a dry run would.
@@ -98,7 +99,8 @@ func Run(ctx context.Context, p *job.Pass, o Options) (result BackfillReport, er
 	b := &backfill{pass: p, Options: o, parts: map[uint64]*part{}, deletions: commit.Deletions{Table: p.Table}}
 	// A backfill has one goroutine, so its batches can be larger than a fill's.
 	b.batchBytes = max(p.Pool.BatchBytes, min(p.Pool.BatchBytes*int64(p.Pool.Workers)/2, 4<<20))
-	if b.from, err = source.Open(ctx, o.From, source.Options{Key: cmp.Or(o.Key, rowAddressColumn)}); err == nil {
+	reading := source.Options{Key: cmp.Or(o.Key, rowAddressColumn), Encoding: o.Encoding, DateOrder: o.DateOrder}
+	if b.from, err = source.Open(ctx, o.From, reading); err == nil {
 		defer b.close(ctx)
 		result, err = b.run(ctx)
 	}
