@@ -42,7 +42,7 @@ def test_a_key_converts_and_a_missing_one_matches_nothing(keeper, db, kind, in_t
         ("parquet", [2**53], [float(2**53 + 1)], "2^53"),
         ("parquet", [str(2**53)], [float(2**53 + 1)], "2^53"),
         ("parquet", [2**24], pa.array([2.0**24 + 1], pa.float32()), "2^24"),
-        ("parquet", pa.array([2**24], pa.float32()), [2.0**24 + 1], "does not fit"),
+        ("parquet", pa.array([2**24], pa.float32()), [2.0**24 + 1], "2^24"),
         ("csv", [-(2**53)], [f"-{2**53}.0"], "2^53"),
         ("jsonl", [2**53], [float(2**53 + 1)], "2^53"),
         ("csv", UUIDS, ["6f1c2a9e"], "not a UUID"),

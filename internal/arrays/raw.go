@@ -47,3 +47,26 @@ func FromNumbers[T uint32 | uint64 | int64](values []T) arrow.Array {
 	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(values))}
 	return array.MakeFromData(array.NewData(arrow.GetDataType[T](), len(values), buffers, nil, 0, 0))
 }
+
+// Detached returns the same bytes in an array that no IPC reader will release.
+func Detached(a arrow.Array) arrow.Array { return array.MakeFromData(detached(a.Data())) }
+
+func detached(data arrow.ArrayData) *array.Data {
+	buffers := make([]*memory.Buffer, len(data.Buffers()))
+	for i, b := range data.Buffers() {
+		if b != nil {
+			buffers[i] = memory.NewBufferBytes(b.Bytes())
+		}
+	}
+	switch data.DataType().ID() {
+	case arrow.NULL: // arrow-go's reader omits the empty slot that its validation wants
+		buffers = []*memory.Buffer{nil}
+	case arrow.DICTIONARY:
+		return array.NewDataWithDictionary(data.DataType(), data.Len(), buffers, data.NullN(), data.Offset(), detached(data.Dictionary()))
+	}
+	children := make([]arrow.ArrayData, len(data.Children()))
+	for i, child := range data.Children() {
+		children[i] = detached(child)
+	}
+	return array.NewData(data.DataType(), data.Len(), buffers, children, data.NullN(), data.Offset())
+}

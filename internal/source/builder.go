@@ -156,12 +156,21 @@ func (b *builder) addBool(value bool) error {
 	return nil
 }
 
-// endList completes a list of n items.
+// endList completes a list of n items. A search would rank a vector with a null or NaN
+// among its floats above the true neighbours, so LanceDB's add refuses that too.
 func (b *builder) endList(n int) error {
-	if t, ok := b.dataType.(*arrow.FixedSizeListType); ok {
-		return b.endVector(n, int(t.Len()))
+	t, isVector := b.dataType.(*arrow.FixedSizeListType)
+	items, missing := b.children[0], b.children[0].missing
+	switch items.missing = 0; {
+	case isVector && n != int(t.Len()):
+		return fmt.Errorf("the list has %d items, but the column's vectors have %d", n, t.Len())
+	case !isVector || missing == 0 || !arrow.IsFloating(items.id):
+		b.endRow(true)
+	case missing == n && b.nullable && !b.isItem:
+		b.endRow(false)
+	default:
+		return fmt.Errorf("%d of the vector's %d items are null or NaN, which would spoil searches; correct it, or make the whole value null", missing, n)
 	}
-	b.endRow(true)
 	return nil
 }
 

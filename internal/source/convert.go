@@ -62,7 +62,7 @@ func (c rawColumn) isReady(t arrow.DataType, to Column) bool {
 	} else if own := c.field.Type; own.ID() != arrow.EXTENSION && !arrays.SameType(t, own) { // Parquet's times come as other types
 		return false
 	}
-	return !to.IsKey && t.ID() != arrow.FIXED_SIZE_LIST || !hasMissingFloat(c.values)
+	return !to.IsKey && t.ID() != arrow.FIXED_SIZE_LIST || !arrays.HasMissingFloat(c.values)
 }
 
 // needsNoCheck reports whether every bit pattern is a valid value of t.

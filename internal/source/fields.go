@@ -15,6 +15,8 @@ const (
 	jsonExtension = "arrow.json"
 	// cellsKey marks, within this package, large binary values that are cells.
 	cellsKey = "lancekeeper:cells"
+	// int96Key marks a column that holds such timestamps, and problemKey says why one cannot be read.
+	int96Key, problemKey = "lancekeeper:int96", "lancekeeper:problem"
 )
 
 // ErrOnlyNulls is the answer of Infer for a column of Arrow's type null, which could never take a value.

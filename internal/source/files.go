@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 	"sync/atomic"
 
 	"golang.org/x/text/encoding"
@@ -121,6 +122,8 @@ func (f *openFile) decode(formatName string, step func() error) error {
 	err := guard(step)
 	if failure := f.failure.Load(); failure != nil {
 		return *failure
+	} else if err != nil && strings.Contains(err.Error(), "not implemented") { // arrow-go has no sentinel for it
+		return f.input.named(inputErrorf("our %s reader lacks a feature of it (%w); write it again without that, or with another type", formatName, err))
 	} else if err != nil {
 		return f.input.named(inputErrorf("cannot read it as %s: %w", formatName, err))
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+
+	"lancekeeper/internal/arrays"
 )
 
 const (
@@ -48,25 +50,7 @@ func openIPC(f *openFile) (decoder, error) {
 	})
 }
 
-func (d *ipcDecoder) columns() (columns []typedColumn) {
-	for _, f := range d.reader.Schema().Fields() {
-		columns = append(columns, typedColumn{Field: f})
-	}
-	return columns
-}
-
-func (d *ipcDecoder) metadata(key string) string {
-	value, _ := d.reader.Schema().Metadata().GetValue(key)
-	return value
-}
-
-func (d *ipcDecoder) rows(ctx context.Context) (total int64, _ error) {
-	err := d.scan(ctx, []int{0}, 0, func(raw []rawColumn) error {
-		total += int64(raw[0].values.Len())
-		return ctx.Err()
-	})
-	return total, err
-}
+func (d *ipcDecoder) schema() *arrow.Schema { return d.reader.Schema() }
 
 func (d *ipcDecoder) scan(_ context.Context, columns []int, _ int64, visit func([]rawColumn) error) error {
 	for {
@@ -79,7 +63,7 @@ func (d *ipcDecoder) scan(_ context.Context, columns []int, _ int64, visit func(
 				return err
 			}
 			for _, column := range columns {
-				field, values := batch.Schema().Field(column), array.MakeFromData(detached(batch.Column(column).Data()))
+				field, values := batch.Schema().Field(column), arrays.Detached(batch.Column(column))
 				if int64(values.Len()) != batch.NumRows() {
 					return fmt.Errorf("column %q has %d of a batch's %d rows", field.Name, values.Len(), batch.NumRows())
 				}

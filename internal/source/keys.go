@@ -8,12 +8,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/uuid"
-
-	"lancekeeper/internal/arrays"
 )
 
-// A key differs from a value in three ways. It is never rounded, since it would
-// then name another row. A whole number may become text. And whatever stands for
+// A key differs from a value in three ways. A float too large to tell whole numbers
+// apart is refused. A whole number may become text. And whatever stands for
 // a missing value is null.
 
 // IsMissingKey reports whether text is how some program writes a missing key. A key
@@ -25,29 +23,16 @@ func IsMissingKey(text string) bool {
 
 // addFloatKey takes a float that had the given significant bits in the source.
 func (b *builder) addFloatKey(value float64, sourceBits int) error {
+	bits := min(sourceBits, b.significantBits())
 	switch {
 	case math.IsNaN(value):
 		return b.addNull()
-	case arrow.IsFloating(b.id):
-		if !b.holdsFloat(value) {
-			return b.misfit(value)
-		}
-	case math.Abs(value) >= math.Ldexp(1, sourceBits):
-		return roundedKey(strconv.FormatFloat(value, 'f', 1, 64), sourceBits)
+	case math.Abs(value) >= math.Ldexp(1, bits) && (bits < sourceBits || !arrow.IsFloating(b.id)):
+		return roundedKey(strconv.FormatFloat(value, 'f', 1, 64), bits)
 	case b.isText() && value == math.Trunc(value):
 		return b.addSigned(int64(value))
 	}
 	return b.putFloat(value, sourceBits)
-}
-
-// holdsFloat reports whether a value is a float of b's width, or is how one is printed.
-func (b *builder) holdsFloat(value float64) bool {
-	narrow := float64(float32(value))
-	if b.id == arrow.FLOAT16 {
-		narrow = float64(arrays.FromHalf(arrays.ToHalf(value)))
-	}
-	printed, _ := strconv.ParseFloat(strconv.FormatFloat(narrow, 'e', -1, 32), 64)
-	return b.id == arrow.FLOAT64 || narrow == value || printed == value
 }
 
 // isPrintedDouble spots a key such as 9007199254740992.0, as pandas writes integers once one is missing.

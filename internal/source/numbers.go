@@ -90,9 +90,9 @@ func (b *builder) addInteger(magnitude uint64, negative bool) error {
 		}
 	} else if arrow.IsFloating(b.id) && bits.Len64(magnitude)-bits.TrailingZeros64(magnitude) <= b.significantBits() {
 		if negative {
-			return b.addFloat(-float64(magnitude), doubleBits)
+			return b.putFloat(-float64(magnitude), doubleBits)
 		}
-		return b.addFloat(float64(magnitude), doubleBits)
+		return b.putFloat(float64(magnitude), doubleBits)
 	}
 	value := decimal{unscaled: new(big.Int).SetUint64(magnitude)}
 	if negative {

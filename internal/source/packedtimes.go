@@ -38,9 +38,6 @@ func (b *builder) addInt96(value []byte) error {
 
 // fitInt96 gives a column microseconds if it needs their range, as for 9999-12-31.
 func (s *Source) fitInt96(ctx context.Context, column int, f *schema.Field) error {
-	if files, ok := s.format.(*typedFiles); !ok || !files.hasInt96(column) {
-		return nil
-	}
 	if _, known := s.hasFarDates[column]; !known {
 		err := s.try(ctx, Column{Name: s.format.names()[column], As: f})
 		if err != nil && !errors.Is(err, errFarDate) {

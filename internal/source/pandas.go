@@ -3,74 +3,63 @@ package source
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"lancekeeper/internal/arrays"
 )
 
-// rangeIndex is an index of evenly spaced integers. pandas gives it no column,
-// and only describes it in the file's metadata.
+// rangeIndex is a file with one more column: an index of evenly spaced
+// integers, which pandas only describes in the file's metadata.
 type rangeIndex struct {
+	decoder
 	Kind, Name        string
 	Start, Stop, Step int64
 }
 
-// withRangeIndex is a file with its range index as a last column.
-type withRangeIndex struct {
-	decoder
-	index rangeIndex
-	file  *openFile
-}
-
-// addRangeIndex gives a file that lacks the key the index of that name, if it has one.
-func addRangeIndex(d decoder, f *openFile, key string) decoder {
+// withRangeIndex gives a file that lacks the key the index of that name, if it has one.
+func withRangeIndex(d decoder, key string) decoder {
 	var pandas struct {
 		Indexes []rangeIndex `json:"index_columns"`
 	}
-	// This fails for the other kinds of index, which are given as the names of columns.
-	if json.Unmarshal([]byte(d.metadata("pandas")), &pandas) != nil || len(pandas.Indexes) != 1 {
-		return d
-	}
-	index := pandas.Indexes[0]
-	for _, c := range d.columns() {
-		if looseName(c.Name) == looseName(key) {
-			return d
+	isKey := func(name string) bool { return name != "" && looseName(name) == looseName(key) }
+	// Other indexes are columns, and are listed by their names, which fail to decode here.
+	if described, _ := d.schema().Metadata().GetValue("pandas"); json.Unmarshal([]byte(described), &pandas) == nil && len(pandas.Indexes) == 1 {
+		if r := pandas.Indexes[0]; r.Kind == "range" && r.Step != 0 && isKey(r.Name) && !slices.ContainsFunc(fieldNames(d.schema().Fields()), isKey) {
+			r.decoder = d
+			return r
 		}
 	}
-	if index.Kind != "range" || index.Step == 0 || key == "" || looseName(index.Name) != looseName(key) {
-		return d
-	}
-	return withRangeIndex{d, index, f}
+	return d
 }
 
-func (w withRangeIndex) columns() []typedColumn {
-	return append(w.decoder.columns(), typedColumn{Field: arrow.Field{Name: w.index.Name, Type: arrow.PrimitiveTypes.Int64}})
+func (r rangeIndex) schema() *arrow.Schema {
+	return arrow.NewSchema(append(r.decoder.schema().Fields(), arrow.Field{Name: r.Name, Type: arrow.PrimitiveTypes.Int64}), nil)
 }
 
-// scan reads the index alone, as keys are read.
-func (w withRangeIndex) scan(ctx context.Context, columns []int, batchBytes int64, visit func([]rawColumn) error) error {
-	all := w.columns()
-	if len(columns) > 1 || columns[0] < len(all)-1 {
-		return w.decoder.scan(ctx, columns, batchBytes, visit)
-	}
-	rows, err := w.rows(ctx)
-	if err != nil {
-		return err
-	}
-	// Tools that filter or split a file copy its metadata unchanged.
-	next, step := w.index.Start, w.index.Step
-	if described := max((w.index.Stop-next+step-step/max(step, -step))/step, 0); described != rows {
-		return w.file.input.named(inputErrorf("pandas' index %q was written for %d rows, but the file has %d; write it as a column, with index=True", w.index.Name, described, rows))
-	}
-	for ; rows > 0; rows -= maxBatchRows {
-		keys := make([]int64, min(rows, maxBatchRows))
-		for i := range keys {
-			keys[i], next = next, next+step
+// scan gives either the index or other columns. It checks those against the index's
+// length, since tools that filter or split a file copy its metadata unchanged.
+func (r rangeIndex) scan(ctx context.Context, columns []int, batchBytes int64, visit func([]rawColumn) error) error {
+	left := max((r.Stop-r.Start+r.Step-r.Step/max(r.Step, -r.Step))/r.Step, 0)
+	if all := r.schema(); columns[0] == all.NumFields()-1 {
+		for next := r.Start; left > 0; left -= maxBatchRows {
+			keys := make([]int64, min(left, maxBatchRows))
+			for i := range keys {
+				keys[i], next = next, next+r.Step
+			}
+			if err := visit([]rawColumn{{field: all.Field(columns[0]), values: arrays.FromNumbers(keys)}}); err != nil {
+				return err
+			}
 		}
-		if err := visit([]rawColumn{{field: all[len(all)-1].Field, values: arrays.FromNumbers(keys)}}); err != nil {
-			return err
-		}
+		return nil
 	}
-	return nil
+	err := r.decoder.scan(ctx, columns, batchBytes, func(raw []rawColumn) error {
+		left -= int64(raw[0].values.Len())
+		return visit(raw)
+	})
+	if err == nil && left != 0 {
+		return inputErrorf("pandas' index %q was written for another number of rows; write it as a column, with index=True", r.Name)
+	}
+	return err
 }

@@ -18,6 +18,7 @@ import (
 )
 
 // Source is a file, a folder of part files or a table. It is for one goroutine.
+// Files are open only while they are read, so that a folder of many parts needs one descriptor.
 type Source struct {
 	location string
 	format   format
@@ -68,10 +69,6 @@ func Open(ctx context.Context, location string, o Options) (*Source, error) {
 	}
 	return s, nil
 }
-
-// Close ends the use of the source. Files are open only while they are read,
-// so that a folder of many parts needs one descriptor.
-func (s *Source) Close() error { return nil }
 
 // Columns returns the names of the columns, in the source's order.
 func (s *Source) Columns() []string { return slices.Clone(s.format.names()) }
@@ -131,7 +128,9 @@ func (s *Source) Infer(ctx context.Context, columns []string, nextID *int32) ([]
 		if err != nil {
 			return nil, inputErrorf("%s: column %q: %w", s.location, columns[i], err)
 		}
-		if err := s.fitInt96(ctx, indexes[i], fields[i]); err != nil {
+		if own[i].Metadata.FindKey(int96Key) < 0 {
+			continue
+		} else if err := s.fitInt96(ctx, indexes[i], fields[i]); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.location, err)
 		}
 	}

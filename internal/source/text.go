@@ -111,9 +111,6 @@ func (b *builder) addNumberText(text string) error {
 		return fmt.Errorf("%s may have lost digits, as spreadsheets shorten long integers; write it in full", text)
 	case arrow.IsFloating(b.id):
 		bits := max(8*b.width, 32)
-		if b.isKey { // so that addFloatKey sees what narrowing would lose
-			bits = 64
-		}
 		value, err := strconv.ParseFloat(text, bits)
 		if form == notFiniteForm && err != nil { // C writes -nan
 			value, err = math.NaN(), nil
@@ -121,7 +118,7 @@ func (b *builder) addNumberText(text string) error {
 		if err != nil || form == integerForm && !b.holdsInteger(text, value, bits) {
 			return b.misfit(text)
 		}
-		return b.addFloat(value, doubleBits)
+		return b.addFloat(value, b.significantBits())
 	case b.isKey && form != integerForm && isPrintedDouble(text, b.dataType):
 		return roundedKey(text, doubleBits)
 	case form == integerForm:

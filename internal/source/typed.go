@@ -5,68 +5,50 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"lancekeeper/internal/arrays"
 )
 
 // decoder reads one open file that carries its own types.
 type decoder interface {
-	columns() []typedColumn
-	metadata(key string) string
-	// A decoder serves one call of scan or of rows.
+	schema() *arrow.Schema
 	scan(ctx context.Context, columns []int, batchBytes int64, visit func([]rawColumn) error) error
-	rows(ctx context.Context) (int64, error)
-}
-
-type typedColumn struct {
-	arrow.Field
-	HasInt96 bool
-	// Problem says why the column cannot be read. It matters only if the column is asked for.
-	Problem error
 }
 
 // typedFiles is the format of Parquet and of Arrow IPC.
 type typedFiles struct {
 	parts []*typedPart
+	key   string
 	open  func(*openFile) (decoder, error)
 }
 
 type typedPart struct {
 	*inputFile
-	columns []typedColumn
-	rows    int64 // as far as any scan has come
+	fields []arrow.Field
+	rows   int64 // as far as any scan has come
 }
 
-func (p *typedPart) names() []string {
-	names := make([]string, len(p.columns))
-	for i, c := range p.columns {
-		names[i] = c.Name
+func (p *typedPart) problem(column int) error {
+	if problem, ok := p.fields[column].Metadata.GetValue(problemKey); ok {
+		return p.named(inputErrorf("column %q: %s, or leave it out with --columns", p.fields[column].Name, problem))
 	}
-	return names
+	return nil
 }
 
 func openTyped(ctx context.Context, files []*inputFile, key string, open func(*openFile) (decoder, error)) (format, error) {
-	t := &typedFiles{open: func(f *openFile) (decoder, error) {
-		d, err := open(f)
-		if err != nil {
-			return nil, err
-		}
-		return addRangeIndex(d, f, key), nil
-	}}
+	t := &typedFiles{open: open, key: key}
 	for _, file := range files {
 		err := file.read(ctx, func(f *openFile) error {
-			d, err := t.open(f)
+			d, err := open(f)
 			if err == nil {
-				t.parts = append(t.parts, &typedPart{inputFile: file, columns: d.columns()})
+				t.parts = append(t.parts, &typedPart{inputFile: file, fields: withRangeIndex(d, key).schema().Fields()})
 			}
 			return err
 		})
 		if err != nil {
 			return nil, err
 		}
-		if names := t.parts[len(t.parts)-1].names(); !slices.Equal(names, t.names()) {
+		if names := fieldNames(t.parts[len(t.parts)-1].fields); !slices.Equal(names, t.names()) {
 			return nil, inputErrorf("%s has the columns %q, but %s has %q", file.name, names, files[0].name, t.names())
 		}
 	}
@@ -81,32 +63,16 @@ func fieldNames(fields []arrow.Field) []string {
 	return names
 }
 
-func (t *typedFiles) names() []string { return t.parts[0].names() }
-
-func (t *typedFiles) hasInt96(column int) bool {
-	return slices.ContainsFunc(t.parts, func(p *typedPart) bool { return p.columns[column].HasInt96 })
-}
-
-func (t *typedFiles) checkReadable(columns []int) error {
-	for _, part := range t.parts {
-		for _, column := range columns {
-			if c := part.columns[column]; c.Problem != nil {
-				return part.named(inputErrorf("column %q: %w, or leave it out with --columns", c.Name, c.Problem))
-			}
-		}
-	}
-	return nil
-}
+func (t *typedFiles) names() []string { return fieldNames(t.parts[0].fields) }
 
 func (t *typedFiles) infer(_ context.Context, columns []int) ([]arrow.Field, error) {
-	if err := t.checkReadable(columns); err != nil {
-		return nil, err
-	}
 	fields := make([]arrow.Field, len(columns))
 	for i, column := range columns {
 		var from *typedPart
 		for _, part := range t.parts {
-			switch f := part.columns[column].Field; {
+			switch f := part.fields[column]; {
+			case part.problem(column) != nil:
+				return nil, part.problem(column)
 			case from == nil || fields[i].Type.ID() == arrow.NULL:
 				fields[i], from = f, part
 			case f.Type.ID() != arrow.NULL && !arrays.SameType(f.Type, fields[i].Type):
@@ -118,17 +84,19 @@ func (t *typedFiles) infer(_ context.Context, columns []int) ([]arrow.Field, err
 }
 
 func (t *typedFiles) scan(ctx context.Context, columns []int, batchBytes int64, visit func([]rawColumn) error) error {
-	if err := t.checkReadable(columns); err != nil {
-		return err
-	}
 	for _, part := range t.parts {
+		for _, column := range columns {
+			if err := part.problem(column); err != nil {
+				return err
+			}
+		}
 		err := part.read(ctx, func(f *openFile) error {
 			d, err := t.open(f)
 			if err != nil {
 				return err
 			}
 			var rows int64
-			return d.scan(ctx, columns, batchBytes, func(raw []rawColumn) error {
+			return withRangeIndex(d, t.key).scan(ctx, columns, batchBytes, func(raw []rawColumn) error {
 				rows += int64(raw[0].values.Len())
 				part.rows = max(part.rows, rows)
 				return visit(raw)
@@ -150,25 +118,4 @@ func (t *typedFiles) place(row int64) string {
 		within -= part.rows
 	}
 	return rowPlace(row)
-}
-
-// detached returns the same bytes in an array that no reader will release.
-func detached(data arrow.ArrayData) *array.Data {
-	buffers := make([]*memory.Buffer, len(data.Buffers()))
-	for i, b := range data.Buffers() {
-		if b != nil {
-			buffers[i] = memory.NewBufferBytes(b.Bytes())
-		}
-	}
-	switch data.DataType().ID() {
-	case arrow.NULL: // arrow-go's reader omits the empty slot that its validation wants
-		buffers = []*memory.Buffer{nil}
-	case arrow.DICTIONARY:
-		return array.NewDataWithDictionary(data.DataType(), data.Len(), buffers, data.NullN(), data.Offset(), detached(data.Dictionary()))
-	}
-	children := make([]arrow.ArrayData, len(data.Children()))
-	for i, child := range data.Children() {
-		children[i] = detached(child)
-	}
-	return array.NewData(data.DataType(), data.Len(), buffers, children, data.NullN(), data.Offset())
 }

@@ -83,7 +83,7 @@ func checkTimes(t *testing.T, dir string) {
 func checkRangeIndex(t *testing.T, dir string) {
 	for _, extension := range []string{".parquet", ".arrow", ".arrows"} {
 		expect(t, extension, describe(t, dir+"indexed"+extension, ""), "v int64 [0 1 2]; id int64 [9 7 5]")
-		expect(t, extension, describe(t, dir+"filtered"+extension, ""), "error: written for 3 rows, but the file has 2")
+		expect(t, extension, describe(t, dir+"filtered"+extension, ""), "error: written for another number of rows")
 	}
 }
 

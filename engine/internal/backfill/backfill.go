@@ -113,7 +113,6 @@ func Run(ctx context.Context, p *job.Pass, o Options) (result BackfillReport, er
 func (b *backfill) close(ctx context.Context) {
 	b.drop(ctx, slices.Collect(maps.Keys(b.parts))...)
 	b.keys.close()
-	_ = b.from.Close() // read only
 }
 
 func (b *backfill) drop(ctx context.Context, fragments ...uint64) {

@@ -1,15 +1,14 @@
-package parquet
+package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
-	arrowparquet "github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
@@ -17,23 +16,26 @@ import (
 	"github.com/apache/thrift/lib/go/thrift"
 )
 
-// footer is a file's metadata. arrow-go gives up on a file at the first column that it
+// parquetFooter is a file's metadata. arrow-go gives up on a file at the first column that it
 // cannot interpret, so we decode the footer with its structs and mend that before it looks.
 //
 // The schema is a list of elements, depth first, after one for the root.
-type footer struct{ *metadata.FileMetaData }
+type parquetFooter struct{ *metadata.FileMetaData }
 
-// allocate is new for a type that arrow-go exposes but does not let us name.
-func allocate[T any](pointer **T) { *pointer = new(T) }
+var errEncrypted = errors.New("it is encrypted; write it again without encryption")
 
-func readFooter(file *io.SectionReader) (footer, error) {
-	f, tail := footer{&metadata.FileMetaData{}}, make([]byte, 8)
-	if _, err := file.ReadAt(tail, file.Size()-8); err != nil && !errors.Is(err, io.EOF) {
+// allocate and assign are for the types that arrow-go exposes but does not let us name.
+func allocate[T any](pointer **T)               { *pointer = new(T) }
+func assign[To, From ~int64](to *To, from From) { *to = To(from) }
+
+func readFooter(file *openFile) (parquetFooter, error) {
+	f, tail := parquetFooter{&metadata.FileMetaData{}}, make([]byte, 8)
+	if _, err := file.ReadAt(tail, max(file.Size()-8, 0)); err != nil {
 		return f, err
 	}
-	size := int64(binary.LittleEndian.Uint32(tail))
+	size := int64(le.Uint32(tail))
 	if string(tail[4:]) == "PARE" {
-		return f, errors.New("it is encrypted; write it again without encryption")
+		return f, errEncrypted
 	} else if string(tail[4:]) != "PAR1" || size > file.Size()-8 {
 		return f, errors.New("it has no footer: it is cut short, or its writer was not closed")
 	}
@@ -47,7 +49,7 @@ func readFooter(file *io.SectionReader) (footer, error) {
 }
 
 // end returns the element after one and its descendants.
-func (f footer) end(at int) int {
+func (f parquetFooter) end(at int) int {
 	for left := 1; left > 0; at++ {
 		left += int(f.GetSchema()[at].GetNumChildren()) - 1
 	}
@@ -55,7 +57,7 @@ func (f footer) end(at int) int {
 }
 
 // interpret returns the schema that some whole columns make.
-func (f footer) interpret(from, to int, columns int32) (*schema.Schema, error) {
+func (f parquetFooter) interpret(from, to int, columns int32) (*schema.Schema, error) {
 	root := *f.GetSchema()[0]
 	root.NumChildren = &columns
 	node, err := schema.FromParquet(slices.Insert(slices.Clone(f.GetSchema()[from:to]), 0, &root))
@@ -66,12 +68,12 @@ func (f footer) interpret(from, to int, columns int32) (*schema.Schema, error) {
 }
 
 // setSchema tells arrow-go's reader of the elements as they are now.
-func (f footer) setSchema() (err error) {
+func (f parquetFooter) setSchema() (err error) {
 	f.Schema, err = f.interpret(1, len(f.GetSchema()), f.GetSchema()[0].GetNumChildren())
 	return err
 }
 
-func (f footer) is(at int, converted schema.ConvertedType) bool {
+func (f parquetFooter) is(at int, converted schema.ConvertedType) bool {
 	e := f.GetSchema()[at]
 	return e.IsSetConvertedType() && schema.ConvertedType(e.GetConvertedType()) == converted ||
 		e.IsSetLogicalType() && (converted == schema.ConvertedTypes.List && e.LogicalType.IsSetLIST() ||
@@ -83,9 +85,9 @@ func (f footer) is(at int, converted schema.ConvertedType) bool {
 //
 //	group (LIST) { repeated group array (LIST) { … } }
 //	group (LIST) { repeated group list { required group array (LIST) { … } } }
-func (f footer) modernizeLists() {
+func (f parquetFooter) modernizeLists() {
 	isRepeated := func(at int) bool {
-		return arrowparquet.Repetition(f.GetSchema()[at].GetRepetitionType()) == arrowparquet.Repetitions.Repeated
+		return parquet.Repetition(f.GetSchema()[at].GetRepetitionType()) == parquet.Repetitions.Repeated
 	}
 	for at := 1; at+1 < len(f.GetSchema()); at++ {
 		isNested := f.is(at, schema.ConvertedTypes.List) || f.is(at, schema.ConvertedTypes.Map)
@@ -101,27 +103,23 @@ func (f footer) modernizeLists() {
 
 // disarm says for each column why arrow-go cannot read it, if so, and removes
 // the annotations of those that it could not even open the file with.
-func (f footer) disarm() (problems []error) {
+func (f parquetFooter) disarm() (problems []error) {
 	for from, leaf := 1, 0; from < len(f.GetSchema()); from = f.end(from) {
 		problem := f.checkType(from, f.end(from))
-		isKnown := problem == nil
+		problems = append(problems, problem)
 		for _, e := range f.GetSchema()[from:f.end(from)] {
-			if !isKnown {
+			if problem != nil {
 				e.LogicalType, e.ConvertedType = nil, nil
 			}
-			if e.GetNumChildren() > 0 {
-				continue
-			}
-			if leaf++; problem == nil {
-				problem = f.checkPages(leaf - 1)
+			if last := len(problems) - 1; e.GetNumChildren() == 0 {
+				problems[last], leaf = cmp.Or(problems[last], f.checkPages(leaf)), leaf+1
 			}
 		}
-		problems = append(problems, problem)
 	}
 	return problems
 }
 
-func (f footer) checkType(from, to int) error {
+func (f parquetFooter) checkType(from, to int) error {
 	const remedy = "write it again as another type, such as string or binary"
 	for _, e := range f.GetSchema()[from:to] {
 		if e.IsSetLogicalType() && e.LogicalType.CountSetFieldsLogicalType() == 0 {
@@ -138,17 +136,17 @@ func (f footer) checkType(from, to int) error {
 	return nil
 }
 
-func (f footer) checkPages(leaf int) error {
+func (f parquetFooter) checkPages(leaf int) error {
 	for _, group := range f.RowGroups {
 		chunk := group.Columns[leaf]
 		if chunk.IsSetCryptoMetadata() {
-			return errors.New("it is encrypted; write it again without encryption")
+			return errEncrypted
 		}
 		if _, err := compress.GetCodec(compress.Compression(chunk.MetaData.Codec)); err != nil {
 			return fmt.Errorf("our Parquet reader lacks the compression %s; write it again with zstd or snappy", chunk.MetaData.Codec)
 		}
 		for _, encoding := range chunk.MetaData.Encodings {
-			if arrowparquet.Encoding(encoding) > arrowparquet.Encodings.ALP {
+			if parquet.Encoding(encoding) > parquet.Encodings.ALP {
 				return fmt.Errorf("our Parquet reader lacks the encoding number %d; write it again with the default encodings", encoding)
 			}
 		}
@@ -158,15 +156,12 @@ func (f footer) checkPages(leaf int) error {
 
 // int96AsBytes has arrow-go pass on those timestamps undecoded, as its
 // nanoseconds reach only from 1677 to 2262. Both types are stored alike.
-func (f footer) int96AsBytes() error {
+func (f parquetFooter) int96AsBytes() error {
 	for _, e := range f.GetSchema() {
-		if e.IsSetType() && arrowparquet.Type(*e.Type) == arrowparquet.Types.Int96 {
-			assign(e.Type, arrowparquet.Types.FixedLenByteArray)
-			e.TypeLength = new(int32(arrowparquet.Int96SizeBytes))
+		if e.IsSetType() && parquet.Type(*e.Type) == parquet.Types.Int96 {
+			assign(e.Type, parquet.Types.FixedLenByteArray)
+			e.TypeLength = new(int32(parquet.Int96SizeBytes))
 		}
 	}
 	return f.setSchema()
 }
-
-// assign converts to an enum that arrow-go does not let us name.
-func assign[To, From ~int64](to *To, from From) { *to = To(from) }

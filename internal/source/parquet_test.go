@@ -1,14 +1,12 @@
-package parquet
+package source
 
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
-	"io"
 	"strings"
 	"testing"
 
-	arrowparquet "github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/schema"
@@ -23,17 +21,17 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-var required, repeated = arrowparquet.Repetitions.Required, arrowparquet.Repetitions.Repeated
+var required, repeated = parquet.Repetitions.Required, parquet.Repetitions.Repeated
 
-func group(name string, repetition arrowparquet.Repetition, logical schema.LogicalType, children ...schema.Node) *schema.GroupNode {
+func group(name string, repetition parquet.Repetition, logical schema.LogicalType, children ...schema.Node) *schema.GroupNode {
 	return must(schema.NewGroupNodeLogical(name, repetition, children, logical, -1))
 }
 
-// write gives every leaf the values 1, 2 and 3, at the given levels.
-func write(t *testing.T, codec compress.Compression, def, rep []int16, columns ...schema.Node) []byte {
+// writeParquet gives every leaf the values 1, 2 and 3, at the given levels.
+func writeParquet(t *testing.T, codec compress.Compression, def, rep []int16, columns ...schema.Node) string {
 	t.Helper()
 	var out bytes.Buffer
-	properties := arrowparquet.NewWriterProperties(arrowparquet.WithCompression(codec))
+	properties := parquet.NewWriterProperties(parquet.WithCompression(codec))
 	w := file.NewParquetWriter(&out, group("root", required, nil, columns...), file.WithWriterProps(properties))
 	rows := w.AppendRowGroup()
 	for range w.Schema.NumColumns() {
@@ -42,23 +40,11 @@ func write(t *testing.T, codec compress.Compression, def, rep []int16, columns .
 	if err := w.Close(); err != nil {
 		t.Fatal(err)
 	}
-	return out.Bytes()
-}
-
-func open(content []byte) *File {
-	return must(Open(io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content)))))
-}
-
-func read(t *testing.T, f *File, column int) string {
-	t.Helper()
-	if problem := f.Columns[column].Problem; problem != nil {
-		return problem.Error()
-	}
-	return fmt.Sprint(must(must(f.Chunk(t.Context(), 0, column)).Next(f.RowGroups()[0])))
+	return out.String()
 }
 
 func TestLegacyLists(t *testing.T) {
-	list, ints := schema.NewListLogicalType(), func(name string, r arrowparquet.Repetition) schema.Node { return schema.NewInt32Node(name, r, -1) }
+	list, ints := schema.NewListLogicalType(), func(name string, r parquet.Repetition) schema.Node { return schema.NewInt32Node(name, r, -1) }
 	entries := group("key_value", repeated, nil, ints("key", required), ints("value", required))
 	for want, c := range map[string]struct {
 		item     schema.Node
@@ -70,24 +56,21 @@ func TestLegacyLists(t *testing.T) {
 		"[[[[1] [2]] [[3]]]]":         {group("array", repeated, list, group("array", repeated, list, ints("array", repeated))), []int16{3, 3, 3}, []int16{0, 2, 1}},
 		"[[{[1 2] [1 2]} {[3] [3]}]]": {group("array", repeated, schema.MapLogicalType{}, entries), []int16{2, 2, 2}, []int16{0, 2, 1}},
 	} {
-		content := write(t, compress.Codecs.Uncompressed, c.def, c.rep, group("v", required, list, c.item))
-		if got := read(t, open(content), 0); got != want {
-			t.Errorf("got %s, want %s", got, want)
-		}
+		content := writeParquet(t, compress.Codecs.Uncompressed, c.def, c.rep, group("v", required, list, c.item))
+		_, got, _ := strings.Cut(describe(t, writeFile(t, t.TempDir(), "a", content), ""), " [")
+		expect(t, "the list", "["+got, want)
 	}
 }
 
 func TestAColumnThatCannotBeReadSparesTheOthers(t *testing.T) {
-	date := must(schema.NewPrimitiveNodeLogical("new", required, schema.DateLogicalType{}, arrowparquet.Types.Int32, -1, -1))
-	content := write(t, compress.Codecs.Lz4, nil, nil, date, schema.NewInt32Node("lzo", required, -1), schema.NewInt32Node("plain", required, -1))
+	date := must(schema.NewPrimitiveNodeLogical("new", required, schema.DateLogicalType{}, parquet.Types.Int32, -1, -1))
+	content := writeParquet(t, compress.Codecs.Lz4, nil, nil, date, schema.NewInt32Node("lzo", required, -1), schema.NewInt32Node("plain", required, -1))
 	// In Thrift, the logical type DATE becomes the unassigned number 9, and LZ4 becomes LZO.
-	content = bytes.Replace(content, []byte("\x4c\x6c\x00\x00"), []byte("\x4c\x9c\x00\x00"), 1)
-	content = bytes.Replace(content, []byte("lzo\x15\x0a"), []byte("lzo\x15\x06"), 1)
-	f := open(content)
-	for column, want := range []string{"logical type is newer", "lacks the compression LZO", "[1 2 3]"} {
-		if got := read(t, f, column); !strings.Contains(got, want) {
-			t.Errorf("got %s, want %s", got, want)
-		}
+	content = strings.NewReplacer("\x4c\x6c\x00\x00", "\x4c\x9c\x00\x00", "lzo\x15\x0a", "lzo\x15\x06").Replace(content)
+	path := writeFile(t, t.TempDir(), "a", content)
+	for column, want := range map[string]string{"new": "error: logical type is newer", "lzo": "error: lacks the compression LZO", "plain": "plain int32 [1 2 3]"} {
+		expect(t, column, describe(t, path, "", column), want)
+		expect(t, column, describe(t, path, "int32", column), want)
 	}
 }
 

@@ -1,4 +1,4 @@
-package parquet
+package source
 
 import (
 	"encoding/binary"
