@@ -149,10 +149,11 @@ func allowed(file, imported string) bool {
 }
 
 func layerOf(dir string) string {
-	for _, layer := range []string{lance, expr, source} {
-		if strings.HasPrefix(dir, layer+"/") {
-			return layer
-		}
+	if strings.HasPrefix(dir, lance+"/") {
+		return lance
+	}
+	if strings.HasPrefix(dir, expr+"/") {
+		return expr
 	}
 	if _, listed := mayImport[dir]; !listed && path.Dir(dir) == path.Dir(anyJob) {
 		return anyJob

@@ -14,7 +14,8 @@ library="$quick -race=false -d=ssa/intrinsics/off"
 # Arrow's Parquet reader brings gRPC, Thrift and the compute kernels with it.
 overlay=$(mktemp)
 trap 'rm -f "$overlay"' EXIT
-echo '{"Replace": {"internal/source/parquet.go": "internal/source/testdata/no_parquet.go"}}' >"$overlay"
+echo '{"Replace": {"internal/source/parquet.go": "internal/source/testdata/no_parquet.go",
+	"internal/source/parquetfooter.go": "", "internal/source/parquetcodecs.go": ""}}' >"$overlay"
 
 # Or each worker process that a test starts takes a second to exit.
 export GORACE="atexit_sleep_ms=0 ${GORACE:-}"
