@@ -149,8 +149,11 @@ def test_blobs_of_version_1(keeper, db, file_format):
     rows = pa.table([PAYLOADS], schema=pa.schema([field]))
     table = db.create_with_pylance(rows, data_storage_version=file_format)
     keeper.call("declare", table, "digest", "sha256(b)")
+    table.declare({"copy": "b"})
     keeper.once(table)
     assert descriptors(table, "digest") == digests(PAYLOADS)
+    # LanceDB 0.40 declares the copy as plain binary too, though its own refresh then fails.
+    assert table.read()["copy"].equals(pa.chunked_array([PAYLOADS], pa.large_binary()))
 
 
 def test_a_shallow_clone_is_filled_and_its_source_left_alone(keeper, db):

@@ -117,7 +117,7 @@ func openFiles(ctx context.Context, files []*inputFile, key string) (format, err
 		return nil, err
 	case starts(ipcFileMagic), starts(ipcContinuation):
 		return openTyped(ctx, files, key, openIPC)
-	case starts("PAR1\x15"), (starts("PAR1") || starts("PARE")) && head[7] == 0: // then a page, or the length of an encrypted one
+	case (starts("PAR1") || starts("PARE")) && (head[4] == 0x15 || head[7] == 0): // then a page, or the length of an encrypted one
 		return openTyped(ctx, files, key, openParquet)
 	case starts("PK\x03\x04"), starts("\xd0\xcf\x11\xe0"):
 		return nil, inputErrorf("it is a spreadsheet or a zip archive; save the sheet as CSV, or unpack it")

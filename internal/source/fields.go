@@ -73,7 +73,9 @@ func storable(f arrow.Field) (arrow.Field, error) {
 		if t.ID() == arrow.FIXED_SIZE_LIST && schema.ExtensionOf(children[0]) != "" {
 			return f, fmt.Errorf("a fixed-size list of %s is not supported", schema.ExtensionOf(children[0]))
 		}
-		f.Type = schema.WithChildren(t, children)
+		if f.Type = schema.WithChildren(t, children); t.ID() == arrow.FIXED_SIZE_LIST && children[0].Type.ID() == arrow.STRUCT {
+			f.Type = arrow.ListOfField(children[0]) // as we write no vectors of structs
+		}
 	}
 	return f, nil
 }

@@ -48,7 +48,12 @@ type Shape struct {
 }
 
 // Layer is one depth of nesting.
-type Layer struct{ List, Nullable bool }
+type Layer struct {
+	List, Nullable bool
+	// Size is set for a vector of structs. Such a vector adds no repetition level. Each of its items
+	// repeats the levels of the vector and all around it, so a page counts Size rows for each true one.
+	Size int
+}
 
 // ValueBytes is the size of one value in a Batch, or 0 if it has no fixed size.
 func (s *Shape) ValueBytes() int { return s.ItemBytes * s.itemsAt(len(s.Dims)-1) }

@@ -54,8 +54,31 @@ func checkLevels(s *encoding.Shape, b *encoding.Batch) error {
 	return nil
 }
 
+// firstItems keeps the levels of the first item of each vector of structs at a layer.
+// The other items only repeat what those say of the vector and all around it.
+func firstItems(s *encoding.Shape, b *encoding.Batch, layer int) *encoding.Batch {
+	kept, begins, items := &encoding.Batch{}, s.ListsWithin(layer), 0
+	for i := range b.Entries {
+		if begins > 0 && b.Rep[i] < begins { // within an item
+			continue
+		}
+		if items++; (items-1)%s.Layers[layer].Size == 0 {
+			kept.Entries, kept.Def = kept.Entries+1, append(kept.Def, b.DefAt(i))
+			if len(b.Rep) > 0 {
+				kept.Rep = append(kept.Rep, b.Rep[i])
+			}
+		}
+	}
+	return kept
+}
+
 // unravel recovers one layer, counted from the leaf.
 func unravel(s *encoding.Shape, b *encoding.Batch, layer int) structure {
+	for inner, l := range s.Layers[:layer+1] {
+		if l.Size > 0 {
+			b = firstItems(s, b, inner)
+		}
+	}
 	list, begins := s.Layers[layer].List, s.ListsWithin(layer)
 	if len(b.Def) == 0 && begins == 0 {
 		return structure{length: b.Entries}
@@ -146,7 +169,7 @@ func (a assembly) build(n *node, depth, length int) (arrow.ArrayData, error) {
 	case n.shape != nil:
 		return leafData(n, s, &a[n].batch.Values)
 	}
-	buffers, childLength := [][]byte{s.validity}, length
+	buffers, childLength := [][]byte{s.validity}, length*max(n.field.StructVectorSize(), 1)
 	if n.field.IsList() {
 		offsets, err := offsetBuffer(n, s.ends, n.dataType.ID() == arrow.LARGE_LIST)
 		if err != nil {
@@ -179,6 +202,8 @@ func newData(t arrow.DataType, s *structure, buffers [][]byte, children ...arrow
 func leafData(n *node, s *structure, v *encoding.Values) (arrow.ArrayData, error) {
 	if n.members != nil {
 		return packedData(n, s, v)
+	} else if n.isEmptyStruct() {
+		return newData(n.dataType, s, [][]byte{s.validity}), nil
 	}
 	switch n.shape.Kind {
 	case encoding.Null:

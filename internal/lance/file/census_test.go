@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
+	"lancekeeper/internal/arrays"
 	"lancekeeper/internal/judge"
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/file"
@@ -185,7 +186,8 @@ func checkColumn(r *file.Reader, field *schema.Field, want arrow.Array) error {
 		if err != nil {
 			return err
 		}
-		if !array.Equal(got, array.NewSlice(want, int64(span[0]), int64(span[0]+span[1]))) {
+		// Equal also compares what lies under a null struct, which no file keeps.
+		if part := array.NewSlice(want, int64(span[0]), int64(span[0]+span[1])); !array.Equal(got, part) && arrays.Differing(got, part) != nil {
 			return fmt.Errorf("%d rows from %d differ", span[1], span[0])
 		}
 	}

@@ -15,6 +15,8 @@ type columnReader struct {
 	starts  []int64 // the first row of each page, then the row count
 	items   int64   // of all its lists, if it is a list's column in format 2.0
 	current int     // the only page that may hold memory
+	// allValid stands in for the pages of an empty struct, which Lance cannot store a null of.
+	allValid bool
 	// The string bytes and rows of the last read size the next one.
 	lastBytes, lastRows int
 }
@@ -22,8 +24,15 @@ type columnReader struct {
 // maxReserve bounds what is allocated in advance, since a damaged file can claim any size.
 const maxReserve = 64 << 20
 
+func emptyStructColumn(file *Reader, shape *encoding.Shape, rows int64) *columnReader {
+	return &columnReader{file: file, shape: shape, starts: []int64{rows}, allValid: true}
+}
+
 // read returns a batch with memory of its own.
 func (c *columnReader) read(start int64, n int) (*encoding.Batch, error) {
+	if c.allValid {
+		return &encoding.Batch{Entries: n, Values: encoding.Values{Len: n}}, nil
+	}
 	batch := c.reserve(n)
 	end := start + int64(n)
 	for i := sort.Search(len(c.pages), func(i int) bool { return c.starts[i+1] > start }); start < end; i++ {

@@ -69,8 +69,12 @@ func (c *Cursor) open(n *node, locate func(id int32) (Column, bool)) (err error)
 		return fault.Unsupportedf("the members of field %q are packed into one column", n.field.Name)
 	case column.File.rows != c.rows:
 		return fault.Corruptf("field %q has %d rows in a fragment of %d", n.field.Name, column.File.rows, c.rows)
+	case n.isEmptyStruct() && n.shape.ListsWithin(len(n.shape.Layers)-1) > 0:
+		return fault.Unsupportedf("field %q is an empty struct in a list", n.field.Name)
+	case n.isEmptyStruct():
+		c.columns[n] = emptyStructColumn(column.File, n.shape, c.rows)
 	default:
-		if c.columns[n], err = column.File.openColumn(column.Index, n.shape, c.rows); err != nil {
+		if c.columns[n], err = column.File.openColumn(column.Index, n.shape, c.rows*int64(pageRowsPerRow(n.shape.Layers))); err != nil {
 			return fmt.Errorf("field %q: %w", n.field.Name, err)
 		}
 	}
@@ -101,7 +105,8 @@ func (c *Cursor) Read(start int64, n int) (arrow.Array, error) {
 		if column == nil {
 			continue
 		}
-		batch, err := column.read(start, n)
+		each := pageRowsPerRow(leaf.shape.Layers)
+		batch, err := column.read(start*int64(each), n*each)
 		if err == nil {
 			err = checkLevels(leaf.shape, batch)
 		}
@@ -128,6 +133,7 @@ func (c *Cursor) Nulls() NullState {
 func nullsOf(columns ...*columnReader) NullState {
 	none, all := true, true
 	for _, column := range columns {
+		all = all && !column.allValid
 		for _, page := range column.pages {
 			none, all = none && page.NoNullRows(), all && page.OnlyNullRows()
 		}
@@ -153,11 +159,11 @@ func (c *Cursor) RowBytes() int64 {
 		return c.rowBytes
 	}
 	for _, leaf := range c.root.leaves() {
+		size := blankBytes(leaf.shape)
 		if column := c.columns[leaf]; column != nil {
-			c.rowBytes += column.rowBytes()
-		} else {
-			c.rowBytes += blankBytes(leaf.shape)
+			size = column.rowBytes()
 		}
+		c.rowBytes += size * int64(pageRowsPerRow(leaf.shape.Layers))
 	}
 	return c.rowBytes
 }

@@ -110,10 +110,11 @@ func TestRefusalsAreNamedAndIOErrorsAreNotRefusals(t *testing.T) {
 	newer[len(newer)-6] = 3
 	_, err := open(newer)
 	for name, err := range map[string]error{
-		"2.3":      err,
-		"struct:2": file.CanRead(&schema.Field{LogicalType: "fixed_size_list:struct:2"}),
-		"blob":     file.CanWrite(&schema.Field{LogicalType: "large_binary", Metadata: map[string]string{"lance-encoding:blob": "true"}}, file.V21),
-		"packed":   file.CanWrite(&schema.Field{LogicalType: "struct", Metadata: map[string]string{"packed": "true"}, Children: []*schema.Field{intField}}, file.V22),
+		"2.3":          err,
+		"struct:2":     file.CanRead(&schema.Field{LogicalType: "fixed_size_list:struct:2"}),
+		"empty struct": file.CanWrite(&schema.Field{LogicalType: "struct"}, file.V22),
+		"blob":         file.CanWrite(&schema.Field{LogicalType: "large_binary", Metadata: map[string]string{"lance-encoding:blob": "true"}}, file.V21),
+		"packed":       file.CanWrite(&schema.Field{LogicalType: "struct", Metadata: map[string]string{"packed": "true"}, Children: []*schema.Field{intField}}, file.V22),
 	} {
 		if !errors.Is(err, fault.ErrUnsupported) || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: got %v", name, err)

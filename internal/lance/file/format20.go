@@ -47,7 +47,11 @@ func (n *node) isIn20(locate func(id int32) (Column, bool)) (bool, error) {
 
 // open20 opens the columns of a node that has the given number of values.
 func (c *Cursor) open20(n *node, values int64, locate func(id int32) (Column, bool)) (err error) {
-	if column, found := locate(n.field.ID); found && n.shape20() != nil {
+	if column, found := locate(n.field.ID); n.field.StructVectorSize() > 0 {
+		return fault.Unsupportedf("field %q is a vector of structs, which needs file format 2.2", n.field.Name)
+	} else if found && n.isEmptyStruct() {
+		c.columns[n] = emptyStructColumn(column.File, n.shape20(), values)
+	} else if found && n.shape20() != nil {
 		if c.columns[n], err = column.File.openColumn(column.Index, n.shape20(), values); err != nil {
 			return fmt.Errorf("field %q: %w", n.field.Name, err)
 		}

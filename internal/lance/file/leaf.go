@@ -17,6 +17,8 @@ const (
 	// maxBoolVector is the longest vector of booleans that we write: Lance
 	// cannot zip them reliably, so two must fit a mini-block chunk.
 	maxBoolVector = 16 << 10
+	// maxStructVectorItems bounds a vector of structs, with those around it, for the same reason as maxValueBytes.
+	maxStructVectorItems = 1 << 20
 )
 
 // node is a field, prepared for reading or writing.
@@ -53,6 +55,9 @@ func planWrite(field *schema.Field, v Version) (*node, error) {
 		return nil, fault.Unsupportedf("field %q holds a map, which needs file format 2.2", field.Name)
 	}
 	for _, leaf := range root.leaves() {
+		if leaf.isEmptyStruct() || leaf.inStructVector() {
+			return nil, fault.Unsupportedf("field %q holds an empty struct or a vector of structs, which we only read", field.Name)
+		}
 		if leaf.field.IsBlob() && (leaf.field.IsOldBlob() || v != V22) {
 			return nil, fault.Unsupportedf("field %q is a blob, which we write only in its version 2 and file format 2.2", leaf.field.Name)
 		}
@@ -78,16 +83,20 @@ func plan(field *schema.Field) (*node, error) {
 }
 
 func planNode(field *schema.Field, dataType arrow.DataType, outer []encoding.Layer) (_ *node, err error) {
-	if field.IsStruct() && len(field.Children) == 0 && !field.IsBlob() {
-		return nil, fault.Unsupportedf("field %q is a struct without fields", field.Name)
-	}
 	n := &node{field: field, dataType: dataType}
-	layers := slices.Concat([]encoding.Layer{{List: field.IsList(), Nullable: field.Nullable}}, outer)
+	layers := slices.Concat([]encoding.Layer{{List: field.IsList(), Nullable: field.Nullable, Size: field.StructVectorSize()}}, outer)
+	if layers[0].Size > 0 && (field.HasBlob() || pageRowsPerRow(layers) > maxStructVectorItems) {
+		return nil, fault.Unsupportedf("field %q is a vector of over %d structs, or of structs with blobs", field.Name, maxStructVectorItems)
+	}
 	if field.IsBlob() {
 		n.shape = &encoding.Shape{Kind: encoding.Variable, OffsetBytes: 8, Layers: layers, Members: encoding.BlobMembers, Blob: true}
 		return n, nil
 	}
-	if !field.IsList() && !field.IsStruct() {
+	if n.isEmptyStruct() {
+		n.shape = &encoding.Shape{Kind: encoding.Null, Layers: layers}
+		return n, nil
+	}
+	if !field.IsList() && !field.IsStruct() && layers[0].Size == 0 {
 		n.shape, err = leafShape(field, dataType, layers)
 		return n, err
 	}
@@ -119,7 +128,7 @@ func packedShape(n *node, layers []encoding.Layer) (*encoding.Shape, error) {
 }
 
 func leafShape(field *schema.Field, dataType arrow.DataType, layers []encoding.Layer) (*encoding.Shape, error) {
-	s, items := &encoding.Shape{Layers: layers}, 1
+	s, items := &encoding.Shape{Layers: layers}, pageRowsPerRow(layers)
 	for dataType.ID() == arrow.FIXED_SIZE_LIST {
 		vector := dataType.(*arrow.FixedSizeListType)
 		s.Dims, dataType = append(s.Dims, int(vector.Len())), vector.Elem()
@@ -144,6 +153,24 @@ func leafShape(field *schema.Field, dataType arrow.DataType, layers []encoding.L
 		return nil, fault.Unsupportedf("type %q of field %q", field.LogicalType, field.Name)
 	}
 	return s, nil
+}
+
+func (n *node) isEmptyStruct() bool {
+	return n.field.IsStruct() && len(n.field.Children) == 0 && !n.field.IsBlob()
+}
+
+// inStructVector is for a leaf.
+func (n *node) inStructVector() bool {
+	return slices.ContainsFunc(n.shape.Layers, func(l encoding.Layer) bool { return l.Size > 0 })
+}
+
+// pageRowsPerRow is 1, except under vectors of structs.
+func pageRowsPerRow(layers []encoding.Layer) int {
+	rows := 1
+	for _, layer := range layers {
+		rows *= max(layer.Size, 1)
+	}
+	return rows
 }
 
 func (n *node) holdsMap() bool {

@@ -91,7 +91,7 @@ func (f *Field) dataType(decoded bool) (arrow.DataType, error) {
 	} else if dictionary != nil {
 		return dictionary, nil
 	}
-	if !f.IsStruct() && !f.IsList() {
+	if !f.IsStruct() && !f.IsList() && f.StructVectorSize() == 0 {
 		if t := parseLeafType(f.LogicalType); t != nil {
 			return t, nil
 		}
@@ -109,6 +109,8 @@ func (f *Field) dataType(decoded bool) (arrow.DataType, error) {
 		return arrow.StructOf(children...), nil
 	case len(children) != 1:
 		return nil, fault.Corruptf("list %q has %d item fields", f.Name, len(children))
+	case f.StructVectorSize() > 0:
+		return arrow.FixedSizeListOfField(int32(f.StructVectorSize()), children[0]), nil
 	case f.IsMap():
 		entry, ok := children[0].Type.(*arrow.StructType)
 		if !ok || entry.NumFields() != 2 || entry.Field(0).Nullable {

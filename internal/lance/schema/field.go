@@ -16,7 +16,7 @@ const (
 	maxDepth = 100
 )
 
-// Field is one node of a schema. A vector is a single field without children.
+// Field is one node of a schema. A vector is a single field without children, unless its items are structs.
 type Field struct {
 	ID          int32
 	Name        string
@@ -34,6 +34,16 @@ func (f *Field) IsStruct() bool { return f.LogicalType == "struct" }
 func (f *Field) IsList() bool {
 	kind := strings.TrimSuffix(f.LogicalType, ".struct")
 	return kind == "list" || kind == "large_list" || f.IsMap()
+}
+
+// StructVectorSize returns the length of a vector of structs, and 0 for any other field.
+func (f *Field) StructVectorSize() int {
+	if text, ok := strings.CutPrefix(f.LogicalType, "fixed_size_list:struct:"); ok && len(f.Children) == 1 {
+		if size, ok := parseSize(text); ok {
+			return size
+		}
+	}
+	return 0
 }
 
 // IsMap reports whether f is a map.

@@ -258,12 +258,45 @@ def packed_columns(version, n=3000):
     return pa.table(list(columns.values()), schema=pa.schema(fields))
 
 
+def read_only_columns(version, rows=400):
+    """Has empty structs, and in 2.2 vectors of structs."""
+    rng = np.random.default_rng(9)
+
+    def value(type):
+        if rng.random() < 0.15:
+            return None
+        if pa.types.is_struct(type):
+            return {member.name: value(member.type) for member in type}
+        if pa.types.is_fixed_size_list(type):
+            return [value(type.value_type) for _ in range(type.list_size)]
+        if pa.types.is_list(type):
+            return [value(type.value_type) for _ in range(rng.integers(3))]
+        return rng.bytes(300) if pa.types.is_binary(type) else int(rng.integers(1000))
+
+    columns = {"empty": [{}] * rows, "holds_empty": [{"e": {}, "n": i} for i in range(rows)]}
+    pair = pa.list_(pa.struct({"n": pa.int32(), "long": pa.binary()}), 2)
+    with_list = pa.list_(pa.struct({"l": pa.list_(pa.int16())}), 3)
+    if version == "2.0":
+        columns["empties"] = [None if i % 5 == 0 else [{}] * (i % 3) for i in range(rows)]
+    elif version == "2.2":
+        types = {
+            "pair": pair,
+            "with_list": with_list,
+            "in_struct": pa.struct({"n": pa.int32(), "pair": pair}),
+            "in_list": pa.list_(pa.list_(pa.struct({"n": pa.int32()}), 2)),
+            "in_vector": pa.list_(pa.struct({"pair": pair}), 3),
+        }
+        columns |= {k: pa.array([value(t) for _ in range(rows)], t) for k, t in types.items()}
+    return pa.table(columns)
+
+
 def tune(folder):
     from lance.file import LanceFileWriter
 
     for version in VERSIONS:
         tables = {tuning: tuned_columns(folder, tuning, version) for tuning in TUNINGS}
-        for name, table in (tables | {"packed": packed_columns(version)}).items():
+        tables |= {"packed": packed_columns(version), "read_only": read_only_columns(version)}
+        for name, table in tables.items():
             with LanceFileWriter(str(folder / f"{name}-{version}.tuned"), version=version) as out:
                 out.write_batch(table)
             with pa.ipc.new_file(folder / f"{name}-{version}.arrow", table.schema) as out:
@@ -302,7 +335,7 @@ def samples(folder):
 
 def with_null_members(array):
     """The members of a null struct read back as null."""
-    if not pa.types.is_struct(array.type):
+    if not pa.types.is_struct(array.type) or not array.null_count:
         return array
     return pa.StructArray.from_arrays(
         array.flatten(), fields=list(array.type), mask=array.is_null()
