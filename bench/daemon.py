@@ -49,6 +49,11 @@ class Daemon:
         pages = Path(f"/proc/{self._process.pid}/statm").read_text().split()[1]
         return int(pages) * os.sysconf("SC_PAGE_SIZE")
 
+    def peak_bytes(self) -> int:
+        """Leaves out the workers of functions."""
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+
     def bytes_read(self) -> int:
         """Counts every read call, also those that the page cache serves."""
         return int(Path(f"/proc/{self._process.pid}/io").read_text().split()[1])

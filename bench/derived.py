@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bench.daemon import Daemon, running_daemon
-from bench.fillers import BINARY, measure
 from bench.tables import open_table, random_batches
 
 CHUNKS = 10
@@ -24,7 +23,8 @@ SPLIT = """
 import pyarrow as pa, pyarrow.compute as pc
 def split(texts):
     lines = pc.split_pattern(texts, "\\n")
-    return pa.ListArray.from_arrays(lines.offsets, pa.StructArray.from_arrays([lines.values], ["chunk"]))
+    chunks = pa.StructArray.from_arrays([lines.values], ["chunk"])
+    return pa.ListArray.from_arrays(lines.offsets, chunks)
 """
 
 
@@ -47,7 +47,7 @@ def report_derived(scratch: Path, documents: int, runs: int) -> None:
 
 
 def measure_size(folder: Path, documents: int, fragment_rows: int, runs: int) -> list[float]:
-    """Returns the seconds and peak bytes of the build, and the seconds and bytes read of an edit."""
+    """Returns the build's seconds and peak bytes, and an edit's seconds and bytes read."""
     docs, chunks = folder / "db" / "docs.lance", folder / "db" / "chunks.lance"
     lance.write_dataset(batches(documents), docs, SCHEMA, max_rows_per_file=fragment_rows)
     (folder / "split.py").write_text(SPLIT)
@@ -56,17 +56,13 @@ def measure_size(folder: Path, documents: int, fragment_rows: int, runs: int) ->
     derive = {"from": str(docs), "key": "id", "carry": ["title"], "function": function}
     yaml = f"memory: {MEMORY}\ndefaults: {{settle: 0, commit_gap: 0}}\n"
     yaml += f"tables: {json.dumps([{'path': str(chunks), 'derive': derive}])}"
-    (folder / "config.yaml").write_text(yaml)
-    flags = [f"--config={folder / 'config.yaml'}", f"--state-dir={folder / 'state'}"]
-    build = measure(BINARY, "once", *flags)
-
-    keys = lance.dataset(docs).sample(runs + 1, columns=["id"])["id"].to_pylist()
+    keys = lance.dataset(docs).sample(runs, columns=["id"])["id"].to_pylist()
     with running_daemon(folder, chunks, yaml) as daemon:
-        # The first edit starts the function's worker.
-        edits = [measure_edit(daemon, docs, chunks, key) for key in keys][1:]
+        build = [daemon.metric("pass_duration_seconds_sum"), daemon.peak_bytes()]
+        edits = [measure_edit(daemon, docs, chunks, key) for key in keys]
     if lance.dataset(chunks).count_rows() != CHUNKS * documents + len(keys):
         raise RuntimeError(f"{chunks} does not have a row for each chunk")
-    return [build.seconds, build.peak_bytes, *map(statistics.median, zip(*edits, strict=True))]
+    return [*build, *map(statistics.median, zip(*edits, strict=True))]
 
 
 def measure_edit(daemon: Daemon, docs: Path, chunks: Path, key: str) -> tuple[float, float]:

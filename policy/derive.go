@@ -54,6 +54,9 @@ func (d *Derive) check() error {
 		if f.Where != "" || f.Adopt != "" {
 			return errors.New("the function of derive takes neither where nor adopt; put where beside from")
 		}
+		if f.Atomic {
+			return errors.New("the function of derive takes no rollout: a new version replaces the rows of one key after another")
+		}
 		result, _ := schema.ParseType(f.Type) // checked when it was read
 		list, isList := result.Type.(arrow.ListLikeType)
 		if id := result.Type.ID(); !isList || id != arrow.LIST && id != arrow.LARGE_LIST || list.Elem().ID() != arrow.STRUCT {

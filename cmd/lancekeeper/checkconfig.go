@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"lancekeeper/engine"
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/store"
 	"lancekeeper/policy"
 )
 
@@ -49,6 +52,9 @@ func (a *app) checkConfigCommand() *cobra.Command {
 					notes.linef("    note: its columns were not checked: %s", r.Reason)
 				}
 				mistakes = append(mistakes, sqlMistakes(table.rules, r)...)
+				if d := table.rules.Derive; d != nil && isTable(command.Context(), d.From) {
+					mistakes = append(mistakes, deriveMistakes(r)...)
+				}
 			}
 			if mistakes != nil {
 				return usageError(errors.Join(mistakes...))
@@ -74,4 +80,24 @@ func sqlMistakes(rules policy.Rules, r engine.Report) (mistakes []error) {
 		}
 	}
 	return mistakes
+}
+
+func isTable(ctx context.Context, location string) bool {
+	s, err := store.At(location)
+	if err == nil {
+		_, err = lance.NewTable(s).HeadVersion(ctx)
+	}
+	return err == nil
+}
+
+// deriveMistakes returns why a derived table and its source do not fit the config. Its rows come first among the columns.
+func deriveMistakes(r engine.Report) []error {
+	reason := r.Reason
+	if len(r.Columns) > 0 && r.Columns[0].State == engine.Blocked {
+		reason = r.Columns[0].Reason
+	}
+	if r.State != engine.Blocked || reason == "" {
+		return nil
+	}
+	return []error{errors.New(printable(fmt.Sprintf("%s: derive: %s", r.Table, reason)))}
 }

@@ -4,6 +4,7 @@ import shutil
 from contextlib import closing
 
 import pyarrow as pa
+
 from harness.binary import LEFT_OVER
 from harness.bucket import Bucket
 from harness.derived import as_tuples, expected
@@ -11,7 +12,7 @@ from harness.tables import Table
 
 
 def chain(chunks):
-    """Returns entries for docs, which computes `text`, then chunks, then a copy of the long ones."""
+    """Configures docs, which computes `text`, then chunks, then a copy of the long chunks."""
     rows = pa.table({"title": ["t", "t"], "raw": ["A BB", "CCC"]})
     chunks.docs = chunks.db.create(rows, {}, "docs")
     long = Table(chunks.db.path / "long.lance")
@@ -97,7 +98,9 @@ def test_on_s3(chunks):
         chunks.keeper.environment |= bucket.environment
         db = bucket.connect(f"{bucket.url}/derived")
         texts = ["a b", "", "c"]
-        docs = db.create_table("docs", [{"id": i, "title": "t", "text": texts[i]} for i in range(3)])
+        docs = db.create_table(
+            "docs", [{"id": i, "title": "t", "text": texts[i]} for i in range(3)]
+        )
         entry = chunks.entry(**{"from": f"{bucket.url}/derived/docs.lance"})
         chunks.configure(entry | {"path": f"{bucket.url}/derived/chunks.lance"})
         chunks.once()

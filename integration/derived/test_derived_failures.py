@@ -4,6 +4,7 @@ import json
 import signal
 
 import pytest
+
 from harness.binary import LEFT_OVER, TIMED_OUT, USAGE
 from harness.derived import ROWS, rows_of
 from harness.report import parse_report
@@ -108,7 +109,10 @@ def test_commands_that_only_read(chunks):
     docs = chunks.create_docs("a b", "", "c")
     config = chunks.configure()
     planned = chunks.keeper.once("--dry-run").table("chunks").columns
-    assert [(c.name, c.change) for c in planned.values()] == [(ROWS, "declare"), ("vector", "declare")]
+    assert [(c.name, c.change) for c in planned.values()] == [
+        (ROWS, "declare"),
+        ("vector", "declare"),
+    ]
     assert chunks.report("status").rows_pending == 3
     chunks.keeper.call("wait", "--config", config, "--timeout", "0", expect=TIMED_OUT)
     chunks.keeper.call("check-config", config)
@@ -141,10 +145,13 @@ def test_commands_that_only_read(chunks):
     [
         ({"from": "chunks.lance"}, "a cycle"),
         ({"key": []}, "needs a key"),
+        ({"key": "isbn"}, 'no top-level column "isbn"'),
+        ({"where": "length(title)"}, "not true or false"),
         ({"carry": ["chunk"]}, 'two columns named "chunk"'),
         ({"function": {"python": "f.py:f", "inputs": "t", "type": "list<string>"}}, "of structs"),
     ],
 )
 def test_mistakes_in_the_config(chunks, derive, message):
+    chunks.create_docs("a")
     config = chunks.configure(chunks.entry(**derive) | {"path": "chunks.lance"})
     assert message in chunks.keeper.call("check-config", config, expect=USAGE).stderr

@@ -7,6 +7,7 @@ import lance
 import lancedb
 import pyarrow as pa
 import pytest
+
 from harness.binary import LEFT_OVER
 from harness.derived import Chunks, expected
 from harness.tables import LAYOUTS, Database
@@ -119,6 +120,42 @@ def test_a_copy_needs_no_function(chunks):
     docs.update("id = 1", {"text": "b"})
     assert chunks.once().rows_written == 1
     assert chunks.table.read() == docs.read().select(["id", "nested"]).take([0, 2])
+
+
+def test_values_of_any_type_are_stored_as_they_are(chunks):
+    """A value that changed on its way would not match its fingerprint, and be paid for again."""
+    carried = {
+        "nan": pa.array([float("nan"), -0.0], pa.float32()),
+        "category": pa.array(["x", None]).dictionary_encode(),
+        "lists": pa.array([[[], None, [1]], None]),
+        "money": pa.array([1, None], pa.decimal128(20, 2)),
+        "when": pa.array([1, None], pa.timestamp("ms", "Europe/Paris")),
+        "half": pa.array([[1, 2], None], pa.list_(pa.float32(), 2)),
+        "json": pa.array(['{"a":1}', None], pa.json_()),
+        "uuid": pa.array([b"u" * 16, b"v" * 16], pa.uuid()),
+    }
+    docs = chunks.db.create({"pdf": lance.blob_array([b"abc", b"de"]), **carried}, {}, "docs")
+    chunks.functions.define("""
+def pages(pdfs):
+    record(pdfs.to_pylist())
+    page = lambda byte: {"byte": byte, "box": [0.5, byte], "words": [None, ""], "meta": {"a": None}}
+    return [[*map(page, pdf), {}, None] for pdf in pdfs.to_pylist()]
+""")
+    members = "byte: uint8, box: vector<2>, words: list<string>, meta: struct<a: bool>"
+    function = chunks.functions.column("pages", inputs="pdf", type=f"list<struct<{members}>>")
+    carry = [name for name in carried if name != "uuid"]
+    derive = {"from": str(docs.path), "key": "uuid", "carry": ["id", *carry], **function}
+    chunks.configure({"path": str(chunks.table.path), "derive": derive})
+    chunks.once()
+    chunks.table.compact()
+    chunks.once()
+    assert len(chunks.functions.calls()) == 2
+
+    rows = chunks.table.read()
+    assert rows["byte"].to_pylist() == [*b"abc", None, None, *b"de", None, None]
+    source = docs.dataset().to_table(columns=list(carried)).take([0] * 5 + [1] * 4)
+    assert rows.select(list(carried)).schema.types == source.schema.types
+    assert repr(rows.select(list(carried)).to_pylist()) == repr(source.to_pylist())
 
 
 def test_other_writers_changes_to_our_columns_are_undone(chunks):

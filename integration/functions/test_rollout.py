@@ -186,7 +186,10 @@ def test_a_failed_row_holds_up_the_switch_only_under_on_error_stop(db, keeper, f
     table = filled(db, keeper, functions, ["a", "bad"])
     configure(functions, table, 2, on_error="stop")
     for report in (keeper.once(expect=LEFT_OVER), functions.report("status", expect=LEFT_OVER)):
-        assert (report.column("vector").state, report.column("vector").rows_failed) == ("blocked", 1)
+        assert (report.column("vector").state, report.column("vector").rows_failed) == (
+            "blocked",
+            1,
+        )
     assert table.values("vector") == [vector("a", 1), vector("bad", 1)]
     with functions.switch("mended"):
         keeper.once("--retry-failed")

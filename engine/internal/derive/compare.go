@@ -125,7 +125,7 @@ func (c *comparison) compareKeys(ctx context.Context, keys []uint64) error {
 	for _, side := range []*side{&c.sources, &c.deriveds} {
 		for _, f := range side.version.Fragments() {
 			s := side.now[f.GetId()]
-			if err := s.read(func(file *os.File) error { return findRecords(file, 0, s.Records, keys, collect) }); err != nil {
+			if err := s.read(func(file *os.File) error { return findRecords(file, s.Records, keys, collect) }); err != nil {
 				return err
 			}
 		}

@@ -121,16 +121,27 @@ func readRecords(f io.ReaderAt, start, end int64, visit func(record) error) erro
 	return nil
 }
 
-// findRecords visits those records from start up to end whose key.Hi is among the ascending keys.
-// It halves the range until reading all of it is cheap, so the cost follows the number of keys.
-func findRecords(f io.ReaderAt, start, end int64, keys []uint64, visit func(at int, r record)) error {
-	const fewRecords = 8
-	if len(keys) == 0 || start == end {
+// findRecords visits those of a file's records whose key.Hi is among the ascending keys.
+func findRecords(f io.ReaderAt, records int64, keys []uint64, visit func(at int, r record)) error {
+	return span{0, records, 0, math.MaxUint64}.find(f, keys, visit)
+}
+
+// span is the records from start up to end, whose key.Hi lies between least and most.
+type span struct {
+	start, end  int64
+	least, most uint64
+}
+
+// find splits the span until reading all of it is cheap, so the cost follows the number of keys.
+func (s span) find(f io.ReaderAt, keys []uint64, visit func(at int, r record)) error {
+	const fewRecords = 4
+	size := s.end - s.start
+	if len(keys) == 0 || size == 0 {
 		return nil
 	}
-	if end-start <= fewRecords*int64(len(keys)) {
+	if size <= fewRecords*int64(len(keys)) {
 		at := 0
-		return readRecords(f, start, end, func(r record) error {
+		return readRecords(f, s.start, s.end, func(r record) error {
 			for at < len(keys) && keys[at] < r.key.Hi {
 				at++
 			}
@@ -140,16 +151,18 @@ func findRecords(f io.ReaderAt, start, end int64, keys []uint64, visit func(at i
 			return nil
 		})
 	}
-	middle := start + (end-start)/2
-	return readRecords(f, middle, middle+1, func(r record) error {
+	// Hashes are evenly spread, so a key tells about where it lies. The margin bounds the steps if it does not.
+	share, margin := float64(keys[len(keys)/2]-s.least)/(float64(s.most-s.least)+1), 1+size/32
+	split := s.start + min(max(int64(share*float64(size)), margin), size-margin)
+	return readRecords(f, split, split+1, func(r record) error {
 		below, isEqual := slices.BinarySearch(keys, r.key.Hi)
 		upTo := below
 		if isEqual { // records of that key may lie on both sides
 			upTo++
 		}
 		return errors.Join(
-			findRecords(f, start, middle, keys[:upTo], visit),
-			findRecords(f, middle, end, keys[below:], func(at int, r record) { visit(below+at, r) }))
+			span{s.start, split, s.least, r.key.Hi}.find(f, keys[:upTo], visit),
+			span{split, s.end, r.key.Hi, s.most}.find(f, keys[below:], func(at int, r record) { visit(below+at, r) }))
 	})
 }
 

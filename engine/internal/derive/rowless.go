@@ -40,7 +40,7 @@ func (c *comparison) readRowless(ctx context.Context, f rowlessFile, with func(s
 
 func (c *comparison) findRowless(ctx context.Context, keys []uint64, visit func(at int, r record)) error {
 	for _, f := range c.derived.progress.Rowless {
-		if err := c.readRowless(ctx, f, func(file store.File) error { return findRecords(file, 0, f.Records, keys, visit) }); err != nil {
+		if err := c.readRowless(ctx, f, func(file store.File) error { return findRecords(file, f.Records, keys, visit) }); err != nil {
 			return err
 		}
 	}

@@ -122,7 +122,9 @@ pq.write_table(
     "convert.parquet",
 )
 far = [dt.datetime(9999, 12, 31), dt.datetime(1, 1, 1), None]
-times = pa.table({"v": pa.array([1, -1, 1], pa.timestamp("ns")), "far": far, "list": [far, [], None]})
+times = pa.table(
+    {"v": pa.array([1, -1, 1], pa.timestamp("ns")), "far": far, "list": [far, [], None]}
+)
 pq.write_table(times, "int96.parquet", use_deprecated_int96_timestamps=True)
 
 spans = [pa.MonthDayNano([0, 1, -(10**6)]), None]
