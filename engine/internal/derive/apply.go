@@ -51,7 +51,7 @@ func (d *deriver) run(ctx context.Context) error {
 				next.record = r
 			}
 		}
-		if d.needsCall(next) && d.outage != nil {
+		if d.needsCall(next) && d.isDown() {
 			return nil
 		}
 		if len(d.items) > 0 && (next.fragment() != d.items[0].fragment() || d.isFull()) {
@@ -72,6 +72,8 @@ func (d *deriver) run(ctx context.Context) error {
 }
 
 func (d *deriver) needsCall(it item) bool { return it.kind == toCall && d.caller != nil }
+
+func (d *deriver) isDown() bool { return d.outage != nil }
 
 func (d *deriver) isFull() bool {
 	const firstItems, growth = 8, 8
@@ -111,7 +113,7 @@ func (d *deriver) flush(ctx context.Context) error {
 func (d *deriver) compute(ctx context.Context, b *batch, arguments []arrow.Array) (err error) {
 	var wanted rows.Set
 	for i, it := range b.items {
-		if d.needsCall(it) && d.outage == nil {
+		if d.needsCall(it) && !d.isDown() {
 			wanted = append(wanted, int32(i))
 		}
 	}
