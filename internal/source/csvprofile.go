@@ -75,12 +75,15 @@ func (p *csvProfile) observe(f *inputFile, line int64, text string) error {
 }
 
 func (p *csvProfile) observeWord(f *inputFile, line int64, text string) {
-	kinds := wordKind(text)
+	const plainlyText = 100 // once words outnumber values by this many, the patterns are not worth their time
+	kinds, mayBeValue := textKind, p.words < p.values+plainlyText
+	if mayBeValue || countDigits(text) == 4 || len(text) <= len("false") {
+		kinds = wordKind(text)
+	}
 	if p.kinds |= kinds; kinds == textKind {
 		p.stray.note(f, line, text)
 	}
-	const plainlyText = 100 // once words outnumber values by this many, the pattern is not worth its time
-	if kinds != textKind || p.words < p.values+plainlyText && unreadValue.MatchString(text) {
+	if kinds != textKind || mayBeValue && unreadValue.MatchString(text) {
 		p.values++
 	} else {
 		p.words++

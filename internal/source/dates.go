@@ -17,11 +17,11 @@ const (
 
 const (
 	weekdayPattern = `(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?`
-	partPattern    = `(\d{1,4}|\pL{3,10})(?:st|nd|rd|th)?([-/.]|[.,]? )`
+	partPattern    = `(\d+|\pL\pL\pL+)(?:st|nd|rd|th)?([-/.]|[.,]? )`
 	zonePattern    = ` ?([Zz]|UTC|GMT|[-+]\d\d(?::?\d\d)?)?`
 )
 
-var momentText = regexp.MustCompile(`^` + weekdayPattern + partPattern + partPattern + `(\d{1,4})(?:(?:[Tt ]|, )` + clockPattern + zonePattern + `)?$`)
+var momentText = regexp.MustCompile(`^` + weekdayPattern + partPattern + partPattern + `(\d+)(?:(?:[Tt ]|, )` + clockPattern + zonePattern + `)?$`)
 
 var (
 	errNoDate    = errors.New("is not a date such as 2024-01-31, 31/01/2024 13:45 or Jan 31, 2024")
@@ -102,9 +102,6 @@ func monthNumber(text string) time.Month {
 
 // parseInAnyOrder is for telling dates from other text.
 func parseInAnyOrder(text string) (m moment, err error) {
-	if len(text) > 64 || !strings.ContainsAny(text, "0123456789") { // cheaper than the pattern
-		return m, errNoDate
-	}
 	if m, err = parseMoment(text, DayFirst); err == nil || errors.Is(err, errNoDate) {
 		return m, err
 	}

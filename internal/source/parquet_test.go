@@ -33,7 +33,7 @@ func writeParquet(t *testing.T, codec compress.Compression, def, rep []int16, co
 	var out bytes.Buffer
 	properties := parquet.NewWriterProperties(parquet.WithCompression(codec))
 	w := file.NewParquetWriter(&out, group("root", required, nil, columns...), file.WithWriterProps(properties))
-	rows := w.AppendRowGroup()
+	rows := must(w.AppendRowGroupChecked())
 	for range w.Schema.NumColumns() {
 		must(must(rows.NextColumn()).(*file.Int32ColumnChunkWriter).WriteBatch([]int32{1, 2, 3}, def, rep))
 	}

@@ -98,7 +98,7 @@ func (b *builder) addTime(count int64, unit, fraction time.Duration) bool {
 	return true
 }
 
-const clockPattern = `(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?(?:[ \x{202f}]?([AaPp])[Mm])?`
+const clockPattern = `(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?(?:[ \x{202f}]?([AaPp])[Mm])?`
 
 var clockText = regexp.MustCompile(`^` + clockPattern + `$`)
 
@@ -126,7 +126,7 @@ func clockOf(parts []string) (m moment, ok bool) {
 	}
 	m.seconds, m.hasClock = int64(hour*3600+minute*60+second), parts[0] != ""
 	m.fraction = time.Duration(digitsValue((parts[3] + "000000000")[:9]))
-	return m, hour < 24 && minute < 60 && second < 60
+	return m, hour < 24 && minute < 60 && second < 60 && len(parts[3]) <= 9
 }
 
 func parseClock(text string) (moment, bool) {
