@@ -7,6 +7,7 @@ import lance
 import pyarrow as pa
 import pytest
 
+import lancekeeper
 from harness.backfill import FORMATS, backfill, refusal, write_source
 from harness.tables import Database, Layout
 
@@ -280,3 +281,16 @@ def test_a_source_beyond_the_memory_budget(keeper, db):
     given = set(ids)
     assert table.values("s") == [f"{n:0200}" if n in given else None for n in range(rows)]
     assert not list(spills.iterdir())
+
+
+def test_python_has_the_same_options_and_warns_of_nulls(keeper, table, monkeypatch):
+    monkeypatch.setenv("STATE_DIRECTORY", str(keeper.state_dir))
+    source = keeper.home / "export.csv"
+    source.write_bytes("id,café\n0,01/02/2026\n".encode("cp1252"))
+    with pytest.raises(lancekeeper.UsageError, match="date_order="):
+        lancekeeper.backfill(table.path, source, on="id", encoding="cp1252")
+    lancekeeper.backfill(table.path, source, on="id", encoding="cp1252", date_order="mdy")
+    assert table.values("café")[0] == date(2026, 1, 2)
+
+    with pytest.warns(UserWarning, match="note"):
+        lancekeeper.backfill(table.path, pa.table({"id": [0], "n": [1], "note": [None]}), on="id")
