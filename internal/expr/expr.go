@@ -25,6 +25,7 @@ var ErrUnsupported = kernel.ErrUnsupported
 
 // Expr is a bound expression.
 type Expr struct {
+	spare  int // see Within
 	root   *node
 	inputs map[string]input // by dotted path
 }
@@ -89,7 +90,15 @@ func Bind(text string, schema *arrow.Schema) (e *Expr, err error) {
 		b.invalid("LanceDB cannot store %s", root.typ)
 	}
 	b.checkJSONUse(root)
-	return &Expr{root: root, inputs: b.inputs}, nil
+	return &Expr{root: root, inputs: b.inputs, spare: spareBytes}, nil
+}
+
+// Within returns the expression for a memory budget: it computes only as many rows at once
+// as need about so many bytes beyond their inputs. The results are the same.
+func (e *Expr) Within(bytes int64) *Expr {
+	within := *e
+	within.spare = int(min(max(bytes, 1), spareBytes))
+	return &within
 }
 
 // Type returns the type that LanceDB declares for the expression. Where that
@@ -115,7 +124,7 @@ func (e *Expr) Eval(batch arrow.RecordBatch) (arrow.Array, []RowError, error) {
 	if rows == 0 {
 		return arrays.Nulls(stored(e.root.typ), 0), nil, nil
 	}
-	all := &evaluation{root: e.root, columns: columns, rows: rows, failed: map[int]error{}}
+	all := &evaluation{root: e.root, columns: columns, rows: rows, failed: map[int]error{}, spare: e.spare, mostRows: rows}
 	all.add(0, rows)
 	return all.result()
 }

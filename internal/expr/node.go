@@ -147,6 +147,9 @@ func null(t arrow.DataType) *node { return constant(t, arrays.Nulls(stored(t), 1
 func (b *binder) apply(op string, t arrow.DataType, f kernel.Func, args ...*node) *node {
 	return b.newNode(op, t, args, func(fr *frame) arrow.Array {
 		c := &kernel.Call{Rows: fr.rows, Type: stored(t), Fail: fr.fail}
+		if fr.budget != nil {
+			c.Spare = fr.budget.spare
+		}
 		for _, arg := range args {
 			c.Args = append(c.Args, arg.eval(fr))
 		}

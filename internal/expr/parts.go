@@ -24,8 +24,8 @@ const (
 
 var errResultsFull = fmt.Errorf("%w: more than %d bytes of results in one batch", ErrUnsupported, resultBytes)
 
-// budget is the bytes left for the values of a part.
-type budget struct{ left int }
+// budget is the bytes left for the values of a part, and the spare bytes that it began with.
+type budget struct{ left, spare int }
 
 // budgeted counts the result of eval against the budget, and gives back what its arguments took.
 func budgeted(eval func(*frame) arrow.Array) func(*frame) arrow.Array {
@@ -50,6 +50,10 @@ type evaluation struct {
 	parts   []arrow.Array
 	bytes   int
 	failed  map[int]error
+	// spare is for parts of several rows. A single row has spareBytes, so that no setting decides whether it fails.
+	spare int
+	// mostRows saves the attempts that would fail like the last one. It grows back slowly.
+	mostRows int
 }
 
 // add computes the rows from start up to end.
@@ -59,12 +63,14 @@ func (e *evaluation) add(start, end int) {
 		e.addFailed(start, end, errResultsFull)
 		return
 	}
-	if rows == 1 || e.root.rowBytes <= partBytes/rows {
+	if rows == 1 || rows <= e.mostRows && e.root.rowBytes <= min(partBytes, e.spare)/rows {
 		if values, failed := e.attempt(start, end); values != nil {
 			e.parts, e.bytes = append(e.parts, values), e.bytes+sizeOf(values)
 			maps.Copy(e.failed, failed)
+			e.mostRows += e.mostRows/8 + 1
 			return
 		}
+		e.mostRows = rows / 2
 	}
 	if rows == 1 {
 		e.addFailed(start, end, kernel.ErrFull)
@@ -92,7 +98,11 @@ func (e *evaluation) attempt(start, end int) (values arrow.Array, failed map[int
 		}
 	}()
 	failed = map[int]error{}
-	f := &frame{rows: end - start, columns: e.columns, budget: &budget{spareBytes}, fail: func(row int, err error) {
+	spare := e.spare
+	if end-start == 1 {
+		spare = spareBytes
+	}
+	f := &frame{rows: end - start, columns: e.columns, budget: &budget{spare, spare}, fail: func(row int, err error) {
 		if errors.Is(err, kernel.ErrFull) {
 			panic(outOfMemory{})
 		}

@@ -68,3 +68,20 @@ func TestConstantsAndPaddingCountTowardsAPart(t *testing.T) {
 		}
 	}
 }
+
+func TestABudgetLimitsThePartsAndChangesNoResult(t *testing.T) {
+	const rows, rowBytes, spare = 64, 10_000, 50_000
+	batch := numberedRows(t, rows)
+	e := mustBind(t, "repeat('a', CASE WHEN n = 40 THEN 100000 ELSE 10000 END)", batch.Schema()).Within(spare)
+	all := &evaluation{root: e.root, columns: map[string]arrow.Array{"n": batch.Column(0)}, rows: rows, failed: map[int]error{}, spare: e.spare, mostRows: rows}
+	all.add(0, rows)
+	for _, part := range all.parts {
+		if part.Len() > spare/rowBytes {
+			t.Errorf("a part of %d rows", part.Len())
+		}
+	}
+	got, failures, err := all.result()
+	if err != nil || failures != nil || len(got.ValueStr(40)) != 100000 || len(got.ValueStr(63)) != rowBytes {
+		t.Errorf("failed rows %v, error %v", failures, err)
+	}
+}

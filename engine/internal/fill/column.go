@@ -89,7 +89,7 @@ func (s *fragmentScan) newColumn(ctx context.Context, step policy.Step) (*column
 		}
 		f.inputs = append(f.inputs, in)
 	}
-	if f.evaluator = (sqlEvaluator{f.column.Function, f.column.Type}); f.column.Declaration != nil {
+	if f.evaluator = s.run.sqlEvaluator(f.column.Function, f.column.Type); f.column.Declaration != nil {
 		err = f.openFunction(ctx)
 	}
 	return f, err
@@ -271,6 +271,7 @@ func (f *columnScan) compute(ctx context.Context, b rows.Batch, set rows.Set) (r
 	}
 	results, rowErrors := got.values, got.errors
 	f.resultRowBytes = int64(results.Data().SizeInBytes()) / int64(len(set))
+	f.scan.run.sizeOf(f.Field).note(int64(len(set)), f.resultRowBytes)
 	for _, rowError := range rowErrors {
 		failed = append(failed, set[rowError.Row])
 		f.noteFailure(b, set[rowError.Row], rowError.Err)

@@ -2,6 +2,7 @@ package fill
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -10,6 +11,7 @@ import (
 	"lancekeeper/internal/computed"
 	"lancekeeper/internal/expr"
 	"lancekeeper/internal/lance/fault"
+	"lancekeeper/internal/lance/file"
 )
 
 // evaluator computes a column's values for a batch, by SQL or in a function's workers.
@@ -37,6 +39,47 @@ type answers struct {
 type sqlEvaluator struct {
 	expression computed.Function
 	result     arrow.DataType
+}
+
+func (r *Run) sqlEvaluator(f computed.Function, result arrow.DataType) sqlEvaluator {
+	if e, ok := f.(*expr.Expr); ok {
+		f = e.Within(2 * r.batchBytes)
+	}
+	return sqlEvaluator{f, result}
+}
+
+// resultSize is what the scans of a run have seen of a SQL column's results.
+type resultSize struct{ rows, rowBytes atomic.Int64 }
+
+func (r *Run) sizeOf(field int32) *resultSize {
+	size, ok := r.resultSizes.Load(field)
+	if !ok {
+		size, _ = r.resultSizes.LoadOrStore(field, &resultSize{})
+	}
+	return size.(*resultSize)
+}
+
+func (s *resultSize) note(rows, rowBytes int64) {
+	s.rows.Add(rows)
+	s.rowBytes.Store(rowBytes)
+}
+
+// sqlRows is the most rows in a batch near the start of a fragment, where the scan has
+// yet to learn how large the results are. Only the run's first scans must start small.
+func (s *fragmentScan) sqlRows(start int64) int64 {
+	const firstRows, growth = 8, 8
+	most := int64(rows.MostInBatch)
+	for _, f := range s.columns {
+		if start >= rows.InFirstBatch || f.column.Function == nil || f.nulls != file.AllNull {
+			continue
+		}
+		seen := s.run.sizeOf(f.Field)
+		most = min(most, rows.InFirstBatch-start, max(s.run.batchBytes/max(seen.rowBytes.Load(), 1), 1))
+		if _, isSmall := f.column.Type.(arrow.FixedWidthDataType); !isSmall {
+			most = min(most, max(firstRows, growth*max(seen.rows.Load(), start)))
+		}
+	}
+	return most
 }
 
 func (e sqlEvaluator) evaluate(_ context.Context, in question) (answers, error) {

@@ -158,7 +158,7 @@ func (fb *functionBatch) filter(ctx context.Context) (outside rows.Set, err erro
 		if err != nil {
 			return nil, err
 		}
-		verdicts, err := sqlEvaluator{fb.column.Filter, arrow.FixedWidthTypes.Boolean}.evaluate(ctx, question{inputs: values, wanted: rows.All(len(fb.rows))})
+		verdicts, err := fb.scan.run.sqlEvaluator(fb.column.Filter, arrow.FixedWidthTypes.Boolean).evaluate(ctx, question{inputs: values, wanted: rows.All(len(fb.rows))})
 		if err != nil {
 			return nil, fmt.Errorf("its where: %w", err)
 		}

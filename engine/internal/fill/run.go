@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -50,6 +51,7 @@ type Run struct {
 	ownSlots, sharedSlots *semaphore.Weighted
 	batchBytes            int64
 	rowsPlanned, rowsDone atomic.Int64
+	resultSizes           sync.Map // field id to *resultSize
 }
 
 // Staged is a finished task: a file that no version names yet, if any value

@@ -176,7 +176,7 @@ func (s *fragmentScan) batchRows(start int64) int64 {
 	for _, f := range s.columns {
 		rowBytes += f.resultRowBytes
 	}
-	n := min(max(s.run.batchBytes/rowBytes, 1), s.functionRows(start))
+	n := min(max(s.run.batchBytes/rowBytes, 1), s.functionRows(start), s.sqlRows(start))
 	if start == 0 || s.task.Sample != nil {
 		return min(n, rows.InFirstBatch)
 	}

@@ -43,7 +43,7 @@ func fixedBinaryOrder() *Ordered {
 	}
 	onLoose := func(f Func) Func {
 		return func(c *Call) arrow.Array {
-			return f(&Call{Rows: c.Rows, Args: loosen(c.Args), Type: c.Type, Fail: c.Fail})
+			return f(&Call{Rows: c.Rows, Args: loosen(c.Args), Type: c.Type, Fail: c.Fail, Spare: c.Spare})
 		}
 	}
 	bytes := natural[string]()

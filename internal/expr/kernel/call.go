@@ -4,6 +4,7 @@
 package kernel
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -35,6 +36,8 @@ type Call struct {
 	Type arrow.DataType
 	// Fail reports a row that has no value. The Func leaves that row null.
 	Fail func(row int, err error)
+	// Spare, if set, lowers the bytes by which the result may outgrow the arguments before ErrFull.
+	Spare int
 }
 
 // Integer is any integer that Arrow stores.
@@ -268,8 +271,8 @@ func Spread(a arrow.Array, rows int) arrow.Array {
 // Then feeds the result of first, which has type t, to second.
 func Then(first Func, t arrow.DataType, second Func) Func {
 	return func(c *Call) arrow.Array {
-		between := first(&Call{Rows: c.Rows, Args: c.Args, Type: t, Fail: c.Fail})
-		return second(&Call{Rows: c.Rows, Args: []arrow.Array{between}, Type: c.Type, Fail: c.Fail})
+		between := first(&Call{Rows: c.Rows, Args: c.Args, Type: t, Fail: c.Fail, Spare: c.Spare})
+		return second(&Call{Rows: c.Rows, Args: []arrow.Array{between}, Type: c.Type, Fail: c.Fail, Spare: c.Spare})
 	}
 }
 
@@ -293,7 +296,9 @@ const maxBatchGrowth = 64 << 20
 var ErrFull = fmt.Errorf("%w: values that take too much memory to compute", ErrUnsupported)
 
 // fits reports whether the result of c may take this many bytes.
-func (c *Call) fits(bytes int) bool { return bytes <= maxBatchGrowth || bytes <= c.room() }
+func (c *Call) fits(bytes int) bool { return bytes <= c.growth() || bytes <= c.room() }
+
+func (c *Call) growth() int { return min(cmp.Or(c.Spare, maxBatchGrowth), maxBatchGrowth) }
 
 func (c *Call) room() int {
 	const widening = 6 // what escaping JSON can do to a text, and more than a change of case can
@@ -301,7 +306,7 @@ func (c *Call) room() int {
 	for _, arg := range c.Args {
 		given += weigher(arg)(0, arg.Len())
 	}
-	return min(widening*given+maxBatchGrowth, math.MaxInt32)
+	return min(widening*given+c.growth(), math.MaxInt32)
 }
 
 // FixedBytes returns what every value of type t occupies, even a null, offsets aside.

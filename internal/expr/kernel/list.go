@@ -164,7 +164,7 @@ func pickItems(r *result, t arrow.DataType, sources []arrow.Array, pick func(out
 	}
 	out.limit = given + MaxGrowth
 	var selection arrays.Selection
-	ends, room := make([]int64, r.Rows+1), given+maxBatchGrowth
+	ends, room := make([]int64, r.Rows+1), given+r.growth()
 	for row := range r.Rows {
 		ends[row+1], out.runs, out.bytes = ends[row], out.runs[:0], 0
 		if r.valid.has(row) {
@@ -258,7 +258,7 @@ func MakeList(c *Call) arrow.Array {
 // chooseItems returns an item of l for each row of r that is not null. choose gives its index, or -1 for null.
 func chooseItems(r *result, l lists, choose func(row int) (int, error)) arrow.Array {
 	chosen, weigh := make([]int32, r.Rows), weigher(l.items)
-	room := weigh(0, l.items.Len()) + maxBatchGrowth
+	room := weigh(0, l.items.Len()) + r.growth()
 	for row := range chosen {
 		if chosen[row] = -1; !r.valid.has(row) {
 			continue

@@ -26,7 +26,7 @@ func generateLists[T Number](r *result, write func(dst []T, row int) ([]T, error
 			switch grown, err := write(items, row); {
 			case err != nil:
 				r.fail(row, err)
-			case len(grown) > maxBatchGrowth/numberBytes:
+			case len(grown) > r.growth()/numberBytes:
 				r.fail(row, ErrFull)
 			default:
 				items = grown

@@ -79,7 +79,7 @@ func SplitText(c *Call) arrow.Array {
 	for row := range c.Rows {
 		switch s := whole(row); {
 		case !r.valid.has(row) || s == "":
-		case len(parts) > maxBatchGrowth/numberBytes:
+		case len(parts) > r.growth()/numberBytes:
 			r.fail(row, ErrFull)
 		case IsNull(c.Args[1], row):
 			parts = append(parts, strings.Split(s, "")...)
