@@ -21,7 +21,10 @@ type IndexPlan struct {
 	Missing                    []uint64
 	RowsIndexed, RowsUnindexed int64
 	// NeedsRebuild marks a vector index that was trained on an earlier version of its column's function.
+	// It is set only once a rebuild would see no values but those of the present version.
 	NeedsRebuild bool
+	// Outdated tells a user of that, and does so while the values are being replaced too.
+	Outdated string
 	// Reason says why the index needs a check, or why it gets none though it is behind.
 	Reason string
 	// Due asks for the check now. NextRun, if set, asks for it at that time.
@@ -29,11 +32,26 @@ type IndexPlan struct {
 	NextRun time.Time
 }
 
+// OutdatedIndex is a vector index that was trained on an earlier version of a function.
+type OutdatedIndex struct {
+	Version string
+	// MustWait means that the column's values are being replaced.
+	MustWait bool
+}
+
 // planIndexes comes after the columns: a zone map follows its column's fills.
 func (p *planner) planIndexes(columns []ColumnPlan) (plans []IndexPlan) {
 	hasZoneMap := map[*schema.Field]bool{}
 	for _, index := range p.Snapshot.Indexes() {
 		plan := IndexPlan{ZoneMap: lance.ZoneMap{Index: index}, ColumnName: dotted(index.Path)}
+		if outdated, ok := p.OutdatedIndexes[index.Name]; ok {
+			when := ""
+			if plan.NeedsRebuild = !outdated.MustWait; outdated.MustWait {
+				when = " once the column is current"
+			}
+			plan.Outdated = fmt.Sprintf("it was trained on version %s of the function, so searches miss more rows; "+
+				"create it again%s, as optimize does not retrain it", outdated.Version, when)
+		}
 		if index.Kind == lance.ZoneMapKind {
 			plan.Kept = !p.Rules.zoneMapsOff
 			plan.ZoneMap, plan.Blocked = p.Snapshot.AsZoneMap(index)

@@ -28,6 +28,8 @@ type Facts struct {
 	// BlockedIndexes are the zone maps, by name, that it has given up on.
 	BlockedIndexes  map[string]error
 	LastIndexCommit time.Time
+	// OutdatedIndexes are the vector indexes, by name, that were trained on an earlier version of a function.
+	OutdatedIndexes map[string]OutdatedIndex
 	// Now decides whether a column's schedule, or the next index commit, is due. If it is zero, both are.
 	Now time.Time
 	// CheckAll plans to compute every row, regardless of the cache and the rules.

@@ -87,7 +87,7 @@ func WithoutDeclaration(metadata map[string]string) map[string]string {
 	metadata = maps.Clone(metadata)
 	maps.DeleteFunc(metadata, func(key, _ string) bool {
 		return strings.HasPrefix(key, keyComputed) || strings.HasPrefix(key, "computed_refresh.") ||
-			key == keyFunction || key == keyFingerprints || key == keyInputFields || key == keyRevision
+			key == keyFunction || key == keyFingerprints || key == keyInputFields || key == keyRevision || key == keyTraining
 	})
 	return metadata
 }

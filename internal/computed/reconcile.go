@@ -205,6 +205,7 @@ func (r *reconciling) isOrphan(sibling *schema.Field) bool {
 // gets a sibling takes two changes, as Lance has no operation for both.
 func (r *reconciling) change(d Declaration) (lance.Change, error) {
 	metadata := map[string]string{keyFunction: d.String()}
+	maps.Copy(metadata, r.replacingMetadata(d))
 	var changes []lance.Change
 	if r.added != nil {
 		changes = append(changes, lance.AddColumns{Fields: r.added})

@@ -57,7 +57,8 @@ type tableState struct {
 	// unrenamed are the inputs, without a record, that we have found to be the declared ones.
 	unrenamed map[int32]string
 
-	rollouts map[string]*rollout // by salt
+	trainings map[string]lance.Training // by segment
+	rollouts  map[string]*rollout       // by salt
 	// tidiedAfter describes the declarations for which the results of other rollouts were last removed.
 	tidiedAfter string
 }
@@ -68,7 +69,7 @@ func New(p *job.Pass, shared *Shared, cluster Cluster, limits GroupLimits) *Job 
 	kept := job.StateOf[tableState](p)
 	if kept.meters == nil {
 		kept.meters, kept.unrenamed = map[int32]*meter{}, map[int32]string{}
-		kept.rollouts = map[string]*rollout{}
+		kept.trainings, kept.rollouts = map[string]lance.Training{}, map[string]*rollout{}
 	}
 	return &Job{
 		pass: p, shared: shared, cluster: cluster, limits: limits, state: kept, deletions: commit.Deletions{Table: p.Table},
@@ -104,6 +105,9 @@ func (j *Job) Prepare(ctx context.Context, facts policy.Facts) (_ policy.Facts, 
 	}
 	follows := func(c *computed.Column) bool { return p.Rules.Column(c.Name()).Follows(c) }
 	if facts.Stamps, err = j.readSignatures(ctx, facts.Columns, follows); err != nil {
+		return facts, err
+	}
+	if facts.OutdatedIndexes, err = j.findOutdatedIndexes(ctx, facts); err != nil {
 		return facts, err
 	}
 	j.refreshCache(ctx, facts.Snapshot, facts.Columns)
@@ -155,7 +159,10 @@ func (j *Job) Run(ctx context.Context, planner job.Planner) (result job.Result, 
 		defer unlock()
 		planner.Invalidate() // the lock's last holder may have committed since the plan was made
 	}
-	if result, err = j.fillDue(ctx, planner); err == nil {
+	if result, err = j.fillDue(ctx, planner); err == nil && !result.Unfinished() {
+		err = j.recordTrainings(ctx, planner)
+	}
+	if err == nil {
 		err = j.rollOutAll(ctx, planner, &result)
 	}
 	if err != nil {

@@ -1,7 +1,9 @@
 package fill
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"lancekeeper/engine/internal/commit"
@@ -172,6 +174,15 @@ func (s *switching) Change(ctx context.Context, head *lance.Snapshot) (lance.Cha
 	}
 	if left > s.mayLeave {
 		return nil, nil
+	}
+	if change.AsUpdate { // the indexes stay
+		record := computed.TrainingRecordOf(c.Field)
+		record.Replacing = cmp.Or(record.Replacing, c.Declaration.Version)
+		if record, err = s.job.finalRecord(ctx, head, s.field, record, c.Next.Version); err != nil {
+			return nil, err
+		} else if !record.IsEmpty() {
+			maps.Copy(change.Fields[s.field].Metadata, record.Metadata())
+		}
 	}
 	s.committed = valid
 	return change, nil

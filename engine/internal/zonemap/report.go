@@ -31,7 +31,7 @@ func (j *Job) Report(plan *job.Plan, r *report.Report) {
 func (j *Job) indexReport(plan policy.IndexPlan) report.IndexReport {
 	r := report.IndexReport{
 		Name: plan.Name, Column: plan.ColumnName, Kind: plan.Kind, Kept: plan.Kept, State: report.Current,
-		RowsIndexed: plan.RowsIndexed, RowsUnindexed: plan.RowsUnindexed, IndexWork: *j.workOn(plan.Name),
+		RowsIndexed: plan.RowsIndexed, RowsUnindexed: plan.RowsUnindexed, NeedsRebuild: plan.NeedsRebuild, IndexWork: *j.workOn(plan.Name),
 	}
 	switch {
 	case plan.Blocked != nil:
@@ -40,6 +40,8 @@ func (j *Job) indexReport(plan policy.IndexPlan) report.IndexReport {
 		r.State, r.Reason = report.Blocked, j.blocked[plan.Name].Error()
 	case r.RowsDiffering > 0:
 		r.State = report.Differs
+	case plan.Outdated != "":
+		r.State, r.Reason = report.Pending, plan.Outdated
 	case r.RowsUnindexed > 0 || plan.Kept && len(plan.Segments) > 1:
 		r.State, r.Reason = report.Pending, plan.Reason
 	case j.pass.Mode == job.Explain:
