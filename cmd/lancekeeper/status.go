@@ -40,7 +40,7 @@ Among more than five tables, one that is current or merely pending gets a single
 	}
 	t.addFlag(command)
 	command.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
-	command.Flags().BoolVar(&onlyProblems, "problems", false, "show only the tables with failed rows, a block or an error")
+	command.Flags().BoolVar(&onlyProblems, "problems", false, "show only the tables with failed rows, a block, an error or an index to rebuild")
 	return command
 }
 
@@ -68,7 +68,10 @@ func (a *app) writeStatus(doc document, asJSON, onlyProblems bool) error {
 }
 
 // isHealthy reports whether a table needs no person: a pass does whatever is left.
-func isHealthy(r engine.Report) bool { return r.State == engine.Current || r.State == engine.Pending }
+func isHealthy(r engine.Report) bool {
+	needsRebuild := func(i engine.IndexReport) bool { return i.NeedsRebuild }
+	return (r.State == engine.Current || r.State == engine.Pending) && !slices.ContainsFunc(r.Indexes, needsRebuild)
+}
 
 // describeInOneLine gives the pending rows and the lag of the columns that are furthest behind.
 func describeInOneLine(out *text, r engine.Report) {
@@ -125,6 +128,8 @@ func describeIndexes(out *text, indexes []engine.IndexReport) {
 	for _, i := range indexes {
 		if i.State == engine.Blocked {
 			out.linef("  %s is blocked: %s", i.Name, i.Reason)
+		} else if i.NeedsRebuild {
+			out.linef("  %s needs a rebuild: %s", i.Name, i.Reason)
 		}
 	}
 }
