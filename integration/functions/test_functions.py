@@ -5,7 +5,7 @@ import json
 import lance
 import lancedb
 import pyarrow as pa
-from lancedb.pydantic import LanceModel
+from lancedb.pydantic import LanceModel, Vector
 
 from harness.binary import LEFT_OVER
 from harness.package import examples
@@ -77,6 +77,37 @@ def test_the_documented_start_up_works_before_and_after_a_column_is_added(db, ke
         names["docs"].add([Model(id=number, text=text)])
         keeper.once()
     assert table.values("loud") == ["A", "B"]
+
+
+def test_empty_columns_of_an_applications_model_are_taken_as_ours(db, keeper, functions):
+    class Model(LanceModel):
+        id: int
+        text: str
+        vector: Vector(2) | None = None
+        vector_fingerprint: int | None = None
+        loud_fingerprint: int | None = None
+        size: int | None = None
+        size_fingerprint: int | None = None
+        busy: str | None = None
+
+    functions.define("def embed(texts): return [[len(text), 1] for text in texts.to_pylist()]")
+    handle = lancedb.connect(db.path).create_table("t", schema=Model)
+    handle.add([Model(id=0, text="a"), Model(id=1, text="bb", size_fingerprint=7, busy="mine")])
+    functions.configure(
+        table := Table(db.path / "t.lance"),
+        vector=functions.column("embed", type="vector(2)"),
+        loud=functions.column(),
+        size=functions.column("size", type="int64"),
+        busy=functions.column(),
+    )
+    assert "not ours" in keeper.once(expect=LEFT_OVER).column("busy").reason
+    handle.add([Model(id=2, text="ccc")])
+    keeper.once(expect=LEFT_OVER)
+    assert table.read().column_names == [*Model.model_fields, "loud", "size_fingerprint_2"]
+    assert table.values("vector") == [[1, 1], [2, 1], [3, 1]]
+    assert (table.values("loud"), table.values("size")) == (["A", "BB", "CCC"], [1, 2, 3])
+    assert table.values("size_fingerprint") == [None, 7, None]
+    assert None not in table.values("vector_fingerprint") + table.values("loud_fingerprint")
 
 
 def test_a_new_version_recomputes_while_old_values_stay_readable(db, keeper, functions):

@@ -35,6 +35,8 @@ type Wanted struct {
 	Type   string
 	// NewField returns a column of the function's type, numbered from *nextID.
 	NewField func(nextID *int32) (*schema.Field, error)
+	// IsEmpty, if set, reports whether a column of the table has no value.
+	IsEmpty func(*schema.Field) (bool, error)
 }
 
 // ErrNoInput marks an input that the table lacks.
@@ -91,7 +93,9 @@ type reconciling struct {
 	// isRetyped means that the column has another type than the wanted one.
 	isRetyped bool
 	old       Declaration // zero unless the column is ours already
-	added     []*schema.Field
+	// claimed is an application's empty column that becomes the sibling.
+	claimed *schema.Field
+	added   []*schema.Field
 }
 
 func (r *reconciling) findColumn() error {
@@ -119,10 +123,12 @@ func (r *reconciling) findColumn() error {
 		return errors.New("it is a computed column of LanceDB's; give the function's column another name")
 	case r.field.Metadata[keyFingerprints] != "":
 		return errors.New("it holds another column's fingerprints; give the function's column another name")
-	case old == nil && r.Adopt == "":
-		return errors.New("the table has a column of this name that is not ours; choose another name, or " + adoptAdvice)
 	case old != nil:
 		r.old = *old
+	case r.Adopt == "":
+		if isFree, err := r.isFree(r.field); !isFree {
+			return cmp.Or(err, errors.New("the table has a column of this name that is not ours; choose another name, or "+adoptAdvice))
+		}
 	}
 	have, err := r.field.ValueType()
 	if err != nil {
@@ -137,6 +143,15 @@ func (r *reconciling) findColumn() error {
 		return fmt.Errorf("the config says %s, but the table has %s; correct the type, or %s to replace the column with one of the new type", want, have, advice)
 	}
 	return nil
+}
+
+// isFree reports whether a plain column can be taken without adopt, as nothing is lost.
+// An application's model may list the function's column, and its sibling too.
+func (r *reconciling) isFree(f *schema.Field) (bool, error) {
+	if r.IsEmpty == nil || !f.Nullable || IsDeclared(f) || IsOfFunction(f) {
+		return false, nil
+	}
+	return r.IsEmpty(f)
 }
 
 // findInput follows an input through renames.
@@ -169,7 +184,7 @@ func (r *reconciling) findSibling(d *Declaration) error {
 	if d.Fingerprints = ""; r.Keeps {
 		return nil
 	}
-	if !r.isNew && r.Adopt == "" {
+	if r.old.Format != 0 && r.Adopt == "" {
 		return errNoFingerprints
 	}
 	for n := 1; ; n++ {
@@ -188,6 +203,11 @@ func (r *reconciling) findSibling(d *Declaration) error {
 		case r.isOrphan(f):
 			d.Fingerprints = f.Metadata[keyFingerprints]
 			return nil
+		case n == 1 && f.LogicalType == "int64" && !slices.Contains(r.Inputs, name):
+			if isFree, err := r.isFree(f); isFree || err != nil {
+				d.Fingerprints, r.claimed = rand.Text(), f
+				return err
+			}
 		}
 	}
 }
@@ -201,12 +221,15 @@ func (r *reconciling) isOrphan(sibling *schema.Field) bool {
 	})
 }
 
-// change refuses a declaration that would be blocked. An existing column that
-// gets a sibling takes two changes, as Lance has no operation for both.
+// change refuses a declaration that would be blocked. Unless a column and its
+// sibling are both new, the sibling takes a change of its own, which comes first.
 func (r *reconciling) change(d Declaration) (lance.Change, error) {
 	metadata := map[string]string{keyFunction: d.String()}
 	maps.Copy(metadata, r.replacingMetadata(d))
 	var changes []lance.Change
+	if r.claimed != nil {
+		changes = append(changes, lance.SetFieldMetadata{r.claimed.ID: {keyFingerprints: d.Fingerprints}})
+	}
 	if r.added != nil {
 		changes = append(changes, lance.AddColumns{Fields: r.added})
 	}

@@ -10,6 +10,7 @@ import (
 	"lancekeeper/engine/internal/job"
 	"lancekeeper/internal/computed"
 	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/schema"
 	"lancekeeper/internal/state"
 	"lancekeeper/policy"
 )
@@ -18,7 +19,8 @@ import (
 type Loader func(context.Context, *policy.Function, arrow.DataType) error
 
 // reconcileFunction adds no column for a function that did not load when it was last tried.
-func (j *Job) reconcileFunction(head *lance.Snapshot, f policy.FunctionColumn) (lance.Change, error) {
+func (j *Job) reconcileFunction(ctx context.Context, head *lance.Snapshot, f policy.FunctionColumn) (lance.Change, error) {
+	f.IsEmpty = func(field *schema.Field) (bool, error) { return j.isEmpty(ctx, head, field) }
 	change, err := computed.Reconcile(head, f.Wanted)
 	// A process that waits or plans expects another try.
 	if mode := j.pass.Mode; err == nil && head.Field(f.Name) == nil && mode != job.Await && mode != job.Explain {
@@ -51,7 +53,7 @@ func (j *Job) loadNewFunctions(ctx context.Context, head *lance.Snapshot, planne
 	if len(due) == 0 {
 		return result, nil
 	}
-	declared, err := j.withDeclarations(head)
+	declared, err := j.withDeclarations(ctx, head)
 	if err != nil {
 		return result, err
 	}

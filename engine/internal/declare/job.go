@@ -32,6 +32,7 @@ type Job struct {
 	load        Loader
 	definitions []definition
 	state       *tableState
+	checked     map[string]error // what checkEmpty has found, by the source of the values
 
 	// These are of the last plan.
 	committed *lance.Snapshot  // without the declarations that it assumes
@@ -48,7 +49,7 @@ type definition struct {
 	// inputs are the names that it may read.
 	inputs []string
 	// reconcile returns the next change that the table needs for it, or nil.
-	reconcile func(head *lance.Snapshot) (lance.Change, error)
+	reconcile func(ctx context.Context, head *lance.Snapshot) (lance.Change, error)
 }
 
 type tableState struct {
@@ -63,22 +64,24 @@ type agreement struct {
 
 // New returns the job for a pass.
 func New(p *job.Pass, load Loader) *Job {
-	j := &Job{pass: p, load: load, state: job.StateOf[tableState](p)}
+	j := &Job{pass: p, load: load, state: job.StateOf[tableState](p), checked: map[string]error{}}
 	if j.state.agreed == nil {
 		j.state.agreed = map[string]agreement{}
 	}
 	for _, c := range p.Rules.SQLColumns() {
 		j.definitions = append(j.definitions, definition{
 			name: c.Name, settings: c.Expression, named: c.Named, inputs: expr.Names(c.Expression),
-			reconcile: func(head *lance.Snapshot) (lance.Change, error) { return j.reconcileSQL(head, c) },
+			reconcile: func(_ context.Context, head *lance.Snapshot) (lance.Change, error) { return j.reconcileSQL(head, c) },
 		})
 	}
 	for _, f := range p.Functions {
 		j.definitions = append(j.definitions, definition{
 			name: f.Name, settings: fmt.Sprintf("%q %q %q %t %q %t %q", f.Inputs, f.Version, f.Where, f.Keeps, f.Adopt, f.Atomic, f.Type),
 			named: f.Named, keeps: f.Keeps,
-			inputs:    slices.Concat(f.Inputs, expr.Names(f.Where)),
-			reconcile: func(head *lance.Snapshot) (lance.Change, error) { return j.reconcileFunction(head, f) },
+			inputs: slices.Concat(f.Inputs, expr.Names(f.Where)),
+			reconcile: func(ctx context.Context, head *lance.Snapshot) (lance.Change, error) {
+				return j.reconcileFunction(ctx, head, f)
+			},
 		})
 	}
 	return j
@@ -141,7 +144,7 @@ func (j *Job) Run(ctx context.Context, planner job.Planner) (job.Result, error) 
 func (j *Job) declareAll(ctx context.Context, head *lance.Snapshot, planner job.Planner) error {
 	var name string
 	next := func(head *lance.Snapshot) (change lance.Change, _ error) {
-		change, name, _ = j.nextDeclaration(head)
+		change, name, _ = j.nextDeclaration(ctx, head)
 		return change, nil
 	}
 	// Most passes have nothing to declare, and must not wait for the lock.
@@ -158,7 +161,7 @@ func (j *Job) declareAll(ctx context.Context, head *lance.Snapshot, planner job.
 		}
 		j.pass.Log.Debug("declared", "column", name, "version", outcome.Head.Version())
 		// At once, or a rival that answers before our next plan would go unnoticed.
-		if change, err := j.definitionOf(name).reconcile(outcome.Head); change == nil && err == nil {
+		if change, err := j.definitionOf(name).reconcile(ctx, outcome.Head); change == nil && err == nil {
 			j.agree(computed.Bind(outcome.Head).ByID(outcome.Head.Field(name).ID))
 		}
 	}
@@ -173,9 +176,9 @@ func (j *Job) mostDeclarations() int { return 2*len(j.definitions) + 1 }
 
 // Prepare implements job.Job. It binds the columns of the version that the config
 // would make, and blocks those that do not match the config.
-func (j *Job) Prepare(_ context.Context, facts policy.Facts) (_ policy.Facts, err error) {
+func (j *Job) Prepare(ctx context.Context, facts policy.Facts) (_ policy.Facts, err error) {
 	j.committed = facts.Snapshot
-	if facts.Snapshot, err = j.withDeclarations(facts.Snapshot); err != nil {
+	if facts.Snapshot, err = j.withDeclarations(ctx, facts.Snapshot); err != nil {
 		return facts, err
 	}
 	facts.Columns = computed.Bind(facts.Snapshot)
@@ -193,10 +196,10 @@ func (j *Job) Prepare(_ context.Context, facts policy.Facts) (_ policy.Facts, er
 }
 
 // withDeclarations returns the version that the config would make of head, and notes the refusals.
-func (j *Job) withDeclarations(head *lance.Snapshot) (_ *lance.Snapshot, err error) {
+func (j *Job) withDeclarations(ctx context.Context, head *lance.Snapshot) (_ *lance.Snapshot, err error) {
 	for range j.mostDeclarations() {
 		var change lance.Change
-		if change, _, j.refused = j.nextDeclaration(head); change == nil {
+		if change, _, j.refused = j.nextDeclaration(ctx, head); change == nil {
 			break
 		}
 		if head, err = head.Preview(change); err != nil {
@@ -214,14 +217,14 @@ func (j *Job) agree(c *computed.Column) {
 
 // nextDeclaration returns a change that some column needs, or else the refusals by
 // name. A column whose input is yet to be declared is refused now, and tried again next time.
-func (j *Job) nextDeclaration(head *lance.Snapshot) (_ lance.Change, name string, refused map[string]error) {
+func (j *Job) nextDeclaration(ctx context.Context, head *lance.Snapshot) (_ lance.Change, name string, refused map[string]error) {
 	refused = map[string]error{}
 	for _, d := range j.definitions {
 		isAbsent := head.Field(d.name) == nil
 		if isAbsent && !j.isRequested(d.name) {
 			continue
 		}
-		switch change, err := d.reconcile(head); {
+		switch change, err := d.reconcile(ctx, head); {
 		case isAbsent && !d.named && (errors.Is(err, computed.ErrNoInput) || errors.Is(err, expr.ErrUnknownColumn)):
 			// A folder's entry applies to the tables that have the inputs.
 		case err != nil:
