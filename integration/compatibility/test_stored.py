@@ -90,7 +90,9 @@ def test_checkpointed_rows_are_reused(keeper):
 
 def test_fingerprints_that_went_through_floats_cost_no_call(keeper, table):
     before = table.values("loud_fingerprint")
-    table.merge_back_as_floats("loud_fingerprint")
+    table.append({"text": ["5"]})
+    table.merge_back_from_pandas()
+    table.delete("text = '5'")
     assert table.values("loud_fingerprint") != before
     assert report(keeper, "once", table).columns["loud"].state == "current"
     assert calls(keeper) == []

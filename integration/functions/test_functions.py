@@ -54,13 +54,14 @@ def test_rows_that_come_back_from_a_data_frame_cost_nothing(db, keeper, function
     functions.configure(table)
     keeper.once(expect=LEFT_OVER)
     functions.calls()
-    table.merge_back_as_floats("loud_fingerprint")
+    table.append({"text": ["new"]})
+    assert table.merge_back_from_pandas().field("loud_fingerprint").type == pa.float64()
     assert keeper.once(expect=LEFT_OVER).column("loud").rows_failed == 1
-    assert functions.calls() == []
+    assert functions.calls() == ["new"]
 
     functions.configure(table, loud=functions.column(version="2"))
     done = keeper.call("once", "--config", functions.config, expect=LEFT_OVER)
-    assert "called the function for 9 rows" in done.stdout
+    assert "called the function for 10 rows" in done.stdout
 
 
 def test_the_documented_start_up_works_before_and_after_a_column_is_added(db, keeper, functions):

@@ -1,7 +1,9 @@
 """Tables made, changed and read by real LanceDB; pylance shows what LanceDB does not."""
 
 import hashlib
+import io
 import shutil
+import subprocess
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -16,7 +18,7 @@ import pyarrow as pa
 from lancedb.index import BTree
 
 from harness.binary import BINARY, PATIENCE_SECONDS
-from harness.judges import HAS_COMPUTED_COLUMNS, run_under
+from harness.judges import HAS_COMPUTED_COLUMNS, interpreter, run_under
 
 Columns = Mapping[str, Any]
 
@@ -25,6 +27,15 @@ import sys, lancedb
 database, name, *columns = sys.argv[1:]
 tables = lancedb.connect(database)
 print(sum(tables.open_table(name).refresh_column(column).rows_filled for column in columns))
+"""
+
+# The judges have no pandas. These are the two conversions that LanceDB makes with it.
+THROUGH_PANDAS = """
+import sys, pyarrow as pa
+frame = pa.ipc.open_stream(sys.stdin.buffer).read_all().to_pandas()
+rows = pa.Table.from_pandas(frame, preserve_index=False)
+with pa.ipc.new_stream(sys.stdout.buffer, rows.schema) as writer:
+    writer.write_table(rows)
 """
 
 
@@ -112,15 +123,18 @@ class Table:
         self.open().merge_insert("id").when_matched_update_all().execute(pa.table(columns))
         assert self.fragment_ids() == fragments, "the upsert moved rows"
 
-    def merge_back_as_floats(self, column: str) -> None:
-        """Upserts every row as pandas would once it has made floats of an integer column."""
+    def merge_back_from_pandas(self) -> pa.Schema:
+        """Upserts every row after its way through a data frame. Returns the types that it had."""
         rows = self.read()
         rows = rows.select(
             [f.name for f in rows.schema if b"computed_column" not in (f.metadata or {})]
         )
-        floats = rows[column].cast(pa.float64(), safe=False)
-        rows = rows.set_column(rows.schema.get_field_index(column), column, floats)
+        with pa.ipc.new_stream(sent := io.BytesIO(), rows.schema) as writer:
+            writer.write_table(rows)
+        command = [interpreter("frames"), "-c", THROUGH_PANDAS]
+        rows = pa.ipc.open_stream(subprocess.check_output(command, input=sent.getvalue())).read_all()
         self.open().merge_insert("id").when_matched_update_all().execute(rows)
+        return rows.schema
 
     def index(self, column: str) -> None:
         self.open().create_index(column, config=BTree())
