@@ -32,6 +32,7 @@ const (
 	state     = "internal/state"
 	store     = "internal/store"
 	storetest = "internal/store/storetest"
+	tidy      = "internal/tidy"
 	wait      = "internal/wait"
 	worker    = "internal/worker"
 
@@ -49,7 +50,7 @@ const (
 	anyJob = "engine/internal/*"
 )
 
-var forJobs = []string{job, commit, pool, report, rows, "policy", "seed", state, computed, expr, worker, lance, store}
+var forJobs = []string{job, commit, pool, report, rows, "policy", "seed", state, computed, expr, tidy, worker, lance, store}
 
 // mayImport lists, for each layer, the other layers it may import.
 // Besides these, anyone may import arrays, display and wait, and tests may import testSupport.
@@ -61,7 +62,7 @@ var mayImport = map[string][]string{
 	"daemon":          {page, "watcher", "policy", "engine", state, namespace, lance, store},
 	page:              {"engine", namespace},
 	"watcher":         {namespace, lance, store},
-	"policy":          {state, computed, expr, worker, lance, store},
+	"policy":          {state, computed, expr, tidy, worker, lance, store},
 	"engine":          append([]string{anyJob, fill, cluster, derive, ray, namespace}, forJobs...),
 	cluster:           append([]string{fill, ray}, forJobs...),
 	derive:            append([]string{fill, spill}, forJobs...),
@@ -79,6 +80,7 @@ var mayImport = map[string][]string{
 	state:             {computed, filelock, store},
 	computed:          {expr, lance, store},
 	expr:              nil,
+	tidy:              nil,
 	worker:            nil,
 	namespace:         {lance, store},
 	lance:             {store},

@@ -24,6 +24,12 @@ defaults:
   give_way: 10s             # the longest that commits wait for a compaction or an index build
   index_gap: 10s            # the least time between two updates of its zone maps
   zone_maps: on             # keep existing zone maps current; off leaves them to optimize
+  upkeep:                   # on, off (the default), or a mapping, which turns it on; see docs/upkeep.md
+    compact: on             # merge small fragments, and rewrite those that are mostly deleted
+    indexes: on             # keep existing indexes current
+    keep_versions: 7d       # remove versions that were replaced longer ago; by default all stay
+    schedule: "0 1-4 * * *" # steps over 64 MiB start only in the hour after these times
+    interpreter: .venv/bin/python  # it needs pylance; the default is that of functions
   catch_up: "*/15 * * * *"  # look even without an event: cron, @daily, "@every 10m" or off
   time_zone: UTC            # of catch_up and schedule; by default the machine's
   # When an input changes, recompute follows it and keep leaves the value.
@@ -41,6 +47,10 @@ tables:
     commit_gap: 30s
     external_blobs: [/srv/images]  # where blobs that are mere references may be read
     zone_maps: [created_at]  # also create these if they are absent
+    indexes:                 # created if absent, and kept current
+      id: btree
+      text: fts
+      vector: {kind: ivf_pq, metric: cosine}
     columns:
       digest:
         schedule: "0 2 * * *"  # the daemon fills it only then; once does not wait

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"lancekeeper/engine"
+	"lancekeeper/internal/lance"
 	"lancekeeper/policy"
 )
 
@@ -14,7 +15,7 @@ import (
 const repeatAfter = 15 * time.Minute
 
 // problemLog throttles one table's problems, by column, by "index." and an
-// index's name (no column has a dot), or by "" for the table itself.
+// index's name (no column has a dot), by ".upkeep", or by "" for the table itself.
 type problemLog map[string]*problem
 
 type problem struct {
@@ -67,8 +68,15 @@ func (l *problemLog) log(log *slog.Logger, r engine.Report, now time.Time) {
 	}
 	for _, i := range r.Indexes {
 		if i.State == engine.Blocked {
-			note("index."+i.Name, i.State, i.Reason, slog.LevelError, "zone map is blocked", "index", i.Name, "reason", i.Reason)
+			message := "index is blocked"
+			if i.Kind == lance.ZoneMapKind {
+				message = "zone map is blocked"
+			}
+			note("index."+i.Name, i.State, i.Reason, slog.LevelError, message, "index", i.Name, "reason", i.Reason)
 		}
+	}
+	if u := r.Upkeep; u != nil && u.State == engine.Blocked {
+		note(".upkeep", u.State, u.Reason, slog.LevelError, "upkeep is blocked", "reason", u.Reason)
 	}
 	if len(before) > 0 && len(*l) == 0 {
 		log.Info("recovered")
@@ -106,6 +114,11 @@ func logWork(log *slog.Logger, r engine.Report, took time.Duration) {
 	for _, i := range r.Indexes {
 		if i.FragmentsHarvested+i.FragmentsScanned > 0 {
 			log.Info("indexed", "table", r.Table, "index", i.Name, "harvested", i.FragmentsHarvested, "scanned", i.FragmentsScanned)
+		}
+	}
+	if r.Upkeep != nil {
+		for _, step := range r.Upkeep.Done {
+			log.Info("upkeep", "table", r.Table, "action", step.Action, "index", step.Index, "reason", step.Reason, "bytes", step.Bytes)
 		}
 	}
 }

@@ -32,6 +32,7 @@ type tableMetrics struct {
 	commits, conflicts, wasted int64
 	columns                    map[string]columnMetrics
 	indexes                    map[string]indexMetrics
+	upkeep                     upkeepMetrics
 }
 
 type indexMetrics struct {
@@ -60,7 +61,7 @@ var (
 	failedRows    = describe("failed_rows", "Live rows that stay null because the expression fails on them.", "table", "column")
 	filledRows    = describe("rows_filled_total", "Rows that got a new value.", "table", "column")
 	computedRows  = describe("rows_computed_total", "Rows that reached the expression.", "table", "column")
-	indexBlocked  = describe("index_blocked", "1 if the zone map is refused.", "table", "index")
+	indexBlocked  = describe("index_blocked", "1 if an index that we keep is refused, or its update fails.", "table", "index")
 	unindexedRows = describe("unindexed_rows", "Live rows that the index does not cover.", "table", "index")
 	harvested     = describe("fragments_harvested_total", "Fragments indexed from their seed.", "table", "index")
 	scanned       = describe("fragments_scanned_total", "Fragments indexed by reading the column.", "table", "index")
@@ -114,6 +115,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		counter(commits, t.commits, table)
 		counter(conflicts, t.conflicts, table)
 		counter(wastedRows, t.wasted, table)
+		t.upkeep.collect(table, gauge, counter)
 		for index, i := range t.indexes {
 			gauge(indexBlocked, asNumber(i.blocked), table, index)
 			gauge(unindexedRows, float64(i.unindexed), table, index)
@@ -185,7 +187,7 @@ func (m *metrics) planned(r engine.Report) {
 			index.unindexed = i.RowsUnindexed
 			indexes[i.Name] = index
 		}
-		t.columns, t.indexes = columns, indexes
+		t.columns, t.indexes, t.upkeep = columns, indexes, t.upkeep.plus(r.Upkeep)
 	})
 }
 
@@ -220,7 +222,7 @@ func (p passMeter) observe(r engine.Report) {
 	p.metrics.update(r.Table, func(t *tableMetrics) {
 		t.commits = p.before.commits + int64(r.Commits)
 		t.conflicts = p.before.conflicts + int64(r.Conflicts)
-		t.wasted = p.before.wasted + r.RowsWasted
+		t.wasted, t.upkeep = p.before.wasted+r.RowsWasted, p.before.upkeep.plus(r.Upkeep)
 		if r.Err != nil && len(r.Columns)+len(r.Indexes) == 0 {
 			return // the pass saw no columns, which does not mean that they are gone
 		}

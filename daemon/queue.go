@@ -130,12 +130,13 @@ func (d *daemon) start(ctx context.Context, t *table, now time.Time) {
 			meter.observe(r)
 			d.status.interim(r)
 		},
+		Wake: func() { d.send(ctx, func() { t.wake = earlier(t.wake, time.Now()) }) },
 	}
 	d.goroutines.Go(func() {
 		defer cancel()
 		// The engine would wait too, but with a plan that goes stale meanwhile.
 		if held := d.isHeld(request.Table); held || now.Before(gapEnd) {
-			if knownBehind || d.isBehind(passCtx, passes, request) {
+			if knownBehind || d.isBehind(passCtx, passes, request, held) {
 				d.send(ctx, func() { d.postpone(t, held) })
 				return
 			}
@@ -147,7 +148,7 @@ func (d *daemon) start(ctx context.Context, t *table, now time.Time) {
 }
 
 // isBehind plans without working, which keeps the metrics of what is pending current.
-func (d *daemon) isBehind(ctx context.Context, passes passes, request engine.Request) bool {
+func (d *daemon) isBehind(ctx context.Context, passes passes, request engine.Request, held bool) bool {
 	plan := passes.DryRun(ctx, request)
 	if plan.Err != nil {
 		return false // the pass reports it
@@ -155,7 +156,10 @@ func (d *daemon) isBehind(ctx context.Context, passes passes, request engine.Req
 	d.metrics.planned(plan)
 	d.status.planned(plan)
 	return slices.ContainsFunc(plan.Columns, func(c engine.ColumnReport) bool { return c.RowsPending > 0 }) ||
-		slices.ContainsFunc(plan.Indexes, func(i engine.IndexReport) bool { return i.Kept && i.State == engine.Pending })
+		slices.ContainsFunc(plan.Indexes, func(i engine.IndexReport) bool {
+			return i.Kept && i.Kind == lance.ZoneMapKind && i.State == engine.Pending
+		}) ||
+		held && plan.Upkeep != nil && plan.Upkeep.State == engine.Pending
 }
 
 // holdPoll is how often to check whether a hold has ended, since that sends no event.
@@ -183,7 +187,8 @@ func (d *daemon) postpone(t *table, held bool) {
 func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 	now := time.Now()
 	t.cancel, t.postponed, t.held = nil, false, false
-	if report.Commits > 0 {
+	// The gap is between fills.
+	if report.Commits > 0 && (report.Upkeep == nil || report.Commits > report.Upkeep.Commits) {
 		t.committed = now
 	}
 	if t.gone {

@@ -66,6 +66,12 @@ func (s *status) countRows(table string, planned, done int64) {
 // interim takes the report of a pass that is under way.
 func (s *status) interim(r engine.Report) {
 	s.update(r.Table, func(t *tableStatus) {
+		// Upkeep comes after the fills, so it has nothing to say yet.
+		if last := t.report; r.Upkeep == nil && last.Upkeep != nil {
+			if r.Upkeep = last.Upkeep; last.Upkeep.On {
+				r.Indexes = last.Indexes
+			}
+		}
 		t.held = false
 		t.take(r)
 	})
@@ -156,6 +162,10 @@ func (t *tableStatus) at(now time.Time) statuspage.Table {
 	}
 	for i := range r.Indexes {
 		r.Indexes[i].IndexWork = engine.IndexWork{}
+	}
+	if r.Upkeep != nil {
+		r.Upkeep = new(*r.Upkeep)
+		r.Upkeep.Done, r.Upkeep.Commits, r.Upkeep.StepsLost = nil, 0, 0
 	}
 	return statuspage.Table{Report: r, Progress: progress, Held: t.held}
 }

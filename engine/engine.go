@@ -17,6 +17,7 @@ import (
 	"lancekeeper/engine/internal/fill"
 	"lancekeeper/engine/internal/job"
 	"lancekeeper/engine/internal/pool"
+	"lancekeeper/engine/internal/upkeep"
 	"lancekeeper/engine/internal/zonemap"
 	"lancekeeper/internal/namespace"
 	"lancekeeper/internal/ray"
@@ -46,6 +47,7 @@ type Engine struct {
 	local, objectStores *pool.Pool
 	buffers             store.Buffers // of files in object stores
 	functions           *fill.Shared
+	upkeep              *upkeep.Shared
 	ray                 *cluster.Ray
 	catalogs            namespace.Reader
 	stateDir            state.Dir
@@ -66,17 +68,22 @@ func New(o Options) *Engine {
 		open: store.At, group: fill.DefaultGroupLimits,
 	}
 	e.functions = fill.NewShared(workers, memory, e.stateDir, e.log)
+	e.upkeep = upkeep.NewShared(memory, e.stateDir, e.log)
 	e.catalogs.Open = func(location string) (store.Store, error) { return e.open(location) }
 	return e
 }
 
 // jobs returns the jobs of a pass, in the order in which they run.
-func (e *Engine) jobs(p *job.Pass) []job.Job {
+func (e *Engine) jobs(p *pass) []job.Job {
+	in := p.inputs
+	fills := fill.New(in, e.functions, e.ray.For(in), e.group)
+	p.upkeep = upkeep.New(in, e.upkeep, fills.Carry, func() (store.Store, error) { return e.openStore(in.Location) }, p.wake)
 	return []job.Job{
-		derive.New(p, sources{e}, e.functions),
-		declare.New(p, e.functions.Load),
-		fill.New(p, e.functions, e.ray.For(p), e.group),
-		zonemap.New(p),
+		derive.New(in, sources{e}, e.functions),
+		declare.New(in, e.functions.Load),
+		fills,
+		p.upkeep,
+		zonemap.New(in),
 	}
 }
 
@@ -96,6 +103,8 @@ type Request struct {
 	Progress func(planned, done int64)
 	// Interim, if set, gets the report so far before each group of work.
 	Interim func(Report)
+	// Wake, if set, is called when upkeep that Tick has left running is ready for the next Tick.
+	Wake func()
 }
 
 // CatchUp fills all that is due now, schedules or not, and follows rows that
@@ -136,8 +145,7 @@ func (e *Engine) Tick(ctx context.Context, r Request) Report {
 // DryRun reports the plan with its reasons, and changes nothing.
 func (e *Engine) DryRun(ctx context.Context, r Request) Report {
 	return e.withPass(ctx, r, job.Explain, func(p *pass) error {
-		_, err := p.Plan(ctx)
-		return err
+		return p.review(ctx)
 	})
 }
 
@@ -186,11 +194,15 @@ func (e *Engine) Errors(ctx context.Context, r Request, selected []string, each 
 // Forget frees what the engine keeps in memory of a table that is gone.
 func (e *Engine) Forget(table string) {
 	e.tables.Delete(table)
+	e.upkeep.Abandon(table)
 	e.functions.BeginPass(table, nil)
 }
 
-// Close stops the workers of functions. Those of a pass that is under way stop at its end.
-func (e *Engine) Close() { e.functions.Close() }
+// Close stops upkeep and the workers of functions. Those of a pass that is under way stop at its end.
+func (e *Engine) Close() {
+	e.upkeep.Close()
+	e.functions.Close()
+}
 
 // ServeRay is a worker of a Ray job. It stages files for the tasks that the
 // job's driver sends, until its input ends, and commits nothing.

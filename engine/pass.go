@@ -13,6 +13,7 @@ import (
 	"lancekeeper/engine/internal/job"
 	"lancekeeper/engine/internal/pool"
 	"lancekeeper/engine/internal/report"
+	"lancekeeper/engine/internal/upkeep"
 	"lancekeeper/engine/internal/zonemap"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/namespace"
@@ -34,8 +35,10 @@ func newTableState() *tableState { return &tableState{jobs: map[any]any{}} }
 // pass is one visit to one table. It makes the plans, and runs the jobs in order.
 type pass struct {
 	inputs  *job.Pass
-	newJobs func(*job.Pass) []job.Job
-	jobs    []job.Job // nil until they are needed
+	newJobs func(*pass) []job.Job
+	jobs    []job.Job   // nil until they are needed
+	upkeep  *upkeep.Job // one of them
+	wake    func()
 
 	plan    *job.Plan // the last one
 	isValid bool      // the plan is still to be followed
@@ -63,7 +66,7 @@ func (e *Engine) visit(ctx context.Context, r Request, mode job.Mode, kept *tabl
 		RetryFailed: r.RetryFailed, CallFunctions: r.CallFunctions, States: kept.jobs, Log: log, Progress: r.Progress,
 		Committer: &commit.Committer{Rules: r.Rules, History: &kept.history, Since: time.Now(), Log: log},
 	}
-	p := &pass{inputs: in, newJobs: e.jobs}
+	p := &pass{inputs: in, newJobs: e.jobs, wake: r.Wake}
 	if r.Progress == nil {
 		in.Progress = func(int64, int64) {}
 	}
@@ -97,17 +100,22 @@ func (interrupted) Error() string {
 }
 func (i interrupted) Unwrap() error { return i.error }
 
+func (e *Engine) openStore(location string) (store.Store, error) {
+	s, err := e.open(location)
+	if err == nil && s.ObjectStore() != nil {
+		s.ObjectStore().Buffers = &e.buffers
+	}
+	return s, err
+}
+
 func (e *Engine) openTable(ctx context.Context, p *pass) error {
 	in := p.inputs
-	s, err := e.open(in.Location)
+	s, err := e.openStore(in.Location)
 	if err != nil {
 		return err
 	}
 	if p.name, err = e.catalogs.Check(ctx, in.Location); err != nil {
 		return err
-	}
-	if objects := s.ObjectStore(); objects != nil {
-		objects.Buffers = &e.buffers
 	}
 	in.Table, in.URL, in.Pool = lance.NewTable(s), s.URL(), e.objectStores
 	in.Table.ExternalPrefixes = in.Rules.ExternalBlobs
@@ -138,7 +146,7 @@ func (e *Engine) openCache(in *job.Pass, cache *state.Cache) *job.Cache {
 
 func (p *pass) allJobs() []job.Job {
 	if p.jobs == nil {
-		p.jobs = p.newJobs(p.inputs)
+		p.jobs = p.newJobs(p)
 	}
 	return p.jobs
 }
@@ -154,8 +162,14 @@ func (p *pass) round(ctx context.Context, step func(job.Job, context.Context, jo
 			break // the time is up
 		}
 	}
-	_, err := p.Plan(ctx)
-	return all, err
+	return all, p.review(ctx)
+}
+
+// review makes sure of a valid plan, and of what upkeep has to report on it.
+func (p *pass) review(ctx context.Context) error {
+	p.allJobs()
+	_, err := p.upkeep.Review(ctx, p)
+	return err
 }
 
 // Invalidate implements job.Planner.
@@ -183,6 +197,7 @@ func (p *pass) Plan(ctx context.Context) (*job.Plan, error) {
 		}
 		facts.Cache = *in.Cache.Cache
 		p.plan, p.isValid = &job.Plan{Plan: policy.Decide(facts), Snapshot: facts.Snapshot, Computed: facts.Columns}, true
+		p.upkeep.Amend(p.plan)
 		return nil
 	})
 	return p.plan, err
@@ -230,6 +245,9 @@ func (p *pass) report(err error) Report {
 		}
 	}
 	isBehind := r.State == Pending
+	if r.Upkeep != nil {
+		r.State = report.Worse(r.State, r.Upkeep.State)
+	}
 	for _, c := range r.Columns {
 		r.State, isBehind = report.Worse(r.State, c.State), isBehind || c.RowsPending > 0
 	}

@@ -19,6 +19,10 @@ type (
 	FunctionReport = report.FunctionReport
 	// IndexReport is a Report's part on one index.
 	IndexReport = report.IndexReport
+	// UpkeepReport is a Report's part on fragments, index segments and old versions.
+	UpkeepReport = report.UpkeepReport
+	// UpkeepStep is a piece of upkeep that is due or done.
+	UpkeepStep = report.UpkeepStep
 	// Work is what one pass did for a column.
 	Work = report.Work
 	// IndexWork is what one pass did for an index.

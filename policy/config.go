@@ -110,6 +110,8 @@ func (d *decoder) tableKeys(s *tableSettings) keys {
 		"external_blobs": func(n ast.Node) { s.externalBlobs = new(d.list(n, d.parseLocation)) },
 		"catch_up":       value(d, &s.catchUp, parseSchedule),
 		"time_zone":      value(d, &s.zone, parseZone),
+		"upkeep":         func(n ast.Node) { d.upkeep(n, &s.upkeep) },
+		"indexes":        func(n ast.Node) { s.upkeep.declared = d.indexes(n) },
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/robfig/cron/v3"
 
 	"lancekeeper/internal/computed"
+	"lancekeeper/internal/tidy"
 )
 
 // Rules are the settings in force for one table. The zero value fills every
@@ -33,6 +34,8 @@ type Rules struct {
 	Ray *Ray
 	// Derive is nil unless the table's rows come from another table.
 	Derive *Derive
+	// Upkeep is for compaction, old versions, and indexes other than zone maps.
+	Upkeep tidy.Rules
 
 	indexGap    time.Duration
 	zoneMaps    []string // to create if absent
@@ -151,6 +154,7 @@ type tableSettings struct {
 	giveWay                               *time.Duration
 	catchUp                               *schedule
 	zone                                  *time.Location
+	upkeep                                upkeepSettings
 	layer
 }
 
@@ -201,6 +205,7 @@ func (c *Config) Rules(table string) (Rules, bool) {
 		Derive:    c.resolveDerive(table),
 	}
 	rules.apply(c.defaults, false)
+	upkeep := upkeepSettings{}.under(c.defaults.upkeep, false)
 	included := true
 	for _, e := range c.covering(table) {
 		if e.excludes(table) {
@@ -210,6 +215,7 @@ func (c *Config) Rules(table string) (Rules, bool) {
 		// Only an entry for the table itself overrides an exclusion.
 		included = included || e.path == table
 		rules.apply(e.tableSettings, e.path == table)
+		upkeep = upkeep.under(e.upkeep, e.path == table)
 		if e.url != "" {
 			rules.URL = e.url + strings.TrimPrefix(table, e.path)
 		}
@@ -217,6 +223,7 @@ func (c *Config) Rules(table string) (Rules, bool) {
 	if rules.MaxDelay == unset {
 		rules.MaxDelay = max(2*time.Second, rules.Settle, 2*rules.Settle) // the double may overflow
 	}
+	rules.Upkeep = upkeep.rules(rules.zone)
 	return rules, included
 }
 

@@ -41,6 +41,14 @@ groups:
           summary: "Index {{ $labels.index }} of {{ $labels.table }} is blocked"
           description: lancekeeper status --problems gives the reason.
 
+      - alert: LancekeeperUpkeepBlocked
+        expr: max_over_time(lancekeeper_upkeep_blocked[5m]) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Upkeep of {{ $labels.table }} is blocked"
+          description: lancekeeper status --problems gives the reason.
+
       - alert: LancekeeperFailedRows
         expr: max_over_time(lancekeeper_failed_rows[5m]) > 0
         for: 10m

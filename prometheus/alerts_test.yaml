@@ -32,6 +32,7 @@ tests:
       - {series: 'lancekeeper_column_blocked{table="t",column="brief"}', values: 1 1 1 0x20}
       - {series: 'lancekeeper_table_blocked{table="u"}', values: 1x20}
       - {series: 'lancekeeper_index_blocked{table="t",index="x_idx"}', values: 1x20}
+      - {series: 'lancekeeper_upkeep_blocked{table="t"}', values: 1x20}
     alert_rule_test:
       - {alertname: LancekeeperColumnBlocked, eval_time: 9m}
       - alertname: LancekeeperColumnBlocked
@@ -55,6 +56,13 @@ tests:
           - exp_labels: {severity: warning, table: t, index: x_idx}
             exp_annotations:
               summary: Index x_idx of t is blocked
+              description: lancekeeper status --problems gives the reason.
+      - alertname: LancekeeperUpkeepBlocked
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, table: t}
+            exp_annotations:
+              summary: Upkeep of t is blocked
               description: lancekeeper status --problems gives the reason.
 
   - name: failed rows fire until they are mended

@@ -9,6 +9,7 @@ import (
 
 	"lancekeeper/daemon"
 	"lancekeeper/engine"
+	"lancekeeper/internal/lance"
 )
 
 func (a *app) onceCommand() *cobra.Command {
@@ -18,8 +19,8 @@ func (a *app) onceCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "once [PATH...]",
 		Short: "Catch up and exit",
-		Long: `Fill every computed column that is behind, bring zone maps up to date, and exit.
-Column schedules and index_gap are for the daemon: once waits for neither.`,
+		Long: `Fill every computed column that is behind, bring zone maps up to date, do the upkeep
+that is turned on, and exit. Schedules and index_gap are for the daemon: once waits for neither.`,
 		Example: "  lancekeeper once ./db\n  lancekeeper once ./db/docs.lance --column digest --dry-run",
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := t.resolve(args); err != nil {
@@ -59,6 +60,7 @@ Column schedules and index_gap are for the daemon: once waits for neither.`,
 		},
 	}
 	t.addFlag(command)
+	t.addUpkeepFlag(command)
 	command.Flags().StringArrayVar(&columns, "column", nil, "fill only the column of this `name`, and the computed columns it reads; may be repeated")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "print the plan with its reasons, and change nothing")
 	command.Flags().BoolVar(&retryFailed, "retry-failed", false, "call functions again for the rows on which they have failed")
@@ -117,13 +119,18 @@ func describePass(out *text, r engine.Report) {
 		out.rows(c.Failures, c.RowsFailed)
 	}
 	for _, index := range r.Indexes {
-		if index.Kept {
-			out.linef("  zone map %s: %s", index.Name, zoneMapSummary(index))
+		if index.Kept && index.Kind == lance.ZoneMapKind {
+			out.linef("  zone map %s: %s", index.Name, indexSummary(index))
+		} else if index.Kept {
+			out.linef("  index %s: %s", index.Name, indexSummary(index))
 		}
+	}
+	if r.Upkeep != nil {
+		describeSteps(out, r.Upkeep)
 	}
 }
 
-func zoneMapSummary(index engine.IndexReport) string {
+func indexSummary(index engine.IndexReport) string {
 	summary := string(index.State)
 	if index.Reason != "" {
 		summary += ": " + index.Reason

@@ -46,6 +46,7 @@ SIGTERM or SIGINT stops cleanly; a second one aborts.`,
 		},
 	}
 	t.addFlag(command)
+	t.addUpkeepFlag(command)
 	command.Flags().StringVar(&listen, "listen", "", "serve a status page, /status, /metrics, /healthz and /readyz on this `address`; a port alone means loopback")
 	return command
 }

@@ -10,6 +10,7 @@ import (
 
 	"lancekeeper/engine"
 	"lancekeeper/internal/display"
+	"lancekeeper/internal/lance"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -111,6 +112,9 @@ func describeStatus(out *text, r engine.Report) {
 	if len(r.Indexes) > 0 {
 		describeIndexes(out, r.Indexes)
 	}
+	if r.Upkeep != nil {
+		describeUpkeep(out, r.Upkeep)
+	}
 }
 
 func describeIndexes(out *text, indexes []engine.IndexReport) {
@@ -130,6 +134,8 @@ func describeIndexes(out *text, indexes []engine.IndexReport) {
 			out.linef("  %s is blocked: %s", i.Name, i.Reason)
 		} else if i.NeedsRebuild {
 			out.linef("  %s needs a rebuild: %s", i.Name, i.Reason)
+		} else if i.Kept && i.Kind != lance.ZoneMapKind && i.Reason != "" {
+			out.linef("  %s: %s", i.Name, i.Reason)
 		}
 	}
 }

@@ -22,6 +22,7 @@ import (
 // targets are the tables that a command line names, by paths or by a config.
 type targets struct {
 	configFile string
+	upkeep     bool
 
 	config *policy.Config
 	given  []string // the PATH arguments, resolved
@@ -39,6 +40,10 @@ type passedOver struct {
 
 func (t *targets) addFlag(command *cobra.Command) {
 	command.Flags().StringVarP(&t.configFile, "config", "c", "", "config `file`; its tables are used unless a PATH is given")
+}
+
+func (t *targets) addUpkeepFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&t.upkeep, "upkeep", false, "compact fragments and keep indexes current, as upkeep: on in the config's defaults does")
 }
 
 func (t *targets) resolve(args []string) (err error) {
@@ -74,6 +79,9 @@ func (t *targets) loadConfig() (config *policy.Config, err error) {
 		if config, err = policy.Load(t.configFile); err != nil {
 			return nil, err
 		}
+	}
+	if t.upkeep {
+		config.TurnOnUpkeep()
 	}
 	tuneCollector(cmp.Or(config.Memory, engine.DefaultMemory))
 	return config, nil

@@ -6,7 +6,7 @@ import pytest
 
 from harness.binary import FAILED, LEFT_OVER, USAGE
 from harness.judges import NATIVE_CONTRACT
-from harness.report import ColumnReport, Report, TableReport
+from harness.report import ColumnReport, Report, TableReport, UpkeepReport
 from harness.tables import Database
 
 
@@ -37,6 +37,7 @@ def test_json_report(keeper, db):
         conflicts=0,
         rows_wasted=0,
         columns={"c": column},
+        upkeep=UpkeepReport(on=False, state="current", fragments=1, rows_deleted=0),
     )
     assert report == Report(format=1, dry_run=False, tables=[expected])
 

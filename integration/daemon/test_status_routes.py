@@ -29,7 +29,10 @@ def test_status_route_gives_the_document_of_the_command(keeper, db):
         daemon.wait_until(lambda: states(daemon) == ["failed_rows", "current"])
 
         def printed():
-            return json.loads(keeper.call("status", db, "--json", expect=LEFT_OVER).stdout)
+            document = json.loads(keeper.call("status", db, "--json", expect=LEFT_OVER).stdout)
+            for table in document["tables"]:  # only the command lists a table's files
+                del table["upkeep"]["old_versions"], table["upkeep"]["old_bytes"]
+            return document
 
         daemon.wait_until(lambda: json.loads(daemon.get("/status")[1]) == printed())
 

@@ -71,6 +71,35 @@ class IndexReport:
 
 
 @dataclass(frozen=True)
+class UpkeepStep:
+    action: str
+    reason: str
+    bytes: int
+    index: str = ""
+    waits: str = ""
+    running: bool = False
+    time: str = ""
+
+
+@dataclass(frozen=True)
+class UpkeepReport:
+    on: bool
+    state: str
+    fragments: int
+    rows_deleted: int
+    reason: str = ""
+    advice: str = ""
+    segments: dict[str, int] = field(default_factory=dict)
+    old_versions: int = 0
+    old_bytes: int = 0
+    due: list[UpkeepStep] = field(default_factory=list)
+    done: list[UpkeepStep] = field(default_factory=list)
+    last: UpkeepStep | None = None
+    commits: int = 0
+    steps_lost: int = 0
+
+
+@dataclass(frozen=True)
 class TableReport:
     table: str
     state: str
@@ -84,6 +113,7 @@ class TableReport:
     reason: str = ""
     namespace: list[str] = field(default_factory=list)
     name: str = ""
+    upkeep: UpkeepReport | None = None
 
     @property
     def reasons(self) -> str:
@@ -124,6 +154,11 @@ def parse_report(text: str) -> Report:
 def _table(raw: dict[str, Any]) -> TableReport:
     raw["columns"] = {column["name"]: _column(column) for column in raw.get("columns", [])}
     raw["indexes"] = {index["name"]: _index(index) for index in raw["indexes"]}
+    if upkeep := raw.get("upkeep"):
+        for steps in ("due", "done"):
+            upkeep[steps] = [UpkeepStep(**step) for step in upkeep.get(steps, [])]
+        upkeep["last"] = upkeep.get("last") and UpkeepStep(**upkeep["last"])
+        raw["upkeep"] = UpkeepReport(**upkeep)
     return TableReport(**raw)
 
 

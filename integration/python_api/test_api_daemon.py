@@ -37,6 +37,20 @@ def test_wait_knows_of_the_columns_that_the_daemon_is_about_to_add(connection, m
         assert table.to_arrow()["loud"].to_pylist() == ["A"]
 
 
+def test_upkeep_takes_true_or_its_settings(connection):
+    table = connection.create_table("t", [{"id": 0}])
+    for number in range(1, 20):
+        table.add([{"id": number}])
+    (planned,) = lancekeeper.refresh(table, upkeep=True, dry_run=True).tables
+    assert [step.action for step in planned.upkeep.due] == ["compact"]
+    with lancekeeper.start(connection, upkeep={"keep_versions": "0s"}):
+        until(lambda: len(connection.open_table("t").list_versions()) == 1)
+        until(lambda: lancekeeper.status(table).tables[0].upkeep.fragments == 1)
+    assert connection.open_table("t").count_rows() == 20
+    with pytest.raises(lancekeeper.UsageError, match=r"defaults\.upkeep"):
+        lancekeeper.start(connection, "config.yaml", upkeep={"compact": False})
+
+
 def test_it_raises_the_daemons_own_message(connection):
     with pytest.raises(lancekeeper.UsageError, match='did you mean "workers"'):
         lancekeeper.start(connection, {"wokers": 1})

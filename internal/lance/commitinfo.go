@@ -27,12 +27,20 @@ const (
 	CreateIndex      Operation = 103
 )
 
+// These two replace all fragments.
+const (
+	overwrite Operation = 102
+	restore   Operation = 106
+)
+
 // CommitInfo says how a version came about.
 type CommitInfo struct {
 	Time          time.Time
 	Operation     Operation // 0 for any but those above
 	MaxFragmentID uint64
 	Writer        *pb.Manifest_Writer
+	// MayMoveRows is false if only a delete or an update can have removed a fragment.
+	MayMoveRows bool
 }
 
 // CommitInfo describes s or an earlier version, without decoding its fragments.
@@ -59,8 +67,10 @@ func (t *Table) CommitInfo(ctx context.Context, s *Snapshot, version uint64) (in
 		return info, fault.Corruptf("version %d: %w", version, err)
 	}
 	info = CommitInfo{Time: (&Snapshot{manifest: m}).Time(), MaxFragmentID: uint64(m.GetMaxFragmentId()), Writer: m.GetWriter()}
-	if offset := cmp.Or(m.TransactionOffset, m.MovedTransactionOffset); offset != nil {
+	offset := cmp.Or(m.TransactionOffset, m.MovedTransactionOffset)
+	if info.MayMoveRows = offset == nil; offset != nil {
 		for number := range encodedFields(data[:end], *offset) {
+			info.MayMoveRows = info.MayMoveRows || slices.Contains([]Operation{Rewrite, overwrite, restore}, Operation(number))
 			if slices.Contains([]Operation{ReserveFragments, Rewrite, CreateIndex}, Operation(number)) {
 				info.Operation = Operation(number)
 			}

@@ -84,7 +84,7 @@ func (t *Table) Sweep(ctx context.Context) (removed int, err error) {
 var sweepable = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(?:` +
 		`data/([0-9a-f]{32}-lk)(?:\.lance|/[01]{32}\.blob)|` +
-		`_indices/([0-9a-f-]{36})/\w+\.lance|` +
+		`_indices/([0-9a-f-]{36})/\w[\w.-]*|` +
 		`(_deletions/\d+-\d+-\d+\.bin)|` +
 		`_transactions/(\d+-[0-9a-f-]{36}\.txn)|` +
 		`_computed/([0-9a-f]{64})\.sig|` +

@@ -24,6 +24,7 @@ type Cache struct {
 	Columns       map[int32]History          // by field id
 	Indexes       map[string]CheckedIndex    // by name
 	Functions     map[string]FunctionHistory // by column name
+	Upkeep        Upkeep
 }
 
 // CheckedIndex identifies a zone map that we have checked or written.

@@ -30,6 +30,7 @@ type document struct {
 	Columns       map[int32]History          `json:"columns,omitempty"`
 	Indexes       map[string]CheckedIndex    `json:"indexes,omitempty"`
 	Functions     map[string]FunctionHistory `json:"functions,omitempty"`
+	Upkeep        Upkeep                     `json:"upkeep,omitzero"`
 }
 
 type record struct {
@@ -76,7 +77,7 @@ func (d Dir) Load(table string) (Cache, error) {
 		return NewCache(), fmt.Errorf("%s is damaged, or of a later format", d.path(table))
 	}
 	cache := NewCache()
-	cache.URL, cache.ExternalBlobs = doc.URL, doc.ExternalBlobs
+	cache.URL, cache.ExternalBlobs, cache.Upkeep = doc.URL, doc.ExternalBlobs, doc.Upkeep
 	maps.Copy(cache.Indexes, doc.Indexes)
 	maps.Copy(cache.Columns, doc.Columns)
 	maps.Copy(cache.Functions, doc.Functions)
@@ -93,7 +94,7 @@ func (d Dir) Remove(table string) error {
 	}
 	queue, lock := d.lockPaths(table)
 	var err error
-	for _, path := range []string{d.path(table), d.path(table) + stagingSuffix, d.functionsPath(table), string(d.Derived(table)), queue, lock} {
+	for _, path := range []string{d.path(table), d.path(table) + stagingSuffix, d.functionsPath(table), string(d.Derived(table)), d.ScratchHome(table), queue, lock} {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err
@@ -107,6 +108,7 @@ func (d Dir) Save(table string, cache Cache) error {
 		return nil
 	}
 	doc := document{Table: table, URL: cache.URL, ExternalBlobs: cache.ExternalBlobs, Entries: make([]record, 0, len(cache.Entries)), Columns: cache.Columns, Indexes: cache.Indexes, Functions: cache.Functions}
+	doc.Upkeep = cache.Upkeep
 	for key, entry := range cache.Entries {
 		doc.Entries = append(doc.Entries, record{key.Field, key.Fragment, entry})
 	}

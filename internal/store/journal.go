@@ -129,6 +129,8 @@ func (l *Local) Abandoned(ctx context.Context, cleanUp func([]Made) error) error
 	for _, e := range entries {
 		if !e.IsDir && strings.HasSuffix(e.Name, journalSuffix) {
 			err = errors.Join(err, l.cleanIfAbandoned(filepath.Join(l.root, journalDir, e.Name), cleanUp))
+		} else if strings.HasSuffix(e.Name, scratchSuffix) {
+			ClearScratch(filepath.Join(l.root, journalDir))
 		}
 	}
 	return err

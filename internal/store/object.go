@@ -83,6 +83,7 @@ func (s *ObjectStore) List(ctx context.Context, dir string) (entries []Entry, er
 type Listed struct {
 	Entry
 	Tag      string
+	size     int64
 	modified time.Time
 }
 

@@ -86,17 +86,17 @@ func (b *s3Bucket) list(ctx context.Context, prefix, token string, limit int32) 
 		return listPage{}, err
 	}
 	page := make([]Listed, 0, len(out.Contents)+len(out.CommonPrefixes))
-	add := func(key *string, isDir bool, tag *string, modified *time.Time) {
+	add := func(key *string, isDir bool, tag *string, size *int64, modified *time.Time) {
 		// Consoles mark a folder by an object with the folder's name.
 		if name := strings.TrimSuffix(strings.TrimPrefix(aws.ToString(key), prefix), "/"); name != "" {
-			page = append(page, Listed{Entry{name, isDir}, aws.ToString(tag), cmp.Or(aws.ToTime(modified), time.Now())})
+			page = append(page, Listed{Entry{name, isDir}, aws.ToString(tag), aws.ToInt64(size), cmp.Or(aws.ToTime(modified), time.Now())})
 		}
 	}
 	for _, file := range out.Contents {
-		add(file.Key, strings.HasSuffix(aws.ToString(file.Key), "/"), file.ETag, file.LastModified)
+		add(file.Key, strings.HasSuffix(aws.ToString(file.Key), "/"), file.ETag, file.Size, file.LastModified)
 	}
 	for _, folder := range out.CommonPrefixes {
-		add(folder.Prefix, true, nil, nil)
+		add(folder.Prefix, true, nil, nil, nil)
 	}
 	return listPage{page, aws.ToBool(out.IsTruncated), aws.ToString(out.NextContinuationToken)}, nil
 }

@@ -25,6 +25,8 @@ type Store interface {
 	List(ctx context.Context, dir string) ([]Entry, error)
 	// Create streams a file under a name that nobody else uses or reads yet.
 	Create(ctx context.Context, name string) (Writer, error)
+	// Import is Create for a finished file on this machine, which must not change afterwards.
+	Import(ctx context.Context, name, from string) error
 	// PutIfAbsent makes name appear whole or fails with fs.ErrExist. Files
 	// finished earlier through this Store are durable before it appears. After
 	// any other error the file may or may not be there, and after ErrMayLand it

@@ -36,6 +36,7 @@ var errTimeout = errors.New("no answer")
 // process is one running worker. It serves one exchange at a time.
 type process struct {
 	log    *slog.Logger
+	says   string
 	worker *exec.Cmd
 	// guard leads the process group, which keeps its id from being reused. It
 	// is nil where there is no shell.
@@ -58,10 +59,15 @@ func (s Spec) commandLine() []string {
 	return s.Command
 }
 
-func startProcess(spec Spec, log *slog.Logger) (_ *process, err error) {
+func startProcess(spec Spec, log *slog.Logger) (*process, error) {
+	return startSpeaker(spec, log, "the function says")
+}
+
+// startSpeaker logs what the process prints under the message says.
+func startSpeaker(spec Spec, log *slog.Logger, says string) (_ *process, err error) {
 	line := spec.commandLine()
 	p := &process{
-		log: log, worker: exec.Command(line[0], line[1:]...),
+		log: log, says: says, worker: exec.Command(line[0], line[1:]...),
 		replies: make(chan message, 1), exited: make(chan struct{}), silent: make(chan struct{}),
 	}
 	var theirs [3]*os.File
@@ -150,7 +156,7 @@ func (p *process) relayErrors() {
 func (p *process) relay(line []byte) {
 	if text := asText(line); text != "" {
 		p.lastSaid.Store(&text)
-		p.log.Info("the function says", "text", text)
+		p.log.Info(p.says, "text", text)
 	}
 }
 

@@ -37,6 +37,8 @@ from ._reports import (
     Report,
     State,
     TableReport,
+    UpkeepReport,
+    UpkeepStep,
 )
 from ._targets import Target
 
@@ -55,6 +57,8 @@ __all__ = [
     "RowError",
     "State",
     "TableReport",
+    "UpkeepReport",
+    "UpkeepStep",
     "Target",
     "UsageError",
     "WaitTimeoutError",

@@ -13,7 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._config import Config, duration
+from ._config import Config, Upkeep, duration, with_upkeep
 from ._daemon import config_serving
 from ._errors import BlockedError, Error, UsageError, WaitTimeoutError
 from ._frames import read_failed_rows, write_frame
@@ -98,6 +98,7 @@ def refresh(
     *,
     columns: str | Iterable[str] | None = None,
     retry_failed: bool = False,
+    upkeep: Upkeep = False,
     dry_run: bool = False,
     storage_options: StorageOptions | None = None,
 ) -> Report:
@@ -106,6 +107,7 @@ def refresh(
     Args:
         columns: Fill only these, and the computed columns that they read.
         retry_failed: Call functions again for the rows on which they have failed.
+        upkeep: Also compact fragments and bring indexes up to date, as for `start`.
         dry_run: Report what would be done, and change nothing.
 
     Raises:
@@ -113,7 +115,8 @@ def refresh(
     """
     located = locate(target, storage_options)
     options = flags(json=True, column=_names(columns), retry_failed=retry_failed, dry_run=dry_run)
-    outcome = Process("once", located, options, (), config).finish()
+    options += flags(upkeep=upkeep is True)
+    outcome = Process("once", located, options, (), with_upkeep(config, upkeep)).finish()
     if not dry_run and outcome.code in (OK, SOMETHING_LEFT):
         located.show_newest()
     return _report(outcome)

@@ -17,10 +17,24 @@ from ._errors import UsageError
 from ._targets import is_target, location_of
 
 Config: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+Upkeep: TypeAlias = bool | Mapping[str, Any]
 
 
 def to_yaml(config: Mapping[str, Any]) -> bytes:
     return json.dumps(_plain(config, ()), ensure_ascii=False, indent=1).encode()  # JSON is YAML
+
+
+def with_upkeep(config: Config | None, upkeep: Upkeep) -> Config | None:
+    """Puts a mapping of settings for upkeep into the config's defaults."""
+    if not isinstance(upkeep, Mapping):
+        return config
+    if not isinstance(config, Mapping | None):
+        raise UsageError(
+            "settings for upkeep cannot be added to a config file",
+            remedy="Write them under defaults.upkeep in the file.",
+        )
+    config = config or {}
+    return {**config, "defaults": {**(config.get("defaults") or {}), "upkeep": upkeep}}
 
 
 def duration(time: float | timedelta) -> str:

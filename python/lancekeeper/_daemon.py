@@ -7,7 +7,7 @@ import os
 import threading
 from pathlib import PurePath
 
-from ._config import Config
+from ._config import Config, Upkeep, with_upkeep
 from ._errors import Error
 from ._process import OK, Process, flags, log
 from ._targets import StorageOptions, Target, locate
@@ -20,6 +20,7 @@ def start(
     target: Target,
     config: Config | None = None,
     *,
+    upkeep: Upkeep = False,
     listen: str | int | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Daemon:
@@ -29,13 +30,16 @@ def start(
     Several processes of one user may each start one on the same database.
 
     Args:
+        upkeep: Also compact fragments and keep indexes current. A dict gives the settings, as in
+            `{"keep_versions": "7d"}`. It needs pylance: `pip install "lancekeeper[upkeep]"`.
         listen: The address for metrics and health checks. A port alone means loopback.
 
     Raises:
         Error: The daemon did not start. The reason is its own message.
     """
     located = locate(target, storage_options)
-    daemon = Daemon(Process("run", located, flags(listen=listen), (), config, show_progress=False))
+    options, settings = flags(listen=listen, upkeep=upkeep is True), with_upkeep(config, upkeep)
+    daemon = Daemon(Process("run", located, options, (), settings, show_progress=False))
     if config is not None:
         _served[daemon] = _absolute(located.location), config
     return daemon

@@ -74,6 +74,38 @@ class IndexReport:
 
 
 @dataclass(frozen=True)
+class UpkeepStep:
+    """A piece of upkeep that is due or done."""
+
+    action: str
+    """`compact`, `extend`, `create`, `retrain` or `clean`."""
+    reason: str = ""
+    index: str = ""
+    bytes: int = 0
+
+
+@dataclass(frozen=True)
+class UpkeepReport:
+    """A table's fragments, index segments and old versions."""
+
+    state: State
+    on: bool = False
+    reason: str = ""
+    """Why it is blocked."""
+    advice: str = ""
+    """Why upkeep would help, if it is off."""
+    fragments: int = 0
+    rows_deleted: int = 0
+    segments: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """The count for each index."""
+    old_versions: int = 0
+    old_bytes: int = 0
+    """What the newest version does not need. `status` finds it."""
+    due: tuple[UpkeepStep, ...] = ()
+    done: tuple[UpkeepStep, ...] = ()
+
+
+@dataclass(frozen=True)
 class TableReport:
     """Where a table stands. Its state is the worst of its columns' and kept indexes'."""
 
@@ -89,6 +121,7 @@ class TableReport:
     """Whether other writers superseded some of the work, so that another call is needed."""
     columns: tuple[ColumnReport, ...] = ()
     indexes: tuple[IndexReport, ...] = ()
+    upkeep: UpkeepReport | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -141,6 +174,10 @@ class Report:
         for table in self.tables:
             header = ["name", "state", "written", "pending", "failed", "note"]
             rows = [*map(_column_cells, table.columns), *map(_index_cells, table.indexes)]
+            if (u := table.upkeep) and (
+                note := u.reason or u.advice or (u.due and u.due[0].reason)
+            ):
+                rows.append(["upkeep", u.state, "", "", "", note])
             summary = table.reason or f"version {table.version}"
             yield (
                 _printable(f"{table.table}: {table.state}, {summary}"),
@@ -171,10 +208,22 @@ def parse_report(document: Mapping[str, Any]) -> Report:
         failures = tuple(parse(FailedRow, row) for row in c.get("failures", ()))
         return parse(ColumnReport, c, failures=failures)
 
+    def upkeep(u: Mapping[str, Any]) -> UpkeepReport:
+        steps = {
+            key: tuple(parse(UpkeepStep, s) for s in u.get(key, ())) for key in ("due", "done")
+        }
+        return parse(UpkeepReport, u, **steps)
+
     def table(t: Mapping[str, Any]) -> TableReport:
         indexes = tuple(parse(IndexReport, index) for index in t.get("indexes") or ())
         columns = tuple(map(column, t.get("columns") or ()))
-        return parse(TableReport, t, columns=columns, indexes=indexes)
+        return parse(
+            TableReport,
+            t,
+            columns=columns,
+            indexes=indexes,
+            upkeep=t.get("upkeep") and upkeep(t["upkeep"]),
+        )
 
     passed_over = {each["table"]: each["reason"] for each in document.get("passed_over", ())}
     return Report(tuple(map(table, document["tables"])), passed_over, document)

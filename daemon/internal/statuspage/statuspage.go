@@ -47,6 +47,8 @@ var (
 		"style":   func() template.CSS { return template.CSS(style) },
 		"script":  func() template.JS { return template.JS(script) },
 		"text":    display.Printable,
+		"layout":  display.Layout,
+		"step":    display.Step,
 		"grouped": display.Grouped,
 		"count":   display.Count,
 		"rate":    display.Rate,

@@ -182,7 +182,7 @@ func (a *activity) isOptimizing(ctx context.Context, head *lance.Snapshot, files
 		if err != nil || !within(patience, commit.Time) {
 			break
 		}
-		if commit.Operation != 0 {
+		if commit.Operation != 0 && (commit.Operation == lance.CreateIndex || commit.Writer.GetLibrary() != lance.WriterLibrary) {
 			a.history.optimizeStep = commit
 			break
 		}
@@ -229,8 +229,8 @@ func (a *activity) isWritingIndex(head *lance.Snapshot) bool {
 			}
 		}
 	}
-	justWritten := false
-	for _, segment := range a.find(dir, func(name string) bool { return !named[name] && !slices.Contains(a.ours, name) }) {
+	justWritten, ours := false, slices.Concat(a.ours, a.history.StagedSegments)
+	for _, segment := range a.find(dir, func(name string) bool { return !named[name] && !slices.Contains(ours, name) }) {
 		if !within(a.limit, segment.ModTime()) {
 			continue
 		}

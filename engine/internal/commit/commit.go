@@ -63,6 +63,14 @@ func (c *Committer) Commit(ctx context.Context, work Staged) (lance.Outcome, err
 	return series.Commit(ctx, work)
 }
 
+// Through returns a committer for work that was staged through another handle on the table, whose
+// journal must learn of the commit. The gap is between fills, so this one does not wait for it.
+func (c *Committer) Through(table *lance.Table) *Committer {
+	other := &Committer{Table: table, Folder: c.Folder, Rules: c.Rules, History: c.History, Since: c.Since, Log: c.Log}
+	other.Rules.CommitGap = 0
+	return other
+}
+
 // Series is commits that belong together. The first waits for the commit gap and
 // takes the lock, and the others follow at once.
 type Series struct {
@@ -198,10 +206,10 @@ func operationOf(change lance.Change) lance.Change {
 	return change
 }
 
-// addsFiles is false for a change to the schema or its metadata alone.
+// addsFiles is false for a change to the schema or its metadata alone, and for upkeep.
 func addsFiles(change lance.Change) bool {
 	switch change := operationOf(change).(type) {
-	case lance.SetFieldMetadata:
+	case lance.SetFieldMetadata, *lance.ReserveFragment, *lance.MergeFragments, lance.SwapSegments:
 		return false
 	case lance.AddColumns:
 		return len(change.Files) > 0

@@ -30,6 +30,9 @@ type History struct {
 	// It is kept after a commit of ours, since the next one may still be in its way.
 	optimizeStep lance.CommitInfo
 	searched     uint64
+
+	// StagedSegments are ours, though no version names them yet.
+	StagedSegments []string
 }
 
 type recentFill struct {
@@ -72,7 +75,7 @@ func (d *delay) isNeeded(ctx context.Context, head *lance.Snapshot, change lance
 	if d.activity == nil {
 		d.activity = &activity{table: c.Table, folder: c.Folder, history: c.History, limit: c.Rules.GiveWay, since: c.Since}
 		d.began, d.counted = time.Now(), time.Now()
-		if d.waited = &c.History.dataWait; isIndex {
+		if d.waited = &c.History.dataWait; !addsFiles(change) || isIndex {
 			d.waited = &c.History.indexWait
 		}
 	}

@@ -53,6 +53,8 @@ type Report struct {
 	Unfinished bool           `json:"unfinished,omitempty"`
 	Columns    []ColumnReport `json:"columns"`
 	Indexes    []IndexReport  `json:"indexes"`
+	// Upkeep is absent if the pass was for some columns only, or could not read the table.
+	Upkeep *UpkeepReport `json:"upkeep,omitempty"`
 	// Wake is when Tick wants to run again, even if nothing is committed.
 	Wake time.Time `json:"-"`
 	// Err is the cause of Reason.

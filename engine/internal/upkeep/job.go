@@ -1,0 +1,438 @@
+// Package upkeep compacts fragments, keeps indexes other than zone maps, and removes
+// old versions. Package tidy plans, pylance makes the files in a shadow of the
+// table, and the committer publishes them like any other staged work.
+package upkeep
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"time"
+
+	"lancekeeper/engine/internal/commit"
+	"lancekeeper/engine/internal/job"
+	"lancekeeper/engine/internal/report"
+	"lancekeeper/internal/display"
+	"lancekeeper/internal/lance"
+	"lancekeeper/internal/state"
+	"lancekeeper/internal/store"
+	"lancekeeper/internal/tidy"
+	"lancekeeper/internal/wait"
+	"lancekeeper/internal/worker"
+	"lancekeeper/policy"
+)
+
+// The parts of upkeep that have setbacks of their own. Each index is one too.
+const (
+	compactAction = "compact"
+	cleanAction   = "clean"
+	pylancePart   = "pylance"
+)
+
+func indexPart(name string) string { return "index " + name }
+
+// Carry takes what is known of columns over a compaction that has just been committed.
+type Carry func(context.Context, *commit.Series, *job.Plan, *lance.MergeFragments, *lance.Snapshot) error
+
+// Job does a table's upkeep, a step at a time. In a daemon a step runs in the
+// background, so that it keeps no fill waiting; otherwise Run waits for each.
+type Job struct {
+	pass   *job.Pass
+	shared *Shared
+	state  *tableState
+	carry  Carry
+	open   func() (store.Store, error)
+	wake   func()
+
+	last       *survey
+	horizon    uint64 // the highest fragment id at the pass's first step
+	hasHorizon bool
+	failed     map[string]bool // the parts given up for this pass
+
+	// These are for the report.
+	cleanAt       time.Time
+	done          []report.UpkeepStep
+	commits, lost int
+	oldVersions   int
+	oldBytes      int64
+}
+
+type tableState struct {
+	writers        writers
+	sizes          map[string]int64 // by data file
+	lastMerge      time.Time        // of index segments
+	oldestReplaced time.Time        // no version that may go was replaced before
+	warnedOf       *time.Duration   // a short keep_versions
+	advice         string
+	advised        time.Time
+}
+
+// New returns the job for a pass. open gives another handle on the table's
+// store. wake, if set, is called when a step in the background is ready.
+func New(p *job.Pass, shared *Shared, carry Carry, open func() (store.Store, error), wake func()) *Job {
+	return &Job{pass: p, shared: shared, state: job.StateOf[tableState](p), carry: carry, open: open, wake: wake, failed: map[string]bool{}}
+}
+
+func (j *Job) cache() *state.Upkeep {
+	known := &j.pass.Cache.Upkeep
+	if known.Segments == nil {
+		known.Segments = map[string]state.Segment{}
+	}
+	if known.Trained == nil {
+		known.Trained = map[string]int64{}
+	}
+	if known.Setbacks == nil {
+		known.Setbacks = map[string]state.Setback{}
+	}
+	return known
+}
+
+func (j *Job) isWanted() bool {
+	return len(j.pass.Only) == 0 && slices.Contains([]job.Mode{job.Write, job.Explain, job.Count}, j.pass.Mode)
+}
+
+// Prepare implements job.Job.
+func (j *Job) Prepare(_ context.Context, facts policy.Facts) (policy.Facts, error) {
+	p := j.pass
+	if p.Mode != job.Write {
+		return facts, nil
+	}
+	if p.Rules.Upkeep.IsActive() {
+		j.state.writers.observe(facts.Snapshot)
+	}
+	p.Committer.History.StagedSegments = nil
+	switch s := j.shared.stepOf(p.Location); {
+	case s == nil:
+	case !reflect.DeepEqual(s.rules, p.Rules.Upkeep):
+		j.shared.Abandon(p.Location)
+	case s.Rewrite != nil && !s.sourcesAreIn(facts.Snapshot):
+		s.hasLost = true
+	case s.isDone():
+		for _, staged := range s.segments {
+			p.Committer.History.StagedSegments = append(p.Committer.History.StagedSegments, lance.SegmentID(staged.Index))
+		}
+	}
+	return facts, nil
+}
+
+// Amend defers the fills of fragments that are being compacted, which would make the compaction lose.
+func (j *Job) Amend(plan *job.Plan) {
+	if s := j.shared.stepOf(j.pass.Location); s != nil && j.pass.Mode == job.Write && !s.hasLost {
+		plan.Tasks = slices.DeleteFunc(plan.Tasks, func(t policy.Task) bool { return slices.Contains(s.Rewrite, t.Fragment) })
+		for i, column := range plan.Columns {
+			for k, u := range column.Unsettled {
+				if !u.Deferred && slices.Contains(s.Rewrite, u.Fragment) {
+					column.Unsettled[k].Reason, column.Unsettled[k].Deferred = "it is being compacted", true
+					plan.Columns[i].NextRun = time.Now() // a scheduled run is not over
+				}
+			}
+		}
+	}
+}
+
+// Inspect implements job.Job. For status, it measures the old versions.
+func (j *Job) Inspect(ctx context.Context, planner job.Planner) (result job.Result, err error) {
+	if !j.isWanted() {
+		return result, nil
+	}
+	plan, err := j.Review(ctx, planner)
+	if err != nil {
+		return result, err
+	}
+	versions, err := j.pass.Table.Versions(ctx)
+	if j.oldVersions = len(versions) - 1; err == nil && j.oldVersions > 0 {
+		j.oldBytes, err = j.pass.Table.UnusedBytes(ctx, plan.Snapshot)
+	}
+	return result, err
+}
+
+// Review finds what is due in the newest plan, for the report.
+func (j *Job) Review(ctx context.Context, planner job.Planner) (*job.Plan, error) {
+	plan, err := planner.Plan(ctx)
+	if err != nil || !j.isWanted() || j.last != nil && j.last.plan == plan {
+		return plan, err
+	}
+	if j.last, err = j.survey(ctx, plan); err == nil {
+		j.cleanAt, err = j.nextCleanup(ctx, plan.Snapshot)
+	}
+	return plan, err
+}
+
+// Run implements job.Job.
+func (j *Job) Run(ctx context.Context, planner job.Planner) (result job.Result, err error) {
+	p := j.pass
+	if !j.isWanted() || !p.Rules.Upkeep.IsActive() {
+		return result, nil
+	}
+	j.warnOfShortRetention()
+	if !store.IsLocal(p.Location) {
+		store.ClearScratch(j.shared.stateDir.ScratchHome(p.Location))
+	}
+	const mostLosses = 3
+	for before, hasWaited := len(j.done), false; ; {
+		if s := j.shared.stepOf(p.Location); s != nil {
+			if !p.Now.IsZero() && !s.isDone() {
+				result.WakeBy(time.Now().Add(idleAfter)) // for a caller that takes no wake-up call
+				return result, nil
+			}
+			if err := j.finish(ctx, planner); err != nil {
+				return result, err
+			}
+		}
+		plan, err := planner.Plan(ctx)
+		if err != nil {
+			return result, err
+		}
+		// Fills come first, and may have waited for a compaction.
+		result.Deferred = len(j.done) > before && len(plan.Tasks) > 0
+		if p.Now.IsZero() && (result.Deferred || j.lost >= mostLosses) {
+			result.Superseded = j.lost >= mostLosses
+			return result, nil
+		}
+		switch started, err := j.start(ctx, planner); {
+		case errors.Is(err, store.ErrClaimed) && p.Now.IsZero():
+			if !hasWaited {
+				hasWaited = true
+				p.Log.Info("waiting for another process, which is doing the table's upkeep")
+			}
+			if err := wait.Sleep(ctx, 200*time.Millisecond); err != nil {
+				return result, err
+			}
+			planner.Invalidate()
+		case errors.Is(err, store.ErrClaimed):
+			result.WakeBy(time.Now().Add(time.Second))
+			return result, nil
+		case err != nil || !started:
+			j.planWake(&result)
+			return result, err
+		}
+	}
+}
+
+func (j *Job) warnOfShortRetention() {
+	if keep := j.pass.Rules.Upkeep.KeepVersions; keep != nil && *keep < time.Hour && keep != j.state.warnedOf {
+		j.state.warnedOf = keep
+		j.pass.Log.Warn("keep_versions is under an hour: a query or an idle handle that outlives its version fails, "+
+			"a handle of LanceDB up to 0.40 can then undo other writers' changes, and a shallow clone loses its files", "keep_versions", keep.String())
+	}
+}
+
+// next returns the step to start now, if any.
+func (j *Job) next(ctx context.Context, planner job.Planner) (*step, error) {
+	plan, err := j.Review(ctx, planner)
+	if err != nil || j.isSetBack(pylancePart) {
+		return nil, err
+	}
+	if !j.hasHorizon {
+		j.horizon, j.hasHorizon = plan.Snapshot.MaxFragmentID(), true
+	}
+	found := j.last
+	s := &step{rules: j.pass.Rules.Upkeep, indexes: found.indexes, facts: found.table, read: plan.Snapshot, shared: j.shared, log: j.pass.Log}
+	var isDue bool
+	s.Step, isDue = tidy.Next(j.allowedNow(found))
+	// A daemon may never run out of other steps, and `once` cleans up after them.
+	if j.isCleanupDue() && !j.isSetBack(cleanAction) && (!isDue || !j.pass.Now.IsZero()) {
+		s.Step, s.summary = tidy.Step{}, j.cleanupSummary()
+		return s, nil
+	}
+	if !isDue {
+		return nil, nil
+	}
+	s.summary = summarize(s.Step)
+	return s, nil
+}
+
+func (j *Job) isCleanupDue() bool { return !j.cleanAt.IsZero() && !j.cleanAt.After(time.Now()) }
+
+func (j *Job) start(ctx context.Context, planner job.Planner) (started bool, err error) {
+	if s, err := j.next(ctx, planner); s == nil {
+		return false, err
+	}
+	// Nothing starts under a hold, which may be for the application's own optimize or cleanup.
+	series := j.pass.Committer.Through(j.pass.Table).Series()
+	err = series.Begin(ctx)
+	if series.End(); err != nil {
+		return false, err
+	}
+	scratch, unclaim, err := j.claim(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer func() {
+		if !started {
+			unclaim()
+		}
+	}()
+	planner.Invalidate() // the claim's last holder may have done this very step
+	s, err := j.next(ctx, planner)
+	if s == nil {
+		return false, err
+	}
+	if s.Rewrite != nil && s.Updates != nil {
+		committer, reserve := j.pass.Committer.Through(j.pass.Table), &lance.ReserveFragment{}
+		committer.Rules.GiveWay = 0 // it conflicts with nothing
+		_, err := committer.Commit(ctx, commit.Func(func(*lance.Snapshot) (lance.Change, error) { return reserve, nil }))
+		if j.countCommits(committer); err != nil {
+			return false, err
+		}
+		s.reserved = reserve.ID
+	}
+	files, err := j.open()
+	if err != nil {
+		return false, err
+	}
+	s.table, s.scratch = lance.NewTable(files), scratch
+	if _, err := s.table.Head(ctx); err != nil { // the journal notes the newest version
+		return false, err
+	}
+	endJournal := s.table.Journal()
+	s.release = func() {
+		endJournal(false)
+		unclaim()
+	}
+	j.pass.Log.Debug("starting upkeep", "action", s.summary.Action, "index", s.summary.Index, "reason", s.summary.Reason)
+	s.start(ctx, j.wake)
+	if !j.shared.keep(j.pass.Location, s) {
+		s.end()
+		return true, context.Canceled
+	}
+	return true, nil
+}
+
+// claim keeps other processes from the table's upkeep, and returns a scratch folder.
+func (j *Job) claim(context.Context) (scratch string, release func(), err error) {
+	var home string
+	switch stateHome := j.shared.stateDir.ScratchHome(j.pass.Location); {
+	case j.pass.Committer.Folder != nil:
+		home, err = j.pass.Committer.Folder.ScratchHome()
+	case stateHome != "":
+		home, err = stateHome, os.MkdirAll(stateHome, 0o700)
+	default:
+		scratch, err = os.MkdirTemp("", "lancekeeper-")
+		return scratch, func() { _ = os.RemoveAll(scratch) }, err
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	return store.ClaimScratch(home)
+}
+
+// finish waits for the table's step, and commits it or records its failure.
+func (j *Job) finish(ctx context.Context, planner job.Planner) error {
+	s := j.shared.take(j.pass.Location)
+	if s == nil {
+		return context.Canceled // the engine has been closed
+	}
+	defer s.end()
+	defer planner.Invalidate()
+	select {
+	case <-s.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	plan, err := planner.Plan(ctx)
+	if err != nil {
+		return err
+	}
+	if s.err != nil {
+		j.setBack(ctx, s)
+		return nil
+	}
+	known, done := j.cache(), s.summary
+	if s.summary.Action == cleanAction {
+		known.CleanedBelow, known.LastCleanup, j.pass.Cache.Changed = s.cleaned.below, time.Now(), true
+		done.Reason, done.Bytes = "removed "+display.Count(s.cleaned.Versions, "old version"), s.cleaned.Bytes
+		j.failed[cleanAction] = true // once is enough for a pass
+	} else {
+		done.Bytes = s.bytesStaged()
+		if isDone, err := j.publish(ctx, plan, s); err != nil {
+			return err
+		} else if !isDone {
+			j.lost, j.hasHorizon = j.lost+1, false // its rows may have moved
+			return nil
+		}
+	}
+	parts := []string{pylancePart, s.summary.Action}
+	for _, u := range s.Updates {
+		if parts = append(parts, indexPart(u.Index)); u.Merge != nil {
+			j.state.lastMerge = time.Now()
+		}
+	}
+	maps.DeleteFunc(known.Setbacks, func(part string, _ state.Setback) bool { return slices.Contains(parts, part) })
+	done.Time = time.Now().UTC().Truncate(time.Millisecond)
+	known.Last = state.UpkeepStep{Action: done.Action, Index: done.Index, Reason: done.Reason, Bytes: done.Bytes, Time: done.Time}
+	j.done, j.pass.Cache.Changed = append(j.done, done), true
+	return nil
+}
+
+// setBack leaves the part that has failed alone for longer than the last time.
+func (j *Job) setBack(ctx context.Context, s *step) {
+	if head, err := j.pass.Table.HeadVersion(ctx); s.hasLostAFile() && (err != nil || head > s.read.Version()+1) {
+		j.lost++
+		return
+	}
+	part, setback := s.part, state.Setback{Reason: s.err.Error()}
+	if _, isFatal := errors.AsType[worker.FatalError](s.err); isFatal {
+		part = pylancePart
+	}
+	const leastPause, mostPause, mostWait = 2 * time.Second, 30 * time.Minute, time.Minute
+	setback.Pause = min(max(2*j.cache().Setbacks[part].Pause, leastPause), mostPause)
+	if _, tooFew := errors.AsType[tooFewError](s.err); tooFew {
+		setback.Awaits, setback.Pause = valuesOf(s.read, s.indexes[s.Updates[len(s.segments)].Index]), min(setback.Pause, mostWait)
+	}
+	setback.RetryAt = time.Now().Add(setback.Pause)
+	j.cache().Setbacks[part], j.failed[part], j.pass.Cache.Changed = setback, true, true
+}
+
+func (j *Job) isSetBack(part string) bool {
+	setback := j.cache().Setbacks[part]
+	if j.failed[part] || !j.pass.Now.IsZero() && time.Now().Before(setback.RetryAt) {
+		return true
+	}
+	for name, index := range j.last.indexes {
+		if setback.Awaits != "" && part == indexPart(name) {
+			return setback.Awaits == valuesOf(j.last.plan.Snapshot, index)
+		}
+	}
+	return false
+}
+
+// valuesOf changes when an index's column may have more values.
+func valuesOf(version *lance.Snapshot, i index) string {
+	var sources []string
+	for _, f := range version.Fragments() {
+		if len(i.Path) > 0 && !i.facts.Unfilled[f.GetId()] {
+			sources = append(sources, lance.Source(f, i.Column()))
+		}
+	}
+	return job.Digest(sources)
+}
+
+// planWake finds when time alone may make a step due.
+func (j *Job) planWake(result *job.Result) {
+	now := time.Now()
+	if j.last == nil || j.pass.Now.IsZero() {
+		return
+	}
+	wakeBy := func(t time.Time) {
+		if t.After(j.pass.Now) {
+			result.WakeBy(t)
+		}
+	}
+	wakeBy(j.cleanAt)
+	for _, setback := range j.cache().Setbacks {
+		wakeBy(setback.RetryAt)
+	}
+	if _, isDue := tidy.Next(j.possible(j.last)); !isDue || j.isSetBack(pylancePart) {
+		return
+	}
+	// Steps wait for the table to be idle, then for quiet fragments, the allowance or the schedule.
+	if idle := j.state.writers.lastWrite.Add(idleAfter); idle.After(j.pass.Now) {
+		result.WakeBy(idle)
+	} else {
+		result.WakeBy(now.Add(min(max(now.Sub(idle)/2, time.Second), 5*time.Minute)))
+	}
+}
