@@ -1,10 +1,23 @@
+defaults:
+  upkeep: {keep_versions: 7d, interpreter: .venv/bin/python}
 tables:
-  - path: db/notes.lance
+  - db/docs.lance
+  - path: db/chunks.lance
+    derive:
+      from: db/docs.lance
+      key: name
+      function:
+        python: split.py:split
+        interpreter: .venv/bin/python
+        inputs: [text]
+        type: "list<struct<chunk: string>>"
     columns:
       vector:
         function:
           python: embed.py:embed
           interpreter: .venv/bin/python
-          inputs: [text]
-          type: fixed_size_list<float32, 384>
+          inputs: [chunk]
+          type: vector(384)
           version: "1"  # change it with the model
+          rollout: atomic
+    indexes: {chunk: fts, vector: ivf_pq}

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import sysconfig
 
-import lancedb
+import lance
 import numpy as np
 import pytest
 from lancedb.index import IvfFlat
@@ -29,29 +29,43 @@ def example(tmp_path, keeper):
     return folder
 
 
+TRAVEL = """Trains from the airport run every ten minutes, and tickets are sold on the platform. \
+The journey to the centre takes half an hour, or a little longer late at night and on Sundays.
+
+The old town is best seen on foot. Its narrow streets climb from the harbour to the castle, \
+and most of the museums along the way are free on the first weekend of each month."""
+LAUNCH = """The rocket reached orbit eight minutes after lift-off, and its first stage landed \
+on a ship at sea. The satellite that it carried will measure the height of the oceans."""
+
+
 @pytest.mark.slow
-def test_appended_texts_are_found_by_meaning(example, keeper):
-    def notes(*args):
-        # LanceDB is the judge's, which spares installing it twice.
-        environment = keeper.environment | {"PYTHONPATH": sysconfig.get_path("purelib")}
-        command = [example / ".venv" / "bin" / "python", example / "notes.py", *args]
-        return subprocess.check_output(command, env=environment, text=True)
+def test_hybrid_search_follows_adds_edits_and_deletes(example, keeper):
+    # LanceDB and pylance are the judge's, which spares installing them twice.
+    keeper.environment["PYTHONPATH"] = sysconfig.get_path("purelib")
+    python, config = example / ".venv" / "bin" / "python", example / "config.yaml"
+
+    def library(*args):
+        command = [python, example / "library.py", *args]
+        return subprocess.check_output(command, env=keeper.environment, text=True)
+
+    def best(query):
+        keeper.call("wait", "--config", config)
+        daemon.wait_until(lambda: lance.dataset(example / "db" / "chunks.lance").has_index)
+        return library("find", query).splitlines()[0]
 
     # The download may take longer than the harness waits for anything.
-    download = [example / ".venv" / "bin" / "python", "-c", "import embed"]
-    subprocess.run(download, cwd=example, env=keeper.environment, check=True)
-    texts = ["This is an example sentence", "Interest rates rose again", None, "Boil the pasta"]
-    table = lancedb.connect(example / "db").create_table("notes", [{"text": t} for t in texts])
-    with keeper.run("--config", example / "config.yaml", "--log-level", "debug") as daemon:
-        daemon.wait_for_log("column=vector rows=3")
-        notes("add", "The rocket reached orbit", "The cat sleeps on the sofa")
-        daemon.wait_for_log("column=vector rows=2")
-        assert notes("find", "space flight").splitlines()[0].endswith("The rocket reached orbit")
-        assert daemon.log.count("started a worker") == 1
-    table.checkout_latest()
-    vectors = table.to_arrow()["vector"].to_pylist()
-    assert vectors[2] is None
-    assert np.linalg.norm(vectors[0]) == pytest.approx(1, abs=1e-5)
+    subprocess.run([python, "-c", "import embed"], cwd=example, env=keeper.environment, check=True)
+    library("put", "travel", TRAVEL)
+    with keeper.run("--config", config, "--listen", "0") as daemon:
+        assert best("sightseeing walk").startswith("travel, part 2: The old town")
+        library("put", "travel", f"{LAUNCH}\n\n{TRAVEL}")
+        assert best("space flight").startswith("travel, part 1: The rocket")
+        assert daemon.metric("rows_computed_total", column="vector") == 3
+        library("put", "cats", "The cat sleeps on the sofa.")
+        library("delete", "travel")
+        assert best("rocket").startswith("cats, part 1")
+    (vector,) = lance.dataset(example / "db" / "chunks.lance").to_table()["vector"].to_pylist()
+    assert np.linalg.norm(vector) == pytest.approx(1, abs=1e-5)
 
 
 def test_a_vector_index_stays_right(db, keeper, functions):
