@@ -9,6 +9,7 @@ from bench.backfill import report_backfill
 from bench.blobs import report_blobs
 from bench.burst import report_burst
 from bench.derived import report_derived
+from bench.edit import report_edit
 from bench.functions import report_functions
 from bench.idle import report_idle
 from bench.latency import report_latency
@@ -39,6 +40,7 @@ BENCHMARKS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     "zonemaps": lambda scratch, args: report_zone_maps(scratch, args.fragment_rows, args.runs),
     "blobs": lambda scratch, args: report_blobs(scratch, args.fragment_rows, args.runs),
     "functions": lambda scratch, args: report_functions(scratch, args.fragment_rows, args.runs),
+    "edit": lambda scratch, args: report_edit(scratch, args.fragment_rows),
     "derived": lambda scratch, args: report_derived(scratch, args.fragment_rows, args.runs),
     "s3": lambda scratch, args: report_s3(scratch, args.fragment_rows, args.runs, args.delay_ms),
     "backfill": lambda scratch, args: report_backfill(scratch, args.fragment_rows, args.runs),

@@ -87,6 +87,13 @@ func (c ChangeRows) showsIn(later *Snapshot) bool {
 	return later.Fragment(c.Removed[0]) == nil
 }
 
+// HasSameFiles reports whether two versions of a fragment have the same value in every row and column.
+func HasSameFiles(a, b *pb.Fragment) bool {
+	return slices.EqualFunc(a.GetFiles(), b.GetFiles(), func(x, y *pb.DataFile) bool {
+		return x.GetPath() == y.GetPath() && slices.Equal(x.GetFields(), y.GetFields())
+	})
+}
+
 // HasFile reports whether any fragment has this file.
 func (s *Snapshot) HasFile(file *pb.DataFile) bool {
 	return slices.ContainsFunc(s.Fragments(), func(f *pb.Fragment) bool { return s.Names(f.GetId(), file) })

@@ -56,6 +56,8 @@ type tableState struct {
 	meters map[int32]*meter
 	// unrenamed are the inputs, without a record, that we have found to be the declared ones.
 	unrenamed map[int32]string
+	// cannotMove is set once moved rows could not be written.
+	cannotMove bool
 
 	trainings map[string]lance.Training // by segment
 	rollouts  map[string]*rollout       // by salt

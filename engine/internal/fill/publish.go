@@ -38,6 +38,7 @@ func (j *Job) fill(ctx context.Context, plan *job.Plan) (result job.Result, err 
 	// deferred then, nor under --retry-failed, which would try them again and again.
 	oneGroup := run.hasStep(func(s policy.Step) bool { return s.Stops })
 	run.MayDefer = !oneGroup && !j.pass.RetryFailed
+	run.mayMove = j.pass.Rules.Upkeep.Compact && !j.state.cannotMove && mayMoveRows(plan.Snapshot)
 	j.startMeters(run)
 	j.pass.Interim()
 	results := j.cluster.Start(ctx, plan, run)
@@ -45,11 +46,13 @@ func (j *Job) fill(ctx context.Context, plan *job.Plan) (result job.Result, err 
 		results = run.Start(ctx)
 	}
 	var group []*Staged
+	hasMoved := false // the next plan checks and signs the new fragment
 	defer func() {
 		left, deferred := results.Stop()
 		j.discard(ctx, append(group, left...))
 		result.Deferred = deferred
 		j.endFunctions(plan, run, &result, err)
+		result.Deferred = result.Deferred || hasMoved
 	}()
 
 	var bytes uint64
@@ -57,6 +60,12 @@ func (j *Job) fill(ctx context.Context, plan *job.Plan) (result job.Result, err 
 	publish := func() error {
 		superseded, err := j.publish(ctx, plan, group)
 		j.dropPublishedCheckpoints(ctx, run)
+		for _, s := range group {
+			if s.moved != nil {
+				run.movedBytes.Add(-s.moved.bytes)
+				hasMoved = hasMoved || j.finished[s.Fragment]
+			}
+		}
 		group, bytes, overdue, result.Superseded = nil, 0, nil, result.Superseded || superseded
 		return err
 	}
@@ -96,10 +105,12 @@ func (j *Job) fill(ctx context.Context, plan *job.Plan) (result job.Result, err 
 // It removes the group's other files.
 func (j *Job) publish(ctx context.Context, plan *job.Plan, group []*Staged) (superseded bool, err error) {
 	// Lance wants the same fields in every file of one commit.
-	var done []*Staged
+	var done, moves []*Staged
 	byFields := map[string][]*Staged{}
 	for _, s := range group {
-		if s.File == nil {
+		if s.moved != nil {
+			moves = append(moves, s)
+		} else if s.File == nil {
 			done = append(done, s)
 		} else {
 			fields := fmt.Sprint(s.File.GetFields())
@@ -120,6 +131,11 @@ func (j *Job) publish(ctx context.Context, plan *job.Plan, group []*Staged) (sup
 			done = append(done, work.files...)
 		}
 		superseded = superseded || len(work.files) < len(byFields[fields])
+	}
+	if err == nil && moves != nil {
+		var moved []*Staged
+		moved, err = j.commitMoves(ctx, series, plan, moves)
+		done, superseded = append(done, moved...), superseded || len(moved) < len(moves)
 	}
 	if err != nil {
 		return superseded, err

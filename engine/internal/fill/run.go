@@ -47,6 +47,8 @@ type Run struct {
 
 	purpose        purpose
 	keepsAllErrors bool
+	mayMove        bool         // rows, to a new fragment
+	movedBytes     atomic.Int64 // staged, and not yet committed
 	// A scan needs one of the run's own slots, and then one of all the tables'.
 	ownSlots, sharedSlots *semaphore.Weighted
 	batchBytes            int64
@@ -60,6 +62,8 @@ type Staged struct {
 	Fragment uint64
 	File     *pb.DataFile
 	Columns  []StagedColumn
+	// moved takes the place of the file if only a few rows have changed.
+	moved *movedRows
 }
 
 // StagedColumn is one step's result. The input digest and the deletions in its

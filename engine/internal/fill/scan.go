@@ -198,6 +198,12 @@ func (s *fragmentScan) compute(ctx context.Context, b rows.Batch) error {
 }
 
 func (s *fragmentScan) storeAll(ctx context.Context, b rows.Batch) error {
+	if s.hold(b) {
+		return nil
+	}
+	if err := s.startHeldColumns(ctx, b.Start); err != nil {
+		return err
+	}
 	if w := s.workers.file; w != nil {
 		w.ShareEncoding(2 * int(s.workers.added.Load()))
 	}
@@ -229,7 +235,7 @@ func (s *fragmentScan) store(ctx context.Context, f *columnScan, b rows.Batch) e
 	return s.workers.writers[f.Field].AppendLive(values, b.Live)
 }
 
-// startColumn adds a column to the file with its first rows as they are stored.
+// startColumn adds a column to the file with its first rows, which are as stored but for the held values.
 func (s *fragmentScan) startColumn(ctx context.Context, f *columnScan, end int64) error {
 	l := s.workers
 	if l.file == nil {
@@ -256,6 +262,9 @@ func (s *fragmentScan) startColumn(ctx context.Context, f *columnScan, end int64
 			return err
 		}
 		stored, err := f.stored.Whole(ctx, b, b.Live)
+		if err == nil {
+			stored, err = l.held[f.Field].patch(stored, b, rows.All(b.Rows))
+		}
 		if err != nil {
 			return err
 		}
@@ -271,6 +280,14 @@ func (s *fragmentScan) finish(ctx context.Context) (*Staged, error) {
 	for _, f := range s.columns {
 		if !f.isSibling {
 			result.Columns = append(result.Columns, f.result())
+		}
+	}
+	if len(s.workers.held) > 0 {
+		if result.moved = s.readHeldRows(ctx); result.moved != nil {
+			return result, nil
+		}
+		if err := s.startHeldColumns(ctx, int64(s.fragment.GetPhysicalRows())); err != nil {
+			return nil, err
 		}
 	}
 	if s.workers.file == nil {

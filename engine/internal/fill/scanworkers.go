@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/RoaringBitmap/roaring/v2"
+
 	"lancekeeper/engine/internal/pool"
 	"lancekeeper/engine/internal/report"
 	"lancekeeper/engine/internal/rows"
@@ -28,6 +30,10 @@ type scanWorkers struct {
 	file    *lance.DataFileWriter // nil until a value changes
 	writers map[int32]*file.ColumnWriter
 	err     error // of the first batch that failed
+	// See hold.go.
+	held      map[int32]held // by field id
+	heldRows  *roaring.Bitmap
+	heldBytes int64
 
 	helpers []*fragmentScan // the workers after the first, which alone uses this list
 	running sync.WaitGroup
@@ -38,7 +44,7 @@ type scanWorkers struct {
 const leastSharedBatches = 8
 
 func newScanWorkers() *scanWorkers {
-	shared := &scanWorkers{lastStored: make(chan struct{}), writers: map[int32]*file.ColumnWriter{}}
+	shared := &scanWorkers{lastStored: make(chan struct{}), writers: map[int32]*file.ColumnWriter{}, held: map[int32]held{}, heldRows: roaring.New()}
 	close(shared.lastStored)
 	return shared
 }
