@@ -48,4 +48,8 @@ def measure_edit(scratch: Path, table: Path, rows: int, upkeep: object) -> tuple
     before = set(table.rglob("*"))
     measure(BINARY, "once", *once)
     written = sum(file.stat().st_size for file in set(table.rglob("*")) - before if file.is_file())
-    return written, lance.dataset(table).stats.index_stats("vector_idx")["num_unindexed_rows"]
+    after = lance.dataset(table)
+    (index,) = (index for index in after.describe_indices() if index.name == "vector_idx")
+    covered = set().union(*(segment.fragment_ids for segment in index.segments))
+    left = [each for each in after.get_fragments() if each.fragment_id not in covered]
+    return written, sum(each.count_rows() for each in left)
