@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pyarrow as pa
 
-from harness.binary import LEFT_OVER
+from harness.binary import LEFT_OVER, OK
 from harness.bucket import Bucket
 from harness.derived import as_tuples, expected
 from harness.tables import Table
@@ -111,3 +111,23 @@ def test_on_s3(chunks):
         rows = db.open_table("chunks").to_arrow().to_pylist()
         assert as_tuples(rows) == expected(docs.to_arrow().to_pylist())
         assert chunks.calls() == (["d a"], ["d"])
+
+
+def test_wait_ends_although_every_pass_finds_unfilled_rows(chunks):
+    docs = chunks.docs = chunks.db.create({"title": ["t"], "raw": ["A"]}, {"text": "raw"}, "docs")
+    entry = chunks.entry(carry="text")
+    del entry["columns"], entry["derive"]["function"]
+    chunks.configure(entry)
+
+    def fill_append_and_derive():
+        chunks.keeper.once(docs)
+        docs.append({"title": ["t"], "raw": ["B"]})
+        assert chunks.once().rows_pending == 1
+
+    fill_append_and_derive()
+    with chunks.keeper.start("wait", chunks.table) as wait:
+        for _ in range(10):
+            fill_append_and_derive()
+            if wait.process.poll() is not None:
+                break
+        assert wait.process.poll() == OK

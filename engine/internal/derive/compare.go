@@ -300,10 +300,10 @@ func (c *comparison) noteRowless(r record, isRepeated bool, rowless record) {
 func (c *comparison) result() *memo {
 	after := *c.before
 	after.Serial, after.Mark, after.Source, after.Derived = c.derived.progress.Serial, markOf(c.source.version), c.sources.now, c.deriveds.now
-	// A row that was pending may have moved into any fragment that is new.
+	// A pending row that has left its fragment may have moved into any that is new.
 	since := c.before.Mark
 	for id, old := range c.before.Source {
-		if s := after.Source[id]; !old.Pending.IsZero() && (s == nil || s.Digest != old.Digest || s.Deletions != old.Deletions) {
+		if old.hasLostPending(after.Source[id]) {
 			since = earlier(since, old.Since)
 		}
 	}

@@ -113,11 +113,12 @@ func (m mark) reaches(other mark) bool {
 	return m.Version >= other.Version && !m.Time.Before(other.Time)
 }
 
+// earlier returns a mark that both reach, even if their writers' clocks disagree.
 func earlier(a, b mark) mark {
-	if a.Time.Before(b.Time) {
-		return a
+	if b.Time.Before(a.Time) {
+		a.Time = b.Time
 	}
-	return b
+	return mark{min(a.Version, b.Version), a.Time}
 }
 
 func asJSON(value any) string {

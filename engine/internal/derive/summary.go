@@ -24,6 +24,8 @@ type summary struct {
 	Records int64      `json:"records"`
 	Digest  string     `json:"digest"`
 	Skipped state.Rows `json:"skipped,omitzero"`
+	// Origin is the fragment's first file. A fill keeps that, and an overwrite that uses the id again does not.
+	Origin string `json:"origin"`
 	// Provisional means that some rows were waiting for a fill.
 	Provisional bool              `json:"provisional,omitempty"`
 	Unreadable  map[uint32]string `json:"unreadable,omitempty"`
@@ -58,6 +60,11 @@ func (s *summary) read(with func(*os.File) error) error {
 	return with(f)
 }
 
+// hasLostPending reports whether a pending row has left the fragment by the time of a later summary, which may be nil.
+func (s *summary) hasLostPending(later *summary) bool {
+	return !s.Pending.IsZero() && (later == nil || later.Origin != s.Origin || s.Pending.Bitmap().Intersects(later.Deleted.Bitmap()))
+}
+
 // side is one of the two tables of a comparison.
 type side struct {
 	table     *lance.Table
@@ -74,6 +81,9 @@ func (c *comparison) carryOver(ctx context.Context, side *side) (stale map[uint6
 	side.now, stale = map[uint64]*summary{}, map[uint64]bool{}
 	for _, f := range side.version.Fragments() {
 		old, s := side.before[f.GetId()], &summary{Digest: side.digest(f), Deletions: lance.DeletionPath(f)}
+		if files := f.GetFiles(); len(files) > 0 {
+			s.Origin = files[0].GetPath()
+		}
 		isSame := old != nil && old.Digest == s.Digest
 		if isSame && old.Deletions == s.Deletions {
 			s.Deleted = old.Deleted
@@ -88,7 +98,7 @@ func (c *comparison) carryOver(ctx context.Context, side *side) (stale map[uint6
 			continue
 		}
 		kept := *old
-		kept.Deletions, kept.Deleted, kept.Failures = s.Deletions, s.Deleted, map[uint32]string{}
+		kept.Origin, kept.Deletions, kept.Deleted, kept.Failures = s.Origin, s.Deletions, s.Deleted, map[uint32]string{}
 		kept.pending, kept.failed, kept.waiting = roaring.New(), old.Failed.Minus(s.Deleted).Bitmap(), old.Waiting.Minus(s.Deleted).Bitmap()
 		maps.Copy(kept.Failures, old.Failures)
 		maps.DeleteFunc(kept.Failures, func(row uint32, _ string) bool { return s.Deleted.Contains(row) })
