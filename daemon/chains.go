@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"lancekeeper/engine"
 	"lancekeeper/policy"
 )
 
@@ -40,6 +41,15 @@ func (c *chains) affectedBy(table string) []string {
 		return c.derived[table]
 	}
 	return append([]string{table}, c.derived[table]...)
+}
+
+// affectedByPass returns the tables that may have waited for a pass's calls. Without fingerprints,
+// a null result or a failure shows only in the state folder, and there only after any commit.
+func (c *chains) affectedByPass(r engine.Report) []string {
+	if slices.ContainsFunc(r.Columns, func(c engine.ColumnReport) bool { return c.Function != "" && c.RowsComputed+c.RowsReused > 0 }) {
+		return c.derived[r.Table]
+	}
+	return nil
 }
 
 // searched takes the sorted tables that exist. It returns the sorted tables to keep, and

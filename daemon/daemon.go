@@ -49,6 +49,7 @@ type daemon struct {
 	Options
 	engine  passes
 	tables  map[string]*table
+	chains  *chains
 	metrics *metrics
 	status  *status
 	health  *health
@@ -177,6 +178,7 @@ func (d *daemon) startWatching(ctx context.Context) {
 		d.Log.Warn("the config lists no tables; add some and reload")
 	}
 	chains := newChains(config, options.Paths)
+	d.chains = chains
 	options.Paths, options.Include = chains.watching(options.Paths, options.Include)
 	announced := false
 	d.checkDefinitions = false

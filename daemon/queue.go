@@ -223,6 +223,7 @@ func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 		d.Passed(report)
 	}
 
+	d.changedAll(d.chains.affectedByPass(report))
 	t.wake = earlier(t.wake, report.Wake)
 	t.notBefore = time.Time{}
 	switch {

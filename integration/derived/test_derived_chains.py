@@ -131,3 +131,19 @@ def test_wait_ends_although_every_pass_finds_unfilled_rows(chunks):
             if wait.process.poll() is not None:
                 break
         assert wait.process.poll() == OK
+
+
+def test_a_result_that_needs_no_commit_wakes_the_table(chunks):
+    docs = chunks.db.create({"title": ["t"], "raw": ["a"]}, {}, "docs")
+    text = chunks.functions.column(inputs="raw", on_input_change="keep")
+    entry = chunks.entry(carry="text")
+    del entry["columns"], entry["derive"]["function"]
+    chunks.configure(entry, {"path": str(docs.path), "columns": {"text": text}})
+    chunks.once()
+    docs.append({"title": ["t"], "raw": [""]})
+    chunks.functions.allow(1)
+    with chunks.keeper.run("--listen", "0") as daemon:
+        daemon.wait_until(lambda: daemon.metric("pending_rows", table=chunks.table.path) > 0)
+        chunks.functions.allow(None)
+        chunks.keeper.call("wait", chunks.table)
+    assert chunks.table.values("text") == ["A", None]
