@@ -155,3 +155,16 @@ def test_mistakes_in_the_config(chunks, derive, message):
     chunks.create_docs("a")
     config = chunks.configure(chunks.entry(**derive) | {"path": "chunks.lance"})
     assert message in chunks.keeper.call("check-config", config, expect=USAGE).stderr
+
+
+def test_errors_selects_columns_of_either_table(chunks):
+    chunks.create_docs("bad", "a")
+    entry = chunks.entry()
+    entry["columns"] = {"ratio": {"sql": "1 / start"}}
+    chunks.configure(entry)
+    chunks.once(expect=LEFT_OVER)
+    listed = chunks.keeper.call("errors", "--json", "--select", "text,chunk", chunks.table).stdout
+    assert [json.loads(line)["values"] for line in listed.splitlines()] == [
+        {"text": "bad", "chunk": None},
+        {"text": None, "chunk": "a"},
+    ]

@@ -168,16 +168,27 @@ func (j *Job) verifyCalls(ctx context.Context, c *comparison) error {
 	return fault.Refusedf("%v", d.outage)
 }
 
-// listFailures lists rows of the source. A selected column that only the derived table has is null.
+// listFailures lists rows of the source. A selected column may be of either table, and is null in the other's rows.
 func (j *Job) listFailures(ctx context.Context, c *comparison, m *memo) error {
 	p, b := j.pass, c.source
+	selected, list := p.Select, p.Failed
 	var fields []*schema.Field
-	for _, name := range p.Select {
+	for _, name := range selected {
 		if field := b.version.Field(name); field != nil {
 			fields = append(fields, field)
 		} else if c.derived.version.Field(name) == nil {
 			return fmt.Errorf("%w: neither the table nor its source has a top-level column %q", fill.ErrSelect, name)
 		}
+	}
+	// The fill job lists the table's own rows next, and knows nothing of the source.
+	p.Select = slices.DeleteFunc(slices.Clone(selected), func(name string) bool { return c.derived.version.Field(name) == nil })
+	p.Failed = func(row report.FailedRow) error {
+		for _, name := range selected {
+			if row.Values[name] == nil {
+				row.Values[name] = json.RawMessage("null")
+			}
+		}
+		return list(row)
 	}
 	for _, f := range b.version.Fragments() {
 		s := m.Source[f.GetId()]
@@ -186,9 +197,6 @@ func (j *Job) listFailures(ctx context.Context, c *comparison, m *memo) error {
 				row := report.FailedRow{
 					Table: b.sourceOf(p.Location), Column: Name, Address: lance.RowAddress(f.GetId(), offset),
 					Error: s.Failures[offset], Values: map[string]json.RawMessage{},
-				}
-				for _, name := range p.Select {
-					row.Values[name] = json.RawMessage("null")
 				}
 				for at, field := range fields {
 					row.Values[field.Name] = rows.JSON(field, columns[at], i)
