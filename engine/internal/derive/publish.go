@@ -22,6 +22,7 @@ import (
 	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/lance/schema"
 	"lancekeeper/internal/state"
+	"lancekeeper/internal/store"
 )
 
 // A commit adds one fragment of at most about this size, and notes about so many calls without rows.
@@ -186,7 +187,7 @@ func (p *publisher) commit(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	work := &replacement{pass: p.pass, read: p.derived, progress: next, rows: uint64(p.rows), deleted: p.deleted, shrunk: map[string]*pb.Fragment{}}
+	work := &replacement{pass: p.pass, read: p.derived, before: p.committed, progress: next, rows: uint64(p.rows), deleted: p.deleted, shrunk: map[string]*pb.Fragment{}}
 	if p.writer != nil {
 		if work.file, err = p.writer.Finish(); err != nil {
 			return err
@@ -213,21 +214,22 @@ func (p *publisher) commit(ctx context.Context) (err error) {
 
 // replacement is a group as staged work. It holds whole or not at all.
 type replacement struct {
-	pass     *job.Pass
-	read     layout
-	progress progress
-	file     *pb.DataFile
-	rows     uint64
-	deleted  map[uint64]*roaring.Bitmap
+	pass *job.Pass
+	read layout
+	// All of before must still hold, since a restore or a drop has serials used again.
+	before, progress progress
+	file             *pb.DataFile
+	rows             uint64
+	deleted          map[uint64]*roaring.Bitmap
 
-	// shrunk have the deletion files of all the attempts, by the file that each has taken the place of.
+	// shrunk has the deletion files of all the attempts, by the fragment and the file that each replaces.
 	shrunk map[string]*pb.Fragment
 }
 
 // Change implements commit.Staged.
 func (r *replacement) Change(ctx context.Context, head *lance.Snapshot) (lance.Change, error) {
 	now, err := storedIn(head)
-	if err != nil || now.holder == nil || now.progress.Serial != r.progress.Serial-1 || schemaDigest(head) != schemaDigest(r.read.version) {
+	if err != nil || now.holder == nil || asJSON(now.progress) != asJSON(r.before) || schemaDigest(head) != schemaDigest(r.read.version) {
 		return nil, err
 	}
 	if missing, err := commit.MissingFiles(ctx, r.pass.Table, []*pb.DataFile{r.file}); err != nil || missing[r.file] {
@@ -262,8 +264,11 @@ func (r *replacement) Change(ctx context.Context, head *lance.Snapshot) (lance.C
 
 func (r *replacement) shrink(ctx context.Context, head *lance.Snapshot, f *pb.Fragment, deleted *roaring.Bitmap) (*pb.Fragment, error) {
 	key := fmt.Sprint(f.GetId(), lance.DeletionPath(f))
-	if r.shrunk[key] != nil {
-		return r.shrunk[key], nil
+	if earlier := r.shrunk[key]; earlier != nil {
+		// A cleanup with delete_unverified may have removed it since that attempt.
+		if there, err := store.Exists(ctx, r.pass.Table.Store, lance.DeletionPath(earlier)); there || err != nil {
+			return earlier, err
+		}
 	}
 	shrunk, err := r.pass.Table.WriteDeletions(ctx, head, f, deleted)
 	if err == nil {
@@ -272,8 +277,17 @@ func (r *replacement) shrink(ctx context.Context, head *lance.Snapshot, f *pb.Fr
 	return shrunk, err
 }
 
-// Finish implements commit.Staged. A later commit removes a rowless file that was not used.
+// Finish implements commit.Staged.
 func (r *replacement) Finish(ctx context.Context, versions []*lance.Snapshot) {
+	for _, f := range r.progress.Rowless {
+		isNamed := func(s *lance.Snapshot) bool {
+			found, _ := storedIn(s)
+			return slices.Contains(found.progress.Rowless, f)
+		}
+		if !slices.Contains(r.before.Rowless, f) && !slices.ContainsFunc(versions, isNamed) {
+			r.pass.Committer.WarnIfLeft(r.pass.Table.Store.Remove(ctx, f.path()))
+		}
+	}
 	if r.file != nil && !slices.ContainsFunc(versions, func(s *lance.Snapshot) bool { return s.HasFile(r.file) }) {
 		r.pass.Committer.Discard(ctx, r.file)
 	}
