@@ -270,3 +270,23 @@ def test_random_writes(tmp_path, functions, seed):
         done = chunks.once(expect=LEFT_OVER * (unique != now))
         assert done.rows_failed == len(now) - len(unique)
         assert chunks.rows() == expected(unique)
+
+
+def test_a_long_carried_value_is_repeated_in_pieces(chunks):
+    docs = chunks.create_docs("a " * 50, "b", "c d " * 30)
+    docs.update("id <> 1", {"title": "long" * 100_000})
+    chunks.configure(memory="64MiB")
+    chunks.once()
+    chunks.check()
+
+
+def test_equal_chunks_keep_their_own_values(chunks):
+    docs = chunks.create_docs("a a")
+    chunks.configure()
+    chunks.once()
+    table = chunks.table.open()
+    table.add_columns({"note": "cast(null as string)"})
+    table.update("chunk_index = 0", {"note": "first"})
+    docs.update("id = 0", {"text": "a a b"})
+    chunks.once()
+    assert chunks.table.values("note") == ["first", None, None]

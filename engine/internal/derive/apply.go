@@ -51,7 +51,7 @@ func (d *deriver) run(ctx context.Context) error {
 				next.record = r
 			}
 		}
-		if d.needsCall(next) && d.isDown() {
+		if d.needsCall(next) && d.outage != nil {
 			return nil
 		}
 		if len(d.items) > 0 && (next.fragment() != d.items[0].fragment() || d.isFull()) {
@@ -72,8 +72,6 @@ func (d *deriver) run(ctx context.Context) error {
 }
 
 func (d *deriver) needsCall(it item) bool { return it.kind == toCall && d.caller != nil }
-
-func (d *deriver) isDown() bool { return d.outage != nil }
 
 func (d *deriver) isFull() bool {
 	const firstItems, growth = 8, 8
@@ -113,7 +111,7 @@ func (d *deriver) flush(ctx context.Context) error {
 func (d *deriver) compute(ctx context.Context, b *batch, arguments []arrow.Array) (err error) {
 	var wanted rows.Set
 	for i, it := range b.items {
-		if d.needsCall(it) && !d.isDown() {
+		if d.needsCall(it) && d.outage == nil {
 			wanted = append(wanted, int32(i))
 		}
 	}
@@ -138,7 +136,7 @@ func (d *deriver) compute(ctx context.Context, b *batch, arguments []arrow.Array
 	}
 	d.done += int64(len(b.items))
 	// Sizes fall only by halves, as a small batch may be an exception.
-	d.itemBytes = max(d.itemBytes/2, (bytesOf(b.own...)+bytesOf(b.others...))/int64(len(b.items)))
+	d.itemBytes = max(d.itemBytes/2, bytesOf(slices.Concat(b.copied, b.made, b.others)...)/int64(len(b.items)))
 	if b.old != nil {
 		d.oldRowBytes = max(d.oldRowBytes/2, 1+bytesOf(b.old...)/int64(b.old[0].Len()))
 	}
@@ -159,6 +157,9 @@ func (d *deriver) readOldRows(ctx context.Context, b *batch, fields []*schema.Fi
 		first[id], total = total, total+int32(offsets.GetCardinality())
 		if err := gather(ctx, d.pass.Table, d.derived.version.Fragment(id), offsets, fields, true, d.budget(), func(_ []uint32, columns []arrow.Array) error {
 			for i, column := range columns {
+				if i < len(b.copied) {
+					column = hashesOf(column)
+				}
 				parts[i] = append(parts[i], column)
 			}
 			return nil

@@ -69,12 +69,14 @@ type batch struct {
 	copied []arrow.Array // the items' keys and carried values
 	called fill.Called
 	// old has the own columns and then the others, or is nil without any old rows.
+	// It has only hashes of the copied columns, as each row repeats their values.
 	old       []arrow.Array
 	oldRowsOf [][]int32 // by item
 
 	// build sets these. An item whose call was deferred has no outcome.
 	outcomes []outcome
-	own      []arrow.Array
+	itemOf   []int32       // by new row
+	made     []arrow.Array // the own columns after the copied ones
 	others   []arrow.Array
 }
 
@@ -86,22 +88,23 @@ type outcome struct {
 	failure    error
 }
 
-func (b *batch) rows() int { return b.own[0].Len() }
+func (b *batch) rows() int { return len(b.itemOf) }
 
 func (b *batch) build(others []other) error {
 	const fromOld, fromCall = 0, 1
 	var content arrays.Selection
-	var itemOf []int32
 	var positions []int32
 	answers, failures := b.called.Positions, b.called.Errors
 	for i, it := range b.items {
-		o := outcome{item: it, index: i, start: len(itemOf)}
+		o := outcome{item: it, index: i, start: b.rows()}
+		if b.hasFunction() && b.old != nil {
+			stored := b.old[len(b.own)-2].(*array.Int32)
+			slices.SortFunc(b.oldRowsOf[i], func(x, y int32) int { return cmp.Compare(stored.Value(int(x)), stored.Value(int(y))) })
+		}
 		count := 1
 		switch {
 		case !b.hasFunction():
 		case it.kind == toCopy:
-			stored := b.old[len(b.layout.own)-2].(*array.Int32)
-			slices.SortFunc(b.oldRowsOf[i], func(x, y int32) int { return cmp.Compare(stored.Value(int(x)), stored.Value(int(y))) })
 			for _, row := range b.oldRowsOf[i] {
 				content.Add(fromOld, int(row), 1)
 			}
@@ -119,13 +122,10 @@ func (b *batch) build(others []other) error {
 			}
 		}
 		for position := range int32(count) {
-			itemOf, positions = append(itemOf, int32(i)), append(positions, position)
+			b.itemOf, positions = append(b.itemOf, int32(i)), append(positions, position)
 		}
-		o.end = len(itemOf)
+		o.end = b.rows()
 		b.outcomes = append(b.outcomes, o)
-	}
-	for _, column := range b.copied {
-		b.own = append(b.own, arrays.Take(column, itemOf))
 	}
 	if b.hasFunction() {
 		if err := b.addContent(content, positions); err != nil {
@@ -139,7 +139,7 @@ func (b *batch) build(others []other) error {
 // addContent adds the members, the position and the fingerprint.
 func (b *batch) addContent(content arrays.Selection, positions []int32) error {
 	first := len(b.copied)
-	for i, field := range b.layout.own[first : len(b.layout.own)-2] {
+	for i, field := range b.own[first : len(b.own)-2] {
 		t, err := field.ValueType()
 		if err != nil {
 			return err
@@ -158,21 +158,47 @@ func (b *batch) addContent(content arrays.Selection, positions []int32) error {
 		if err != nil {
 			return err
 		}
-		b.own = append(b.own, member)
+		b.made = append(b.made, member)
 	}
 	numbers := array.NewInt32Builder(memory.DefaultAllocator)
 	numbers.AppendValues(positions, nil)
-	b.own = append(b.own, numbers.NewArray())
+	b.made = append(b.made, numbers.NewArray())
 
-	hashes, fingerprints := hashRows(b.own[first:], len(positions)), array.NewInt64Builder(memory.DefaultAllocator)
+	hashes, fingerprints := hashRows(b.made, b.rows()), array.NewInt64Builder(memory.DefaultAllocator)
 	for _, o := range b.outcomes {
 		if o.end > o.start {
 			fingerprints.Append(int64((o.input + sumOf(hashes[o.start:o.end])) & fingerprintMask))
 			fingerprints.AppendNulls(o.end - o.start - 1)
 		}
 	}
-	b.own = append(b.own, fingerprints.NewArray())
+	b.made = append(b.made, fingerprints.NewArray())
 	return nil
+}
+
+// repeat visits a copied column for the new rows, in pieces of about budget bytes. A long
+// value with many rows, such as a book's text beside each of its chunks, would not fit at once.
+func (b *batch) repeat(column arrow.Array, budget int64, visit func(arrow.Array) error) error {
+	mostRepeats := max(1, int(budget/(1+bytesOf(column))))
+	start := 0
+	for end := 1; end <= b.rows(); end++ {
+		if end < b.rows() && (end-mostRepeats < start || b.itemOf[end-mostRepeats] != b.itemOf[end]) {
+			continue
+		}
+		if err := visit(arrays.Take(column, b.itemOf[start:end])); err != nil {
+			return err
+		}
+		start = end
+	}
+	return nil
+}
+
+// hashesOf stands in for a column whose values are only compared.
+func hashesOf(column arrow.Array) arrow.Array {
+	hashes := array.NewUint64Builder(memory.DefaultAllocator)
+	for _, h := range hashRows([]arrow.Array{column}, column.Len()) {
+		hashes.Append(h.Lo)
+	}
+	return hashes.NewArray()
 }
 
 func sumOf(hashes []hash) (sum uint64) {
@@ -201,7 +227,11 @@ func (b *batch) keepOthers(others []other) {
 func (b *batch) match(inputs []int) []int32 {
 	var old, fresh []arrow.Array
 	for _, i := range inputs {
-		old, fresh = append(old, b.old[i]), append(fresh, b.own[i])
+		if old = append(old, b.old[i]); i < len(b.copied) {
+			fresh = append(fresh, arrays.Take(hashesOf(b.copied[i]), b.itemOf))
+		} else {
+			fresh = append(fresh, b.made[i-len(b.copied)])
+		}
 	}
 	oldHashes, hashes := hashRows(old, b.old[0].Len()), hashRows(fresh, b.rows())
 	matches := make([]int32, 0, b.rows())
@@ -211,12 +241,19 @@ func (b *batch) match(inputs []int) []int32 {
 			matches = append(matches, b.oldRowsOf[o.index]...)
 			continue
 		}
-		byHash := map[hash]int32{}
+		byHash := map[hash][]int32{}
 		for _, row := range b.oldRowsOf[o.index] {
-			byHash[oldHashes[row]] = row + 1
+			byHash[oldHashes[row]] = append(byHash[oldHashes[row]], row)
 		}
 		for _, h := range hashes[o.start:o.end] {
-			matches = append(matches, byHash[h]-1)
+			match, equal := int32(-1), byHash[h]
+			if len(equal) > 0 {
+				match = equal[0]
+			}
+			// Equal rows pair up in order, since what someone has stored for them may differ.
+			if matches = append(matches, match); len(equal) > 1 {
+				byHash[h] = equal[1:]
+			}
 		}
 	}
 	return matches

@@ -149,7 +149,7 @@ func (j *Job) verifyCalls(ctx context.Context, c *comparison) error {
 		if b.old != nil {
 			old = hashRows(contentOf(l, b.old), b.old[0].Len())
 		}
-		fresh := hashRows(contentOf(l, b.own), b.rows())
+		fresh := hashRows(b.made[:len(b.made)-1], b.rows())
 		for _, o := range b.outcomes {
 			sum := sumOf(fresh[o.start:o.end])
 			for _, row := range b.oldRowsOf[o.index] {

@@ -110,8 +110,13 @@ func (p *publisher) write(ctx context.Context, b *batch) error {
 		}
 		p.columns = map[*schema.Field]*file.ColumnWriter{}
 	}
-	for i, field := range p.derived.own {
-		if err := p.append(field, b.own[i]); err != nil {
+	for i, column := range b.copied {
+		if err := b.repeat(column, p.budget(), func(values arrow.Array) error { return p.append(b.own[i], values) }); err != nil {
+			return err
+		}
+	}
+	for i, column := range b.made {
+		if err := p.append(b.own[len(b.copied)+i], column); err != nil {
 			return err
 		}
 	}
