@@ -3,6 +3,7 @@
 import shutil
 from contextlib import closing
 
+import lance
 import pyarrow as pa
 
 from harness.binary import LEFT_OVER, OK
@@ -147,3 +148,33 @@ def test_a_result_that_needs_no_commit_wakes_the_table(chunks):
         chunks.functions.allow(None)
         chunks.keeper.call("wait", chunks.table)
     assert chunks.table.values("text") == ["A", None]
+
+
+def test_rows_stay_while_a_computed_key_is_filled_anew(chunks):
+    docs = chunks.create_docs("a", "b")
+    rows = docs.read()
+    source = {"path": str(docs.path), "columns": {"name": {"sql": "upper(title)"}}}
+    entry = chunks.entry(key="name", carry=["id", "title"])
+    chunks.configure(entry, source)
+    chunks.once()
+    chunks.calls()
+    lance.write_dataset(rows, docs.path, mode="overwrite")
+    docs.declare({"name": "upper(title)"})
+    chunks.configure(entry)
+    with chunks.table.untouched():
+        chunks.once()
+    docs.delete("id = 1")
+    chunks.configure(entry, source)
+    chunks.once()
+    chunks.check()
+    assert chunks.calls() == ([], [])
+
+
+def test_rows_stay_while_a_derived_source_is_made_anew(chunks):
+    long = chain(chunks)
+    chunks.once()
+    shutil.rmtree(chunks.table.path)
+    with long.untouched(), chunks.functions.switch("down"):
+        chunks.once(expect=LEFT_OVER)
+    chunks.once()
+    assert long.values("chunk") == ["bb", "ccc"]

@@ -180,6 +180,16 @@ func (c *comparison) compareKey(ctx context.Context, records []record) error {
 	return nil
 }
 
+// knowsNoKeys reports whether every row of the source is yet to get its computed key, as after
+// an overwrite. All keys then only seem to be gone.
+func (c *comparison) knowsNoKeys() bool {
+	var records, keyless int64
+	for _, s := range c.sources.now {
+		records, keyless = records+s.Records, keyless+s.keyless
+	}
+	return records > 0 && keyless == records
+}
+
 // eachLivePart summarizes a run again if it has lost some of its rows. We only ever delete whole ones.
 func (c *comparison) eachLivePart(ctx context.Context, run record, visit func(record) error) error {
 	deleted := c.deriveds.now[run.fragment()].Deleted.Within(int64(run.offset()), int(run.rows))

@@ -219,6 +219,10 @@ func (j *Job) catchUp(ctx context.Context, version *lance.Snapshot) (result job.
 		return result, err
 	}
 	j.state.agreed, j.report.Change = l.declaration, ""
+	if b.isUnbuilt() && len(version.Fragments()) > 0 { // following it would delete rows that are about to come back
+		j.estimate(version, b)
+		return result, nil
+	}
 	return j.derive(ctx, b, l)
 }
 

@@ -62,6 +62,9 @@ func newPublisher(c *comparison, after *memo, others []other, work *report.Work)
 	for id, s := range after.Source {
 		p.left[id], p.failed = s.Pending.Count(), p.failed+s.Failed.Count()
 	}
+	if c.knowsNoKeys() {
+		return p
+	}
 	for id, s := range after.Derived {
 		if !s.Pending.IsZero() {
 			p.deleted[id] = s.Pending.Bitmap()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -172,6 +173,12 @@ func (b *binding) addResultColumns() (arrow.DataType, error) {
 		}
 	}
 	return list.ValueType()
+}
+
+// isUnbuilt reports whether the source is a derived table that is yet to get its first rows.
+func (b *binding) isUnbuilt() bool {
+	found, _ := storedIn(b.version)
+	return found.holder != nil && found.Table == path.Base(b.From) && found.progress.Source == "" && len(b.version.Fragments()) == 0
 }
 
 // storedDigest identifies the stored values of some columns in a fragment.

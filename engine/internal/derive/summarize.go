@@ -122,8 +122,15 @@ func (s *sourceBatch) emit(ctx context.Context, emit func(record) error) error {
 		return err
 	}
 	key, carry := copied.Columns()[:len(s.key)], copied.Columns()[len(s.key):]
+	var keyless rows.Set
 	for _, part := range key {
-		s.mark(all.At(rows.Nulls(part)), nullKey)
+		keyless = keyless.Union(all.At(rows.Nulls(part)))
+	}
+	s.mark(keyless, nullKey)
+	for _, row := range keyless {
+		if s.kinds[row] == inputPending {
+			s.summary.keyless++
+		}
 	}
 	inputs := make([]uint64, len(s.left))
 	if s.hasFunction() && len(s.left) > 0 {

@@ -44,6 +44,7 @@ type summary struct {
 	// During a comparison, these take the place of the three sets above.
 	pending, failed, waiting *roaring.Bitmap
 	path                     string
+	keyless                  int64 // provisional rows with a null key
 }
 
 const summarySuffix = ".keys"
