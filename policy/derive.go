@@ -79,6 +79,9 @@ func (c *Config) checkDerived(e entry) error {
 	if hasGlob(e.path) {
 		return errors.New("derive makes one table, so its path takes no wildcard")
 	}
+	if !strings.HasSuffix(e.path, ".lance") {
+		return errors.New("the path of a derived table must end in .lance, or LanceDB would not find it")
+	}
 	chain := []string{e.path}
 	for derive := e.derive; derive != nil; derive = c.deriveOf(derive.From) {
 		if chain = append(chain, derive.From); derive.From == e.path {

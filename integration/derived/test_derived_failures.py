@@ -168,3 +168,8 @@ def test_errors_selects_columns_of_either_table(chunks):
         {"text": "bad", "chunk": None},
         {"text": None, "chunk": "a"},
     ]
+
+
+def test_a_path_that_lancedb_would_not_find(chunks):
+    config = chunks.configure(chunks.entry() | {"path": "db/chunks"})
+    assert "end in .lance" in chunks.keeper.call("check-config", config, expect=USAGE).stderr

@@ -8,7 +8,7 @@ import lancedb
 import pyarrow as pa
 import pytest
 
-from harness.binary import LEFT_OVER
+from harness.binary import LEFT_OVER, TIMED_OUT
 from harness.derived import Chunks, expected
 from harness.tables import LAYOUTS, Database
 
@@ -217,6 +217,14 @@ def test_a_changed_definition_adds_columns_but_drops_none(chunks):
     chunks.check(1)
     assert chunks.calls() == NO_CALLS
 
+    chunks.table.open().drop_columns(["title"])
+    chunks.keeper.call("wait", chunks.table, "--timeout", "0", expect=TIMED_OUT)
+    chunks.once()
+    chunks.check(1)
+    assert chunks.calls() == NO_CALLS
+
+    chunks.table.open().alter_columns({"path": "id", "rename": "doc"})
+    assert "rename it back" in chunks.once(expect=LEFT_OVER).reason
     chunks.configure(chunks.entry(key="title", carry=[]))
     assert "another key" in chunks.once(expect=LEFT_OVER).reason
 

@@ -41,7 +41,7 @@ func (j *Job) await(ctx context.Context, version *lance.Snapshot, d definition) 
 	var first *binding
 	var seen [2]lance.PollState
 	for {
-		b, _, err := j.check(ctx, version, d)
+		b, change, err := j.check(ctx, version, d)
 		if err != nil {
 			return job.Result{}, err
 		}
@@ -50,7 +50,7 @@ func (j *Job) await(ctx context.Context, version *lance.Snapshot, d definition) 
 		}
 		found, _ := storedIn(version)
 		isBehind, done := j.estimate(version, b), found.progress
-		if !source.Unfinished && found.equals(d) && (!isBehind || done.Source == first.digest() || done.Through.reaches(markOf(first.version))) {
+		if !source.Unfinished && change == nil && (!isBehind || done.Source == first.digest() || done.Through.reaches(markOf(first.version))) {
 			j.report.RowsPending, j.report.Estimated, j.report.Change = 0, false, ""
 			return job.Result{}, nil
 		}

@@ -146,7 +146,7 @@ func storedIn(s *lance.Snapshot) (found stored, _ error) {
 	return found, nil
 }
 
-var errNotOurs = fault.Refusedf("it is a table that lancekeeper did not derive, and stays as it is; give derive another path, or drop the table")
+var errNotOurs = fault.Refusedf("it is a table that lancekeeper did not derive, or that has since been overwritten or lost its key column, and stays as it is; give derive another path, or drop the table")
 
 // reconcile returns the next change that makes a table fit the source's binding, or nil. For
 // a table that is absent, that is AddColumns with all its columns.
@@ -157,8 +157,10 @@ func reconcile(head *lance.Snapshot, table string, b *binding) (lance.Change, er
 		return nil, err
 	case old.holder == nil && head.Version() > 0:
 		return nil, errNotOurs
-	case old.holder != nil && (!slices.Equal(old.Key, b.Key) || old.holder.Name != b.Key[0]):
-		return nil, fault.Refusedf("it was made with another key; drop the table to have it made anew")
+	case old.holder != nil && !slices.Equal(old.Key, b.Key):
+		return nil, fault.Refusedf("it was made with another key (%s); drop the table to have it made anew", strings.Join(old.Key, ", "))
+	case old.holder != nil && old.holder.Name != b.Key[0]:
+		return nil, fault.Refusedf("its key column %q has been renamed to %q; rename it back", b.Key[0], old.holder.Name)
 	}
 	wanted := declaration{Format: format, Revision: old.Revision, Table: path.Base(table), definition: b.definition}
 	nextID := head.NextFieldID()
@@ -183,7 +185,8 @@ func reconcile(head *lance.Snapshot, table string, b *binding) (lance.Change, er
 			return nil, fault.Refusedf("derive no longer makes its column %q, which would go stale; drop that column", name)
 		}
 	}
-	if asJSON(wanted) == asJSON(old.declaration) {
+	// Before a dropped column comes back, the progress must stop saying that the rows are current.
+	if asJSON(wanted) == asJSON(old.declaration) && (missing == nil || old.progress.Source == "" && old.progress.Through.Version == 0) {
 		if missing == nil {
 			return nil, nil
 		}
