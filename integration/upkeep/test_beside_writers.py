@@ -140,3 +140,23 @@ def test_a_heavy_step_waits_for_its_hours(keeper, upkeep, db):
     with keeper.run("--listen", "0") as daemon:
         daemon.wait_until(lambda: "does it on its schedule" in daemon.get("/status")[1])
     assert not upkeep.calls()
+
+
+def test_a_fill_waits_for_the_compaction_of_its_fragment(keeper, upkeep, functions, db):
+    table = db.create({"text": ["a"]}, {})
+    upkeep.configure(table, columns={"loud": functions.column()})
+    keeper.once()
+    for _ in range(15):
+        table.append({"text": ["b"]})
+    upkeep.steer("pause", "compact")
+    (keeper.home / "down").touch()
+    with keeper.run("--listen", "0") as daemon:
+        daemon.wait_until(upkeep.is_paused)
+        (keeper.home / "down").unlink()
+        table.append({"text": ["c"]})
+        daemon.wait_until(lambda: table.values("loud")[-1] == "C")
+        assert table.values("loud") == ["A", *[None] * 15, "C"]
+        upkeep.steer("pause", None)
+        daemon.wait_until(lambda: None not in table.values("loud"))
+        assert daemon.metric("upkeep_steps_lost_total") == 0
+    assert len(table.fragment_ids()) == 2

@@ -1,8 +1,10 @@
 """`indexes:` in the config, and the retraining of vector indexes."""
 
 import pyarrow as pa
+import pytest
 
 from harness.binary import LEFT_OVER
+from harness.tables import Database, Table
 from harness.upkeep import check_searches, documents, segments, strays, unindexed, vectors
 
 ALL_KINDS = {
@@ -96,3 +98,54 @@ def test_an_index_that_fails_costs_only_itself(keeper, upkeep, db):
     upkeep.configure(table)
     assert keeper.once().table().state == "current"
     assert not unindexed(table.dataset())
+
+
+EMBED = """
+def embed(texts, turn):
+    record(texts.to_pylist())
+    return [[(int(text) * turn * k) % 97 for k in range(1, 9)] for text in texts.to_pylist()]
+"""
+
+
+@pytest.mark.parametrize(("rollout", "turn"), [("in_place", 5), ("atomic", 1)])
+def test_a_new_version_of_a_function_retrains_its_index_once(
+    keeper, upkeep, functions, db, rollout, turn
+):
+    """With the same turn as before, the new model may be the old one."""
+    functions.define(EMBED)
+    table = db.create({"text": list(map(str, range(300)))}, {})
+
+    def run(version, turn):
+        settings = {"version": version, "args": {"turn": turn}, "rollout": rollout}
+        column = functions.column("embed", type="vector(8)", batch_size=512, **settings)
+        upkeep.configure(table, columns={"vector": column}, indexes={"vector": "ivf_flat"})
+        report = keeper.once().table()
+        assert report.state == "current"
+        return [step.action for step in report.upkeep.done]
+
+    assert run("1", 1) == ["create"]
+    for text in "1234":
+        table.append({"text": [text]})
+    assert run("2", turn) == ["compact", "retrain"]
+    assert functions.paid() <= 300 + 304
+    assert run("2", turn) == []
+    assert not unindexed(table.dataset())
+
+
+def test_odd_names_and_a_shallow_clone(keeper, upkeep, tmp_path):
+    def rows(seed):
+        nested = pa.StructArray.from_arrays([vectors(100, seed)], ["Inner Vector"])
+        return {"My Key": range(100 * seed, 100 * seed + 100), "box": nested}
+
+    source = Database(tmp_path / "source").create(rows(0), {})
+    source.dataset().create_scalar_index("My Key", "BTREE")
+    for seed in range(1, 4):
+        source.append(rows(seed))
+    clone = Table(tmp_path / "a b%41#é" / "t.lance")
+    source.dataset().shallow_clone(str(clone.path), source.version)
+    upkeep.configure(clone, {"keep_versions": "0s"}, indexes={"box.Inner Vector": "ivf_sq"})
+    with source.untouched():
+        report = keeper.once().table()
+    assert [step.action for step in report.upkeep.done] == ["compact", "create", "clean"]
+    assert clone.dataset().to_table() == source.dataset().to_table()
+    assert not unindexed(clone.dataset())

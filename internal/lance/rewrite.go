@@ -118,9 +118,12 @@ func (f Flags) setIn(m *pb.Manifest) {
 	m.ReaderFlags, m.WriterFlags = m.GetReaderFlags()|f.Reader, m.GetWriterFlags()|f.Writer
 }
 
-// IsMerged reports whether a fragment began as a file of ours.
+// mergedSuffix ends the name of a file from our compaction, in place of eight random digits.
+const mergedSuffix = "c0ac7ed1" + ourDataSuffix
+
+// IsMerged reports whether a compaction of ours made a fragment.
 func IsMerged(f *pb.Fragment) bool {
-	return len(f.GetFiles()) > 0 && IsOurs(f.GetFiles()[0])
+	return len(f.GetFiles()) > 0 && strings.HasSuffix(f.GetFiles()[0].GetPath(), mergedSuffix)
 }
 
 // IsOurs reports whether lancekeeper named a data file.

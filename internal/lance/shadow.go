@@ -116,7 +116,7 @@ func (s *Shadow) TakeFragment(ctx context.Context) (*MergeFragments, error) {
 	}
 	file, id := f.GetFiles()[0], uuid.New()
 	from := filepath.Join(s.Dir, DataPath(file))
-	f.Id, file.Path, merge.New = 0, fmt.Sprintf("%x%s", id[:], ourDataSuffix), f
+	f.Id, file.Path, merge.New = 0, fmt.Sprintf("%x%s", id[:12], mergedSuffix), f
 	if _, err := s.importFolder(ctx, sidecarDir(DataPath(file)), sidecarDir(from)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return merge, err
 	}

@@ -7,9 +7,8 @@ import (
 
 // Upkeep is what we know of a table's compactions, indexes and old versions.
 type Upkeep struct {
-	Segments map[string]Segment `json:"segments,omitempty"` // by UUID
-	// Trained are the rows on which we last trained a vector index, by its name.
-	Trained map[string]int64 `json:"trained,omitempty"`
+	Segments map[string]Segment  `json:"segments,omitempty"`  // by UUID
+	Trained  map[string]Training `json:"trainings,omitempty"` // by index name
 	// Setbacks are by the part of upkeep that has had one.
 	Setbacks map[string]Setback `json:"setbacks,omitempty"`
 	// The last cleanup was offered all versions below CleanedBelow. Those that it left have a tag or a branch.
@@ -35,6 +34,13 @@ type Segment struct {
 	// Capacity is the rows that a vector segment's partitions are meant for, and Model its kind and metric.
 	Capacity int64  `json:"capacity,omitempty"`
 	Model    string `json:"model,omitempty"`
+}
+
+// Training is our last of a vector index.
+type Training struct {
+	Rows int64 `json:"rows"`
+	// WasOutdated means that it was for the new version of a function.
+	WasOutdated bool `json:"was_outdated,omitempty"`
 }
 
 // Setback is why a step could not be done.

@@ -10,8 +10,11 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
+	"time"
 
 	"lancekeeper/internal/filelock"
+	"lancekeeper/internal/wait"
 )
 
 // A scratch folder is where a child process makes files for a table, so that it never
@@ -22,14 +25,89 @@ const scratchSuffix = ".upkeep1"
 // ErrClaimed means that another process of ours is doing the table's upkeep.
 var ErrClaimed = errors.New("another process is doing the table's upkeep")
 
-// ScratchHome returns a home inside the table, from which Import needs no copy.
-func (l *Local) ScratchHome() (string, error) {
+// ClaimScratch makes a scratch folder, or fails with ErrClaimed. It lies inside the table, so that Import needs no copy.
+func (l *Local) ClaimScratch() (dir string, release func(), err error) {
+	home := filepath.Join(l.root, journalDir)
 	l.wasTable.Store(true)
-	return filepath.Join(l.root, journalDir), l.makeFolder(journalDir)
+	if err := l.makeFolder(journalDir); err != nil {
+		return "", nil, err
+	}
+	dir, unlock, err := claimScratch(home)
+	return dir, func() {
+		unlock()
+		// A child's write brings back the folders of a table that was dropped under it.
+		if _, err := os.Stat(filepath.Join(l.root, versionsDir)); errors.Is(err, fs.ErrNotExist) && os.Remove(home) == nil {
+			_ = os.Remove(l.root)
+		}
+	}, err
 }
 
-// ClaimScratch makes a scratch folder in an existing home, or fails with ErrClaimed.
-func ClaimScratch(home string) (dir string, release func(), err error) {
+// ClaimScratch makes a scratch folder in a local home, or in a temporary one if that is empty. A lease in the
+// bucket keeps other machines out. No commit depends on it: if it runs out too soon, work is done twice.
+func (s *ObjectStore) ClaimScratch(ctx context.Context, home string) (dir string, release func(), err error) {
+	endLease, err := s.lease(ctx)
+	if err != nil {
+		return "", nil, err
+	}
+	unlock := func() { _ = os.RemoveAll(dir) }
+	if home == "" {
+		dir, err = os.MkdirTemp("", "lancekeeper-")
+	} else if err = os.MkdirAll(home, 0o700); err == nil {
+		dir, unlock, err = claimScratch(home)
+	}
+	if err != nil {
+		endLease()
+		return "", nil, err
+	}
+	return dir, func() { unlock(); endLease() }, nil
+}
+
+// lease puts an empty file, and puts it again until release. It is named like a
+// journal, which tells its owner and has a sweep remove it if we die.
+func (s *ObjectStore) lease(ctx context.Context) (release func(), err error) {
+	const suffix, renewal, lifetime = scratchSuffix + journalSuffix, time.Minute, 5 * time.Minute
+	id, endID := newJournalID()
+	name := journalDir + "/" + id + suffix
+	checkRivals := func() error {
+		journals, err := s.listJournals(ctx)
+		for other, parts := range journals {
+			if other != id && strings.HasSuffix(parts[0].Name, suffix) && ageOf(parts) < lifetime && !isAbandoned(other, 0) {
+				return ErrClaimed
+			}
+		}
+		return err
+	}
+	if err := checkRivals(); err != nil {
+		endID()
+		return nil, err
+	}
+	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var renewer sync.WaitGroup
+	renewer.Go(func() {
+		for wait.Sleep(renewing, renewal) == nil {
+			_, _, _ = s.put(renewing, name, nil, false)
+		}
+	})
+	release = func() {
+		stop()
+		renewer.Wait()
+		brief, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		defer cancel()
+		_ = s.Remove(brief, name) // else a sweep does
+		endID()
+	}
+	// Of two that put at once, at least one sees the other.
+	if _, _, err = s.put(ctx, name, nil, false); err == nil {
+		err = checkRivals()
+	}
+	if err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+func claimScratch(home string) (dir string, release func(), err error) {
 	lock, err := os.Open(home)
 	if err != nil {
 		return "", nil, err
@@ -43,10 +121,6 @@ func ClaimScratch(home string) (dir string, release func(), err error) {
 	release = func() {
 		_ = os.RemoveAll(dir) // else the next claim does
 		filelock.Close(lock)
-		// A child's write brings back the folders of a table that was dropped under it.
-		if _, err := os.Stat(filepath.Join(home, "..", versionsDir)); errors.Is(err, fs.ErrNotExist) && filepath.Base(home) == journalDir && os.Remove(home) == nil {
-			_ = os.Remove(filepath.Dir(home))
-		}
 	}
 	if err := os.Mkdir(dir, 0o777); err != nil {
 		release()

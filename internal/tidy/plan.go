@@ -101,6 +101,10 @@ type coverage struct {
 	covers map[uint64]bool
 }
 
+// needsBuild reports whether the index has nothing to extend. A vector index that covers
+// no row has learnt from values that are all gone.
+func (i coverage) needsBuild() bool { return i.Segments == nil || i.LeastRows > 0 && len(i.covers) == 0 }
+
 func (p planner) fits(bytes int64) bool { return p.MostBytes == 0 || bytes <= p.MostBytes }
 
 func (p planner) limit(most int64) int64 {
@@ -184,7 +188,7 @@ func (p planner) rewrite(group []Fragment, reason string) (step Step, dearest Se
 		must := slices.ContainsFunc(group, func(f Fragment) bool { return index.covers[f.ID] })
 		stale := slices.ContainsFunc(index.Segments, func(s Segment) bool { return p.mayHold(s, group...) })
 		isFilled := !slices.ContainsFunc(group, func(f Fragment) bool { return index.Unfilled[f.ID] })
-		if index.Segments == nil || index.Frozen || !must && !stale && (!index.Kept || !isFilled) {
+		if index.needsBuild() || index.Frozen || !must && !stale && (!index.Kept || !isFilled) {
 			continue
 		}
 		update, bytes, forced := p.extension(index, group, step.Rewrite)
@@ -257,7 +261,7 @@ func (p planner) indexStep(index coverage) (Step, bool) {
 	if !index.Kept || index.Frozen {
 		return Step{}, false
 	}
-	if step, due := p.rebuild(index); due && p.fits(step.Bytes) || index.Segments == nil {
+	if step, due := p.rebuild(index); due && p.fits(step.Bytes) || index.needsBuild() {
 		return step, due
 	}
 	missing := slices.DeleteFunc(slices.Clone(p.Fragments), func(f Fragment) bool {
@@ -303,6 +307,8 @@ func (p planner) rebuild(index coverage) (step Step, due bool) {
 		update.Action, step.Reason = Create, "it is declared, and does not exist yet"
 	case index.Outdated:
 		step.Reason = "its column's function has a new version"
+	case index.needsBuild():
+		step.Reason = "all the rows that it was trained on have changed"
 	case hasGrown && index.Capacity > 0 && rows >= outgrown*index.Capacity:
 		step.Reason = fmt.Sprintf("its partitions are meant for %s, and the table has %s", display.Count(index.Capacity, "row"), display.Grouped(rows))
 	case hasGrown && index.Trained > 0 && index.Trained < fullSample:

@@ -246,7 +246,7 @@ func (a *activity) isWritingIndex(head *lance.Snapshot) bool {
 	return justWritten || a.indexFiles != nil
 }
 
-// isRedoing looks for an update, upsert or delete that has lost to a fill of ours. If
+// isRedoing looks for an update, upsert or delete that has lost to a fill or a compaction of ours. If
 // that write is slow and touches new fragments too, it would lose to each later fill,
 // and fail. The lost attempt leaves a deletion file, named after the fragment and the
 // version that it read.
@@ -261,7 +261,8 @@ func (a *activity) isRedoing(ctx context.Context, head *lance.Snapshot) bool {
 	uncommitted := a.find(dir, func(name string) bool {
 		id, read, ok := lance.ParseDeletionName(name)
 		f := head.Fragment(id)
-		return ok && f != nil && f.GetDeletionFile().GetReadVersion() < read
+		wasMerged := f == nil && slices.ContainsFunc(a.history.fills, func(fill recentFill) bool { return fill.version > read && slices.Contains(fill.merged, id) })
+		return ok && (wasMerged || f != nil && f.GetDeletionFile().GetReadVersion() < read)
 	})
 	return slices.ContainsFunc(uncommitted, func(deletions fs.FileInfo) bool {
 		_, read, _ := lance.ParseDeletionName(deletions.Name())

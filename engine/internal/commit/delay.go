@@ -38,6 +38,7 @@ type History struct {
 type recentFill struct {
 	version uint64
 	time    time.Time
+	merged  []uint64 // the fragments that it removed, if it was a compaction
 }
 
 // DataWait is how long commits of data have waited for other writers since the last one landed.
@@ -85,7 +86,7 @@ func (d *delay) isNeeded(ctx context.Context, head *lance.Snapshot, change lance
 		a.ours = append(a.ours, lance.SegmentID(segment))
 	}
 	switch {
-	case files != nil && a.isRedoing(ctx, head):
+	case (files != nil || merged(change) != nil) && a.isRedoing(ctx, head):
 		d.reason = forRedo
 	case *d.waited >= c.Rules.GiveWay:
 		a.abandon()
@@ -122,8 +123,15 @@ func (d *delay) noteCommit(change lance.Change, version uint64) {
 	if d.waited != nil {
 		*d.waited = 0
 	}
-	if _, isIndex := change.(lance.ReplaceSegments); !isIndex && addsFiles(change) {
+	if _, isIndex := change.(lance.ReplaceSegments); !isIndex && addsFiles(change) || merged(change) != nil {
 		h.fills = slices.DeleteFunc(h.fills, func(f recentFill) bool { return !within(redoLimit, f.time) })
-		h.fills = append(h.fills, recentFill{version, time.Now()})
+		h.fills = append(h.fills, recentFill{version, time.Now(), merged(change)})
 	}
+}
+
+func merged(change lance.Change) []uint64 {
+	if merge, ok := change.(*lance.MergeFragments); ok {
+		return merge.Old
+	}
+	return nil
 }

@@ -104,6 +104,8 @@ def main() -> None:
             kind, reply = b"fatal", str(error)
         except BaseException as error:  # a panic in Rust is no Exception
             kind, reply = b"error", f"{type(error).__name__}: {error}"
+            if "upgrade" in reply.lower():
+                reply += f"; run: {sys.executable} -m pip install --upgrade pylance"
         body = reply.encode(errors="replace")
         replies.write(b"LANCEKEEPER/1 %s %d\n%s" % (kind, len(body), body))
         replies.flush()

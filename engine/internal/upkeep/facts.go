@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -35,7 +34,7 @@ type writers struct {
 }
 
 type sighting struct {
-	files        string // that others wrote
+	files        string // other than those of fills and compactions
 	first, since time.Time
 }
 
@@ -47,8 +46,8 @@ func (w *writers) observe(head *lance.Snapshot) {
 	w.fragments = make(map[uint64]sighting, len(head.Fragments()))
 	for _, f := range head.Fragments() {
 		files := lance.DeletionPath(f)
-		for _, file := range f.GetFiles() {
-			if !lance.IsOurs(file) {
+		for i, file := range f.GetFiles() {
+			if !lance.IsOurs(file) || i == 0 && !lance.IsMerged(f) { // the rows of a derived table are writes too
 				files += file.GetPath()
 			}
 		}
@@ -91,16 +90,13 @@ func (j *Job) survey(ctx context.Context, plan *job.Plan) (*survey, error) {
 	}
 	sizes := map[string]int64{}
 	for _, f := range head.Fragments() {
-		bytes, err := j.measure(ctx, head, f, sizes)
-		if err != nil {
-			return nil, err
-		}
+		bytes, isMeasured := j.measure(ctx, head, f, sizes)
 		rows := int64(f.GetPhysicalRows())
 		// Old writers record no counts, without which we cannot check a result.
 		isUncounted := rows == 0 || f.GetDeletionFile() != nil && f.GetDeletionFile().GetDeletedRows() == 0
 		s.table.Fragments = append(s.table.Fragments, tidy.Fragment{
 			ID: f.GetId(), Rows: rows, Deleted: rows - lance.LiveRows(f), Bytes: bytes, FirstRowID: lance.FirstRowID(f),
-			Merged: lance.IsMerged(f), Busy: isUncounted || toFill[f.GetId()] && j.pass.Mode == job.Write,
+			Merged: lance.IsMerged(f), Busy: isUncounted || !isMeasured || toFill[f.GetId()] && j.pass.Mode == job.Write,
 		})
 	}
 	slices.SortFunc(s.table.Fragments, func(a, b tidy.Fragment) int { return cmp.Compare(a.ID, b.ID) })
@@ -116,15 +112,17 @@ func (j *Job) survey(ctx context.Context, plan *job.Plan) (*survey, error) {
 }
 
 // measure returns a fragment's bytes, and notes in sizes those that the manifest does not give.
-func (j *Job) measure(ctx context.Context, head *lance.Snapshot, f *pb.Fragment, sizes map[string]int64) (bytes int64, err error) {
+func (j *Job) measure(ctx context.Context, head *lance.Snapshot, f *pb.Fragment, sizes map[string]int64) (bytes int64, ok bool) {
 	for _, file := range f.GetFiles() {
 		size, known := j.state.sizes[file.GetPath()]
 		switch {
 		case known:
 			sizes[file.GetPath()] = size
 		case j.pass.Rules.Upkeep.Compact && (file.GetSize() == 0 || head.HasBlobs()):
+			var err error
 			if size, err = j.pass.Table.StoredBytes(ctx, file); err != nil {
-				return 0, fmt.Errorf("measuring fragment %d: %w", f.GetId(), err)
+				j.pass.Log.Debug("leaving a fragment that cannot be measured", "fragment", f.GetId(), "error", err)
+				return 0, false
 			}
 			sizes[file.GetPath()] = size
 		default:
@@ -132,7 +130,7 @@ func (j *Job) measure(ctx context.Context, head *lance.Snapshot, f *pb.Fragment,
 		}
 		bytes += size
 	}
-	return bytes, nil
+	return bytes, true
 }
 
 // possible returns the table without the parts of upkeep that cannot be done now.

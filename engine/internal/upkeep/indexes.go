@@ -46,7 +46,12 @@ func (j *Job) describeIndexes(ctx context.Context, plan *job.Plan) (map[string]i
 		if planned.Kind == lance.ZoneMapKind {
 			continue
 		}
-		i := index{Index: planned.Index, column: planned.ColumnName, facts: tidy.Index{Kept: rules.Indexes, Outdated: planned.NeedsRebuild}}
+		i := index{Index: planned.Index, column: planned.ColumnName, facts: tidy.Index{Kept: rules.Indexes}}
+		// A version that gives the same vectors can give the same model, which must not be trained for ever.
+		if trained, ok := j.cache().Trained[i.Name]; ok && !planned.NeedsRebuild {
+			j.cache().Trained[i.Name] = state.Training{Rows: trained.Rows}
+		}
+		i.facts.Outdated = planned.NeedsRebuild && !j.cache().Trained[i.Name].WasOutdated
 		for _, segment := range i.Segments {
 			segments[lance.SegmentID(segment)] = true
 			if _, err := lance.Covered(segment); err != nil {
@@ -60,12 +65,12 @@ func (j *Job) describeIndexes(ctx context.Context, plan *job.Plan) (map[string]i
 	for _, declared := range rules.Declared {
 		declare(indexes, head, &declared)
 	}
-	maps.DeleteFunc(j.cache().Trained, func(name string, _ int64) bool { return indexes[name].Segments == nil })
+	maps.DeleteFunc(j.cache().Trained, func(name string, _ state.Training) bool { return indexes[name].Segments == nil })
 	for name, i := range indexes {
-		if i.Kind == "vector" {
+		if i.Kind == lance.VectorKind {
 			i.leastRows = leastVectors
 		}
-		i.facts.Name, i.facts.LeastRows, i.facts.Trained, i.facts.Unfilled = name, i.leastRows, j.cache().Trained[name], unfilled(plan, i)
+		i.facts.Name, i.facts.LeastRows, i.facts.Trained, i.facts.Unfilled = name, i.leastRows, j.cache().Trained[name].Rows, unfilled(plan, i)
 		if err := j.describeSegments(ctx, head, &i); err != nil {
 			return nil, fmt.Errorf("index %q: %w", name, err)
 		}
@@ -119,7 +124,7 @@ func unfilled(plan *job.Plan, i index) map[uint64]bool {
 
 func (j *Job) describeSegments(ctx context.Context, head *lance.Snapshot, i *index) error {
 	for _, segment := range i.Segments {
-		origin, err := j.originOf(ctx, head, segment, i.Kind == "vector")
+		origin, err := j.originOf(ctx, head, segment, i.Kind == lance.VectorKind)
 		if err != nil {
 			return err
 		}

@@ -7,7 +7,7 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"time"
@@ -21,18 +21,8 @@ import (
 	"lancekeeper/internal/store"
 	"lancekeeper/internal/tidy"
 	"lancekeeper/internal/wait"
-	"lancekeeper/internal/worker"
 	"lancekeeper/policy"
 )
-
-// The parts of upkeep that have setbacks of their own. Each index is one too.
-const (
-	compactAction = "compact"
-	cleanAction   = "clean"
-	pylancePart   = "pylance"
-)
-
-func indexPart(name string) string { return "index " + name }
 
 // Carry takes what is known of columns over a compaction that has just been committed.
 type Carry func(context.Context, *commit.Series, *job.Plan, *lance.MergeFragments, *lance.Snapshot) error
@@ -82,7 +72,7 @@ func (j *Job) cache() *state.Upkeep {
 		known.Segments = map[string]state.Segment{}
 	}
 	if known.Trained == nil {
-		known.Trained = map[string]int64{}
+		known.Trained = map[string]state.Training{}
 	}
 	if known.Setbacks == nil {
 		known.Setbacks = map[string]state.Setback{}
@@ -143,10 +133,15 @@ func (j *Job) Inspect(ctx context.Context, planner job.Planner) (result job.Resu
 		return result, err
 	}
 	versions, err := j.pass.Table.Versions(ctx)
-	if j.oldVersions = len(versions) - 1; err == nil && j.oldVersions > 0 {
-		j.oldBytes, err = j.pass.Table.UnusedBytes(ctx, plan.Snapshot)
+	if err == nil && len(versions) > 1 {
+		if j.oldBytes, err = j.pass.Table.UnusedBytes(ctx, plan.Snapshot); err == nil {
+			j.oldVersions = len(versions) - 1
+		}
 	}
-	return result, err
+	if err != nil && ctx.Err() == nil {
+		j.pass.Log.Warn("cannot measure the old versions", "error", err)
+	}
+	return result, ctx.Err()
 }
 
 // Review finds what is due in the newest plan, for the report.
@@ -198,12 +193,13 @@ func (j *Job) Run(ctx context.Context, planner job.Planner) (result job.Result, 
 				hasWaited = true
 				p.Log.Info("waiting for another process, which is doing the table's upkeep")
 			}
-			if err := wait.Sleep(ctx, 200*time.Millisecond); err != nil {
+			if err := wait.Sleep(ctx, 100*time.Millisecond+rand.N(time.Second/2)); err != nil {
 				return result, err
 			}
 			planner.Invalidate()
 		case errors.Is(err, store.ErrClaimed):
-			result.WakeBy(time.Now().Add(time.Second))
+			// The jitter parts two that have backed off from each other.
+			result.WakeBy(time.Now().Add(time.Second + rand.N(2*time.Second)))
 			return result, nil
 		case err != nil || !started:
 			j.planWake(&result)
@@ -258,8 +254,11 @@ func (j *Job) start(ctx context.Context, planner job.Planner) (started bool, err
 		return false, err
 	}
 	scratch, unclaim, err := j.claim(ctx)
-	if err != nil {
+	if errors.Is(err, store.ErrClaimed) || ctx.Err() != nil && err != nil {
 		return false, err
+	} else if err != nil {
+		j.setBack(pylancePart, state.Setback{Reason: "cannot make a scratch folder: " + err.Error()})
+		return false, nil
 	}
 	defer func() {
 		if !started {
@@ -271,15 +270,6 @@ func (j *Job) start(ctx context.Context, planner job.Planner) (started bool, err
 	if s == nil {
 		return false, err
 	}
-	if s.Rewrite != nil && s.Updates != nil {
-		committer, reserve := j.pass.Committer.Through(j.pass.Table), &lance.ReserveFragment{}
-		committer.Rules.GiveWay = 0 // it conflicts with nothing
-		_, err := committer.Commit(ctx, commit.Func(func(*lance.Snapshot) (lance.Change, error) { return reserve, nil }))
-		if j.countCommits(committer); err != nil {
-			return false, err
-		}
-		s.reserved = reserve.ID
-	}
 	files, err := j.open()
 	if err != nil {
 		return false, err
@@ -288,6 +278,8 @@ func (j *Job) start(ctx context.Context, planner job.Planner) (started bool, err
 	if _, err := s.table.Head(ctx); err != nil { // the journal notes the newest version
 		return false, err
 	}
+	s.reserver = j.pass.Committer.Through(s.table)
+	s.reserver.History, s.reserver.Rules.GiveWay = &commit.History{}, 0 // a reservation conflicts with nothing
 	endJournal := s.table.Journal()
 	s.release = func() {
 		endJournal(false)
@@ -303,21 +295,11 @@ func (j *Job) start(ctx context.Context, planner job.Planner) (started bool, err
 }
 
 // claim keeps other processes from the table's upkeep, and returns a scratch folder.
-func (j *Job) claim(context.Context) (scratch string, release func(), err error) {
-	var home string
-	switch stateHome := j.shared.stateDir.ScratchHome(j.pass.Location); {
-	case j.pass.Committer.Folder != nil:
-		home, err = j.pass.Committer.Folder.ScratchHome()
-	case stateHome != "":
-		home, err = stateHome, os.MkdirAll(stateHome, 0o700)
-	default:
-		scratch, err = os.MkdirTemp("", "lancekeeper-")
-		return scratch, func() { _ = os.RemoveAll(scratch) }, err
+func (j *Job) claim(ctx context.Context) (scratch string, release func(), err error) {
+	if folder := j.pass.Committer.Folder; folder != nil {
+		return folder.ClaimScratch()
 	}
-	if err != nil {
-		return "", nil, err
-	}
-	return store.ClaimScratch(home)
+	return j.pass.Table.Store.ObjectStore().ClaimScratch(ctx, j.shared.stateDir.ScratchHome(j.pass.Location))
 }
 
 // finish waits for the table's step, and commits it or records its failure.
@@ -333,12 +315,17 @@ func (j *Job) finish(ctx context.Context, planner job.Planner) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	j.countCommits(s.reserver)
 	plan, err := planner.Plan(ctx)
 	if err != nil {
 		return err
 	}
 	if s.err != nil {
-		j.setBack(ctx, s)
+		if s.wasSuperseded(ctx) {
+			j.noteLoss()
+		} else {
+			j.noteFailure(s)
+		}
 		return nil
 	}
 	known, done := j.cache(), s.summary
@@ -351,7 +338,7 @@ func (j *Job) finish(ctx context.Context, planner job.Planner) error {
 		if isDone, err := j.publish(ctx, plan, s); err != nil {
 			return err
 		} else if !isDone {
-			j.lost, j.hasHorizon = j.lost+1, false // its rows may have moved
+			j.noteLoss()
 			return nil
 		}
 	}
@@ -366,49 +353,6 @@ func (j *Job) finish(ctx context.Context, planner job.Planner) error {
 	known.Last = state.UpkeepStep{Action: done.Action, Index: done.Index, Reason: done.Reason, Bytes: done.Bytes, Time: done.Time}
 	j.done, j.pass.Cache.Changed = append(j.done, done), true
 	return nil
-}
-
-// setBack leaves the part that has failed alone for longer than the last time.
-func (j *Job) setBack(ctx context.Context, s *step) {
-	if head, err := j.pass.Table.HeadVersion(ctx); s.hasLostAFile() && (err != nil || head > s.read.Version()+1) {
-		j.lost++
-		return
-	}
-	part, setback := s.part, state.Setback{Reason: s.err.Error()}
-	if _, isFatal := errors.AsType[worker.FatalError](s.err); isFatal {
-		part = pylancePart
-	}
-	const leastPause, mostPause, mostWait = 2 * time.Second, 30 * time.Minute, time.Minute
-	setback.Pause = min(max(2*j.cache().Setbacks[part].Pause, leastPause), mostPause)
-	if _, tooFew := errors.AsType[tooFewError](s.err); tooFew {
-		setback.Awaits, setback.Pause = valuesOf(s.read, s.indexes[s.Updates[len(s.segments)].Index]), min(setback.Pause, mostWait)
-	}
-	setback.RetryAt = time.Now().Add(setback.Pause)
-	j.cache().Setbacks[part], j.failed[part], j.pass.Cache.Changed = setback, true, true
-}
-
-func (j *Job) isSetBack(part string) bool {
-	setback := j.cache().Setbacks[part]
-	if j.failed[part] || !j.pass.Now.IsZero() && time.Now().Before(setback.RetryAt) {
-		return true
-	}
-	for name, index := range j.last.indexes {
-		if setback.Awaits != "" && part == indexPart(name) {
-			return setback.Awaits == valuesOf(j.last.plan.Snapshot, index)
-		}
-	}
-	return false
-}
-
-// valuesOf changes when an index's column may have more values.
-func valuesOf(version *lance.Snapshot, i index) string {
-	var sources []string
-	for _, f := range version.Fragments() {
-		if len(i.Path) > 0 && !i.facts.Unfilled[f.GetId()] {
-			sources = append(sources, lance.Source(f, i.Column()))
-		}
-	}
-	return job.Digest(sources)
 }
 
 // planWake finds when time alone may make a step due.

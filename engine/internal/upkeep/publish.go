@@ -70,7 +70,7 @@ type rewrite struct{ *step }
 
 // Change implements commit.Staged.
 func (r rewrite) Change(ctx context.Context, head *lance.Snapshot) (lance.Change, error) {
-	if !r.sourcesAreIn(head) || head.DefersRemapping() || r.reserved != 0 && !head.IsReserved(r.reserved) {
+	if !r.sourcesAreIn(head) || head.DefersRemapping() || r.merge.New.GetId() != 0 && !head.IsReserved(r.merge.New.GetId()) {
 		return nil, nil
 	}
 	// An index that was built meanwhile would lose these rows.
@@ -204,7 +204,7 @@ func (j *Job) noteSegments(s *step, staged []segment) {
 				}
 			}
 		} else if s.indexes[built.GetName()].leastRows > 0 {
-			known.Trained[built.GetName()] = origin.Rows
+			known.Trained[built.GetName()] = state.Training{Rows: origin.Rows, WasOutdated: s.indexes[built.GetName()].facts.Outdated}
 		}
 		origin.Fragments = state.RowsOf(saw)
 		known.Segments[lance.SegmentID(built.Index)], j.pass.Cache.Changed = origin, true

@@ -123,10 +123,14 @@ func (j *Job) reportIndexes(r *report.Report, due map[string]bool) {
 			i.State, i.Reason = report.Blocked, setback.Reason
 		case failed && due[indexPart(name)] && j.isSetBack(indexPart(name)):
 			i.State, i.Reason = report.Current, setback.Reason
-		case index.Segments == nil && rows < index.leastRows:
+		case i.Kept && i.RowsIndexed == 0 && rows < index.leastRows:
 			i.State, i.Reason = report.Current, waitsForValues(index.leastRows, rows)
 		case index.Segments == nil && rows == 0:
 			i.State, i.Reason = report.Current, "it waits for the table's first rows"
+		case i.Kept && index.facts.Outdated:
+			i.Reason = "it was trained on an earlier version of the function; upkeep will retrain it"
+		case i.Kept && i.NeedsRebuild && i.RowsUnindexed == 0: // retraining has given the same model
+			i.State, i.Reason, i.NeedsRebuild = report.Current, "", false
 		case i.Kept && i.State == report.Pending && !due[indexPart(name)] && len(index.facts.Unfilled) > 0:
 			i.Reason = cmp.Or(i.Reason, "it waits for its column to be filled")
 		}

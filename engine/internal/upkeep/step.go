@@ -8,11 +8,11 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"google.golang.org/protobuf/proto"
 
+	"lancekeeper/engine/internal/commit"
 	"lancekeeper/engine/internal/pool"
 	"lancekeeper/engine/internal/report"
 	"lancekeeper/internal/lance"
@@ -24,22 +24,22 @@ import (
 // A later pass commits them. Until done is closed, others may only read the first group of fields.
 type step struct {
 	tidy.Step
-	summary  report.UpkeepStep
-	rules    tidy.Rules
-	indexes  map[string]index
-	facts    tidy.Table
-	read     *lance.Snapshot
-	table    *lance.Table // a handle of its own, for a journal of its own
-	shared   *Shared
-	log      *slog.Logger
-	scratch  string
-	reserved uint64 // the new fragment's id, if indexes need to know it
-	cancel   context.CancelFunc
-	done     chan struct{}
-	release  func()
+	summary report.UpkeepStep
+	rules   tidy.Rules
+	indexes map[string]index
+	facts   tidy.Table
+	read    *lance.Snapshot
+	table   *lance.Table // a handle of its own, for a journal of its own
+	shared  *Shared
+	log     *slog.Logger
+	scratch string
+	cancel  context.CancelFunc
+	done    chan struct{}
+	release func()
 	// hasLost is for passes alone. A compaction that has lost is left to end, since killing the child would cost the next step its start.
 	hasLost bool
 
+	reserver *commit.Committer
 	merge    *lance.MergeFragments
 	indexed  *lance.Snapshot // read, after the merge
 	segments []segment
@@ -54,6 +54,8 @@ type segment struct {
 	*pb.Index
 	flags lance.Flags
 }
+
+var errSuperseded = errors.New("a writer has changed a fragment")
 
 // tooFewError is no failure: a vector index waits for more values.
 type tooFewError struct{ values, least int64 }
@@ -168,9 +170,18 @@ func (s *step) compact(ctx context.Context) error {
 	if _, err := s.call(ctx, request{"action": compactAction, "uri": shadow.Dir, "batch_size": batch}, bytes); err != nil {
 		return err
 	}
-	if s.merge, err = shadow.TakeFragment(ctx); err == nil {
-		s.merge.New.Id = s.reserved
+	if s.merge, err = shadow.TakeFragment(ctx); err != nil || s.Updates == nil {
+		return err
 	}
+	// An index addresses rows by their fragment's id, so that must be known now.
+	var reserve lance.ReserveFragment
+	_, err = s.reserver.Commit(ctx, commit.Func(func(head *lance.Snapshot) (lance.Change, error) {
+		if !s.sourcesAreIn(head) {
+			return nil, errSuperseded
+		}
+		return &reserve, nil
+	}))
+	s.merge.New.Id = reserve.ID
 	return err
 }
 
@@ -206,9 +217,6 @@ func (s *step) build(ctx context.Context, folder string, u tidy.Update) error {
 	case tidy.Extend:
 		if r["merge"] = len(segments); len(segments) == 0 {
 			model, covered := s.model(index)
-			if covered == nil { // Lance trains a vector index anew if it covers nothing
-				r["least_values"] = index.leastRows
-			}
 			segments, fragments = []*pb.Index{model}, append(fragments, covered...)
 			slices.SortFunc(fragments, func(a, b *pb.Fragment) int { return int(a.GetId()) - int(b.GetId()) })
 		}
@@ -239,7 +247,7 @@ func (s *step) build(ctx context.Context, folder string, u tidy.Update) error {
 }
 
 // model returns a segment from which a new one takes its settings and its trained model,
-// and fragments that the shadow needs for Lance to see that this segment is in use.
+// and a fragment that it covers. Without one in the shadow, Lance would train a vector index anew.
 func (s *step) model(index index) (*pb.Index, []*pb.Fragment) {
 	for _, version := range []*lance.Snapshot{s.indexed, s.read} {
 		for _, old := range slices.Backward(index.Segments) {
@@ -264,7 +272,9 @@ func coveredIn(version *lance.Snapshot, segment *pb.Index) *roaring.Bitmap {
 	return live
 }
 
-// hasLostAFile reports whether the step may have failed only because a cleanup or a drop took what it read.
-func (s *step) hasLostAFile() bool {
-	return errors.Is(s.err, fs.ErrNotExist) || strings.Contains(strings.ToLower(s.err.Error()), "not found")
+// wasSuperseded reports whether a step has failed only because of another writer, or
+// because a cleanup has taken the version that it read, and perhaps a file with it.
+func (s *step) wasSuperseded(ctx context.Context) bool {
+	_, err := s.table.Earlier(ctx, s.read, s.read.Version())
+	return errors.Is(s.err, errSuperseded) || errors.Is(err, fs.ErrNotExist)
 }
