@@ -17,6 +17,7 @@ import (
 	"lancekeeper/engine/internal/fill"
 	"lancekeeper/engine/internal/job"
 	"lancekeeper/engine/internal/pool"
+	"lancekeeper/engine/internal/prune"
 	"lancekeeper/engine/internal/upkeep"
 	"lancekeeper/engine/internal/zonemap"
 	"lancekeeper/internal/namespace"
@@ -84,6 +85,7 @@ func (e *Engine) jobs(p *pass) []job.Job {
 		fills,
 		p.upkeep,
 		zonemap.New(in),
+		prune.New(in),
 	}
 }
 

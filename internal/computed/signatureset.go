@@ -35,8 +35,6 @@ const (
 	entrySize     = 12
 )
 
-func sidecarPath(digest string) string { return "_computed/" + digest + ".sig" }
-
 // IsStamped reports whether LanceDB 0.39 or later declared or refreshed the column.
 func (c *Column) IsStamped() bool {
 	_, ok := c.Field.Metadata[keySignatures]
@@ -58,7 +56,7 @@ func (c *Column) ReadStamp(ctx context.Context, s store.Store) (SignatureSet, er
 	if sum, _ := hex.DecodeString(digest); len(sum) != sha256.Size || len(digest) != 2*sha256.Size {
 		return SignatureSet{}, nil
 	}
-	data, err := store.ReadAll(ctx, s, sidecarPath(digest))
+	data, err := store.ReadAll(ctx, s, SignaturePath(digest))
 	if errors.Is(err, fs.ErrNotExist) || err == nil && digestOf(data) != digest {
 		return SignatureSet{}, nil
 	}
@@ -114,7 +112,7 @@ func (c *Column) WriteStamp(ctx context.Context, s store.Store, set SignatureSet
 		keyDefinition: c.definitionVersion(),
 		keyRecordedAt: strconv.FormatUint(set.RecordedAt, 10),
 	}
-	name := sidecarPath(digest)
+	name := SignaturePath(digest)
 	// The file seldom exists, and in an object store checking costs as much as the put.
 	if s.ObjectStore() != nil {
 		if err = s.PutIfAbsent(ctx, name, data); !errors.Is(err, fs.ErrExist) {
@@ -141,6 +139,6 @@ func (c *Column) WriteStamp(ctx context.Context, s store.Store, set SignatureSet
 // WriteStamp created.
 func (cs Columns) UsesStampFile(name string) bool {
 	return slices.ContainsFunc(cs, func(c *Column) bool {
-		return sidecarPath(strings.TrimPrefix(c.Field.Metadata[keySignatures], sidecarPrefix)) == name
+		return SignaturePath(strings.TrimPrefix(c.Field.Metadata[keySignatures], sidecarPrefix)) == name
 	})
 }

@@ -42,7 +42,7 @@ func (t *Table) list(ctx context.Context, from uint64) (listing, error) {
 
 func (t *Table) listExpecting(ctx context.Context, from uint64, expected naming) (l listing, err error) {
 	var head uint64
-	mixed, newestFirst := false, true
+	mixed, newestFirst, isWhole := false, true, true
 	add := func(name, tag string) {
 		version, n, ok := parseManifestName(name)
 		if !ok {
@@ -62,15 +62,17 @@ func (t *Table) listExpecting(ctx context.Context, from uint64, expected naming)
 			add(e.Name, "")
 		}
 	} else {
-		firstPage := int32(fullPage)
+		pageSize := int32(fullPage)
 		if from != allVersions && expected == descending && objects.IsOrdered() {
-			firstPage = shortPage
+			pageSize = shortPage
 		}
-		err = objects.Walk(ctx, VersionsDir, firstPage, func(page []store.Listed) (more bool) {
+		err = objects.Walk(ctx, VersionsDir, pageSize, func(page []store.Listed) (more bool) {
 			for _, e := range page {
 				add(e.Name, e.Tag)
 			}
-			return !objects.IsOrdered() || !newestFirst || l.naming != descending || l.versions == nil || l.versions[len(l.versions)-1] > from
+			more = !objects.IsOrdered() || !newestFirst || l.naming != descending || l.versions == nil || l.versions[len(l.versions)-1] > from
+			isWhole, pageSize = more || len(page) < int(pageSize), fullPage
+			return more
 		})
 	}
 	switch {
@@ -81,8 +83,21 @@ func (t *Table) listExpecting(ctx context.Context, from uint64, expected naming)
 	case l.versions == nil:
 		return l, ErrNoTable
 	}
-	slices.Sort(l.versions)
+	if slices.Sort(l.versions); isWhole {
+		t.whole.Store(&l)
+	}
 	return l, nil
+}
+
+// CountVersions returns how many versions are left and how many cleanup has removed, if a listing
+// through t has shown them all. It costs nothing, and is only a hint: a store may cut a page short.
+func (t *Table) CountVersions() (left, removed uint64, ok bool) {
+	l := t.whole.Load()
+	if l == nil {
+		return 0, 0, false
+	}
+	left = uint64(len(l.versions))
+	return left, max(l.head(), left) - left, true
 }
 
 // PollState is what the last poll has seen of a table in an object store.

@@ -18,9 +18,14 @@ const (
 	manifestMagic      = "LANC"
 )
 
+// HasManifestFooter reports whether a file ends as a whole manifest does.
+func HasManifestFooter(data []byte) bool {
+	return len(data) >= manifestFooterSize && string(data[len(data)-len(manifestMagic):]) == manifestMagic
+}
+
 func decodeManifest(data []byte) (*pb.Manifest, []*pb.Index, error) {
 	end := len(data) - manifestFooterSize
-	if end < 0 || string(data[len(data)-len(manifestMagic):]) != manifestMagic {
+	if !HasManifestFooter(data) {
 		return nil, nil, fault.Corruptf("it does not end in a Lance footer")
 	}
 	body := data[:end]

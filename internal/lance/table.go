@@ -35,6 +35,8 @@ type Table struct {
 	readable atomic.Pointer[Snapshot]
 	// confirmed is our last commit to an object store, if the listing after it showed no newer version.
 	confirmed atomic.Pointer[confirmedCommit]
+	// whole is the last listing that had all versions.
+	whole atomic.Pointer[listing]
 	// hasLeftovers is set once a file of ours may exist that no version names.
 	hasLeftovers atomic.Bool
 	// fileTag ends the random part of the names of its data files. See Mailbox.

@@ -25,6 +25,7 @@ type Cache struct {
 	Indexes       map[string]CheckedIndex    // by name
 	Functions     map[string]FunctionHistory // by column name
 	Upkeep        Upkeep
+	Pruning       Pruning
 }
 
 // CheckedIndex identifies a zone map that we have checked or written.

@@ -31,6 +31,7 @@ type document struct {
 	Indexes       map[string]CheckedIndex    `json:"indexes,omitempty"`
 	Functions     map[string]FunctionHistory `json:"functions,omitempty"`
 	Upkeep        Upkeep                     `json:"upkeep,omitzero"`
+	Pruning       Pruning                    `json:"pruning,omitzero"`
 }
 
 type record struct {
@@ -77,7 +78,7 @@ func (d Dir) Load(table string) (Cache, error) {
 		return NewCache(), fmt.Errorf("%s is damaged, or of a later format", d.path(table))
 	}
 	cache := NewCache()
-	cache.URL, cache.ExternalBlobs, cache.Upkeep = doc.URL, doc.ExternalBlobs, doc.Upkeep
+	cache.URL, cache.ExternalBlobs, cache.Upkeep, cache.Pruning = doc.URL, doc.ExternalBlobs, doc.Upkeep, doc.Pruning
 	maps.Copy(cache.Indexes, doc.Indexes)
 	maps.Copy(cache.Columns, doc.Columns)
 	maps.Copy(cache.Functions, doc.Functions)
@@ -108,7 +109,7 @@ func (d Dir) Save(table string, cache Cache) error {
 		return nil
 	}
 	doc := document{Table: table, URL: cache.URL, ExternalBlobs: cache.ExternalBlobs, Entries: make([]record, 0, len(cache.Entries)), Columns: cache.Columns, Indexes: cache.Indexes, Functions: cache.Functions}
-	doc.Upkeep = cache.Upkeep
+	doc.Upkeep, doc.Pruning = cache.Upkeep, cache.Pruning
 	for key, entry := range cache.Entries {
 		doc.Entries = append(doc.Entries, record{key.Field, key.Fragment, entry})
 	}

@@ -73,6 +73,12 @@ func (s *signing) commit(ctx context.Context, series *commit.Series, planned *la
 	}
 	for c, set := range s.sets {
 		s.job.signatures.Store(c.Field.ID, knownSignatures{metadataKey(outcome.Head.Field(c.Name())), set})
+		// A file that was there already may have been pruned just before our commit named it.
+		if !slices.Contains(s.created, computed.SignatureFileOf(set)) {
+			if _, _, err := c.WriteStamp(ctx, s.job.pass.Table.Store, set); err != nil {
+				return 0, err
+			}
+		}
 	}
 	return outcome.Head.Version(), nil
 }
