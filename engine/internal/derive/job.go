@@ -206,7 +206,9 @@ func (j *Job) catchUp(ctx context.Context, version *lance.Snapshot) (result job.
 	}
 	if change != nil {
 		if version, err = j.declare(ctx, version, b, change); err != nil {
-			result.WakeBy(j.state.outage.RetryAt)
+			if j.outage() != nil { // a time in the past would have the daemon try again without a pause
+				result.WakeBy(j.state.outage.RetryAt)
+			}
 			return result, err
 		}
 		// Another process may have derived rows meanwhile, from a newer source.
