@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"lancekeeper/engine/internal/derive"
@@ -17,14 +16,19 @@ type sources struct{ engine *Engine }
 
 // Open implements derive.Sources.
 func (s sources) Open(ctx context.Context, table string, rules policy.Rules, columns []string) (source *derive.Source, _ error) {
-	var err error
 	opened := s.engine.visit(ctx, Request{Table: table, Rules: rules, Columns: columns}, job.Await, newTableState(), func(p *pass) error {
-		source = &derive.Source{Table: p.inputs.Table}
-		source.Plan, err = p.Plan(ctx)
-		source.Fill = p.jobs[slices.IndexFunc(p.allJobs(), func(j job.Job) bool { _, ok := j.(*fill.Job); return ok })].(*fill.Job)
-		return err
+		plan, err := p.Plan(ctx)
+		if err != nil {
+			return err
+		}
+		for _, j := range p.allJobs() {
+			if filler, ok := j.(*fill.Job); ok {
+				source = &derive.Source{Table: p.inputs.Table, Plan: plan, Fill: filler}
+			}
+		}
+		return nil
 	})
-	if source != nil && err == nil { // the report's error may only be that nobody could write to the source
+	if source != nil { // the report's error may only be that nobody could write to the source
 		return source, nil
 	}
 	return nil, opened.Err

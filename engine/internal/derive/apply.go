@@ -22,7 +22,7 @@ type item struct {
 	runs []record // its present derived rows
 }
 
-// deriver goes through a comparison's work in batches, for one time slice.
+// deriver goes through a comparison's todo in batches, for one time slice.
 type deriver struct {
 	*comparison
 	caller *fill.Caller // nil for a copy
@@ -42,7 +42,7 @@ type deriver struct {
 var errSliceOver = errors.New("the time slice is over")
 
 func (d *deriver) run(ctx context.Context) error {
-	err := d.comparison.work.each(func(group []record) error {
+	err := d.todo.each(func(group []record) error {
 		var next item
 		for _, r := range group {
 			if r.kind == derivedRun {

@@ -25,7 +25,7 @@ type comparison struct {
 	source      *binding
 	derived     layout
 	folder      string // for summaries and spilling
-	isTemporary bool   // the folder is
+	isTemporary bool   // close removes the folder
 	before      *memo
 	unready     unreadyRows
 	// recheckFailed compares the keys of failed rows too, and retries makes their calls again.
@@ -34,12 +34,12 @@ type comparison struct {
 	sample int64
 
 	sources, deriveds side
-	dirty             *sorter // the keys to compare
-	changed           bool    // the memo has
-	rank              map[uint64]uint64
+	dirty             *sorter           // the keys to compare
+	changed           bool              // the memo needs saving
+	rank              map[uint64]uint64 // of each fragment of the source, in the order of the work
 
-	// work has a record for each source row to derive, with its old runs, in the order in which to read them.
-	work *sorter
+	// todo has a record for each source row to derive, with its old runs, in the order in which to read them.
+	todo *sorter
 	// forgotten are the rowless records that no longer apply.
 	forgotten []record
 	// These count keys: with rows to write, with rows only to delete, and that a fill is not holding back.
@@ -55,7 +55,7 @@ func (c *comparison) newSorter() *sorter {
 }
 
 func (c *comparison) close() {
-	if c.work.spilled.Close(); c.isTemporary {
+	if c.todo.spilled.Close(); c.isTemporary {
 		_ = os.RemoveAll(c.folder)
 	}
 }
@@ -65,7 +65,7 @@ func (c *comparison) run(ctx context.Context) error {
 	c.sources = side{table: b.Table, version: b.version, key: b.key, digest: b.fragmentDigest, summarize: c.summarizeSource, before: c.before.Source}
 	c.deriveds = side{table: c.pass.Table, version: l.version, key: keyOf(l, l.own), summarize: c.summarizeDerived, before: c.before.Derived}
 	c.deriveds.digest = func(f *pb.Fragment) string { return storedDigest(f, l.own) }
-	c.dirty, c.work = c.newSorter(), c.newSorter()
+	c.dirty, c.todo = c.newSorter(), c.newSorter()
 	defer c.dirty.spilled.Close()
 
 	stale, err := c.carryOver(ctx, &c.sources)
@@ -167,7 +167,7 @@ func (c *comparison) compareKey(ctx context.Context, records []record) error {
 		for _, r := range sources {
 			c.sources.now[r.fragment()].pending.Add(r.offset())
 		}
-		c.verify(sources, runs, "a computed column that it depends on is not filled yet")
+		c.noteDifference(sources, runs, "a computed column that it depends on is not filled yet")
 		return nil
 	}
 	c.decided++
@@ -226,10 +226,10 @@ func (c *comparison) decide(sources, runs []record, rowless record) error {
 	case hasRows && !slices.ContainsFunc(runs, func(run record) bool { return run.carry != row.carry }):
 		return c.verifyCurrent(row, runs)
 	case hasRows:
-		c.verify(sources, runs, "its derived rows carry other values")
+		c.noteDifference(sources, runs, "its derived rows carry other values")
 		return c.addWork(row, toCopy, runs)
 	case row.kind == ready && !isRowless:
-		c.verify(sources, runs, "the derived table lacks its rows, or they were not made from its present inputs by this version")
+		c.noteDifference(sources, runs, "the derived table lacks its rows, or they were not made from its present inputs by this version")
 		return c.addWork(row, toCall, runs)
 	}
 	for _, r := range sources {
@@ -242,7 +242,7 @@ func (c *comparison) decide(sources, runs []record, rowless record) error {
 		return nil
 	}
 	c.toDelete++
-	c.verify(sources, runs, "the derived table has rows for a key that should have none")
+	c.noteDifference(sources, runs, "the derived table has rows for a key that should have none")
 	for _, run := range runs {
 		addRun(c.deriveds.now[run.fragment()].pending, run)
 	}
@@ -273,9 +273,9 @@ func (c *comparison) addWork(row record, what kind, runs []record) error {
 func (c *comparison) queue(row record, what kind, runs []record) error {
 	position := lance.RowAddress(c.rank[row.fragment()], row.offset())
 	row.kind = what
-	err := c.work.add(position, row)
+	err := c.todo.add(position, row)
 	for _, run := range runs {
-		err = cmp.Or(err, c.work.add(position, run))
+		err = cmp.Or(err, c.todo.add(position, run))
 	}
 	return err
 }

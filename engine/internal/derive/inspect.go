@@ -115,8 +115,8 @@ func (j *Job) describeBacklog(ctx context.Context, b *binding, l layout) error {
 	return ctx.Err()
 }
 
-// verify notes a key that differs. It names a row of the source, if the key has one.
-func (c *comparison) verify(sources, runs []record, how string) {
+// noteDifference counts a key for verify. It names a row of the source, if the key has one.
+func (c *comparison) noteDifference(sources, runs []record, how string) {
 	if c.pass.Mode != job.Verify {
 		return
 	}
@@ -157,7 +157,7 @@ func (j *Job) verifyCalls(ctx context.Context, c *comparison) error {
 			}
 			if sum != 0 || o.failure != nil {
 				c.verified.RowsChecked-- // it was counted with its fingerprint
-				c.verify([]record{o.record}, nil, "the function now gives other rows for it")
+				c.noteDifference([]record{o.record}, nil, "the function now gives other rows for it")
 			}
 		}
 		return nil

@@ -90,7 +90,7 @@ func (j *Job) conclude(version *lance.Snapshot, err error) error {
 // Prepare implements job.Job. It gives a table that is yet to be created its columns.
 func (j *Job) Prepare(ctx context.Context, facts policy.Facts) (_ policy.Facts, err error) {
 	p, version := j.pass, facts.Snapshot
-	// Other passes learn more in Run or Inspect.
+	// Only a dry run, or a pass without derive, estimates here. The others compare in Run or Inspect.
 	estimates := !j.isAssessed && (p.Mode == job.Explain || p.Mode == job.Write && p.Rules.Derive == nil)
 	if !estimates && version.Version() > 0 {
 		return facts, nil

@@ -167,7 +167,7 @@ func (p *publisher) abort() {
 	}
 }
 
-// nextProgress is true once the group is committed.
+// nextProgress returns what will hold once the group is committed.
 func (p *publisher) nextProgress() progress {
 	next := progress{Serial: p.committed.Serial + 1, Through: markOf(p.source.version), Failed: p.failed, Rowless: p.committed.Rowless}
 	isComplete := true
