@@ -124,7 +124,7 @@ func (e *Engine) CatchUp(ctx context.Context, r Request) Report {
 				continue
 			}
 			// We follow rows that arrive during the first round, and after that only superseded work.
-			behind := p.plan.HasWork()
+			behind := p.plan.HasWork() || result.Superseded && p.inputs.Rules.Derive != nil // no plan has a derived table's rows
 			if !behind || round > 1 && !result.Superseded || round == mostRounds {
 				p.result.Superseded = result.Superseded && behind
 				return nil
