@@ -138,7 +138,7 @@ func (j *Job) Inspect(ctx context.Context, planner job.Planner) (result job.Resu
 			j.oldVersions = len(versions) - 1
 		}
 	}
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, lance.ErrNoTable) { // a derived table need not exist yet
 		j.pass.Log.Warn("cannot measure the old versions", "error", err)
 	}
 	return result, ctx.Err()
