@@ -95,7 +95,11 @@ var errNoCheckpoints = errors.New("a rollout needs to write checkpoints, and can
 // build computes the rows that have no result aside, for one time slice.
 func (j *Job) build(ctx context.Context, c *computed.Column, plan rolloutPlan) (result job.Result, err error) {
 	r := j.rolloutOf(c)
-	if need := rolloutRowBytes * liveRows(plan.Snapshot); need > j.shared.memory && c.Next.Where == "" {
+	results := r.aside.Rows()
+	if c.Next.Where == "" {
+		results = max(results, liveRows(plan.Snapshot))
+	}
+	if need := rolloutRowBytes * results; need > j.shared.memory {
 		return result, fault.Unsupportedf("a rollout of so many rows needs memory: %dMiB or more", need>>20+1)
 	}
 	keep := func() error {

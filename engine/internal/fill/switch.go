@@ -86,7 +86,7 @@ func (s *switching) run(ctx context.Context, planner job.Planner) (job.Result, e
 	return job.Result{Superseded: true}, nil
 }
 
-// plan returns no column if the rollout is off. mustWait means that an input is behind
+// plan returns no column if the rollout is off, or comes after another. mustWait means that an input is behind
 // in rows that have old values, and not just because they have moved a moment ago.
 func (s *switching) plan(ctx context.Context, planner job.Planner) (c *computed.Column, plan rolloutPlan, mustWait bool, _ error) {
 	var before *lance.Snapshot
@@ -95,7 +95,7 @@ func (s *switching) plan(ctx context.Context, planner job.Planner) (c *computed.
 		if err != nil {
 			return nil, plan, false, err
 		}
-		if c = present.Computed.ByID(s.field); c == nil || c.Next == nil || c.Next.Salt != s.salt {
+		if c = present.Computed.ByID(s.field); c == nil || c.Next == nil || c.Next.Salt != s.salt || readsRollout(c) {
 			return nil, plan, false, nil
 		}
 		if plan, err = s.job.planRollout(c); err != nil || plan.unready == nil {
@@ -110,6 +110,11 @@ func (s *switching) plan(ctx context.Context, planner job.Planner) (c *computed.
 			return nil, plan, false, err
 		}
 	}
+}
+
+// readsRollout reports whether a column's inputs are about to be replaced, which would void its results.
+func readsRollout(c *computed.Column) bool {
+	return slices.ContainsFunc(c.Upstream, func(input *computed.Column) bool { return input.Next != nil || readsRollout(input) })
 }
 
 // stage writes the files that are missing or void.
