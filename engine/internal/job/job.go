@@ -46,7 +46,8 @@ type Plan struct {
 
 // HasWork reports whether anything is due.
 func (p *Plan) HasWork() bool {
-	return len(p.Tasks) > 0 || slices.ContainsFunc(p.Indexes, func(i policy.IndexPlan) bool { return i.Due })
+	rollsOut := func(c policy.ColumnPlan) bool { return c.Column.Next != nil && c.Blocked == nil && c.NextRun.IsZero() }
+	return len(p.Tasks) > 0 || slices.ContainsFunc(p.Columns, rollsOut) || slices.ContainsFunc(p.Indexes, func(i policy.IndexPlan) bool { return i.Due })
 }
 
 // Result says what a job has left for later.
