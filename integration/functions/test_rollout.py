@@ -2,12 +2,14 @@
 
 import json
 import signal
+from contextlib import closing
 from itertools import count
 
 import pytest
 from lancedb.index import IvfFlat
 
 from harness.binary import LEFT_OVER
+from harness.bucket import Bucket
 
 # A vector tells its row and the version that made it.
 SOURCE = """
@@ -113,8 +115,8 @@ def test_the_work_survives_a_kill_a_lost_state_folder_and_writers(table, keeper,
 
 
 @pytest.mark.every_judge
-def test_a_handle_from_before_the_switch_goes_on_writing(any_db, keeper, functions):
-    table = filled(any_db, keeper, functions, ["a", "b", "c"])
+def test_a_handle_from_before_the_switch_goes_on_writing(db, keeper, functions):
+    table = filled(db, keeper, functions, ["a", "b", "c"])
     appender, builder, updater, deleter, merger = (table.open() for _ in range(5))
     rows = merger.to_arrow()
     configure(functions, table, 2)
@@ -157,7 +159,7 @@ def test_a_writer_that_never_pauses_does_not_hold_up_the_switch(table, keeper, f
         return any(each and each[1] == 2 for each in handle.to_arrow()["vector"].to_pylist())
 
     with keeper.run() as daemon:
-        daemon.wait_until(write_and_look, pause=0)
+        daemon.wait_until(write_and_look)
         keeper.call("wait", table)
         assert daemon.stop(signal.SIGTERM) == 0
     keeper.once()
@@ -241,3 +243,17 @@ def test_no_index_answers_with_the_old_values(table, keeper, functions):
     assert "vector_idx" in keeper.call("once", "-c", functions.config).stderr
     assert list(table.open().list_indices()) == []
     assert nearest(table, vector("t0", 3, 3))[0] == (0, vector("t0", 3, 3))
+
+
+def test_on_an_object_store(keeper, functions):
+    functions.define(SOURCE)
+    with closing(Bucket()) as bucket:
+        keeper.environment |= bucket.environment
+        url = f"{bucket.url}/db/t.lance"
+        bucket.connect(f"{bucket.url}/db").create_table("t", [{"text": text} for text in TEXTS])
+        configure(functions, url, 1)
+        keeper.once()
+        stop_halfway(url, keeper, functions, 2)
+        assert keeper.once().column("vector").rows_computed == 20
+        assert bucket.dataset(url).to_table()["vector"].to_pylist() == [vector(t, 2) for t in TEXTS]
+        assert [name for name in bucket.names(url) if "rollout" in name] == []

@@ -1,6 +1,7 @@
 """Function columns whose functions record every row that they are called for."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -71,8 +72,8 @@ class Functions:
         defaults = {"inputs": ["text"], "type": "string", "retries": 0}
         return {"function": ({} if "command" in settings else code) | defaults | settings, **rules}
 
-    def configure(self, table: Table | Path, **columns: dict[str, Any]) -> None:
-        entry = {"path": str(Path(table)), "columns": columns or {"loud": self.column()}}
+    def configure(self, table: Table | Path | str, **columns: dict[str, Any]) -> None:
+        entry = {"path": os.fspath(table), "columns": columns or {"loud": self.column()}}
         config = {"defaults": {"commit_gap": "0"}, "tables": [entry]}
         self.config = self.keeper.configure(json.dumps(config))
 
