@@ -4,7 +4,6 @@ import hashlib
 import io
 import shutil
 import subprocess
-import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -132,7 +131,9 @@ class Table:
         with pa.ipc.new_stream(sent := io.BytesIO(), rows.schema) as writer:
             writer.write_table(rows)
         command = [interpreter("frames"), "-c", THROUGH_PANDAS]
-        rows = pa.ipc.open_stream(subprocess.check_output(command, input=sent.getvalue())).read_all()
+        rows = pa.ipc.open_stream(
+            subprocess.check_output(command, input=sent.getvalue())
+        ).read_all()
         self.open().merge_insert("id").when_matched_update_all().execute(rows)
         return rows.schema
 
