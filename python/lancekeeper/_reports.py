@@ -71,6 +71,8 @@ class IndexReport:
     reason: str = ""
     rows_indexed: int = 0
     rows_unindexed: int = 0
+    needs_rebuild: bool = False
+    """Whether it was trained on an earlier version of its column's function."""
 
 
 @dataclass(frozen=True)
