@@ -141,6 +141,15 @@ fuzz: judges
 torture: build bin/s3test judges
 	PYTHONPATH=integration $(LANCEDB42) -m histories $(TORTURE_ARGS)
 
+# For example: make long-run LONG_RUN_ARGS='--operations 2000 --seed 3'
+.PHONY: long-run long-run-s3
+long-run: build judges
+	PYTHONPATH=integration $(LANCEDB42) -m longrun $(LONG_RUN_ARGS)
+
+long-run-s3: export S3TEST_MINIO := $(CURDIR)/$(MINIO)
+long-run-s3: build bin/s3test judges $(MINIO)
+	PYTHONPATH=integration scripts/loopback_only.sh $(LANCEDB42) -m longrun --s3 --operations 2000 $(LONG_RUN_ARGS)
+
 lint: lint-go lint-python
 
 # The cache holds findings under the paths of the checkout that filled it, and exclusions fail in any other.
