@@ -11,8 +11,8 @@ import lancedb
 from harness.binary import ROOT
 from harness.bucket import Bucket
 from longrun.application import Application
-from longrun.provider import serving
 from longrun.daemons import Site
+from longrun.provider import serving
 
 SAMPLES = 60
 KILLS = 10
