@@ -15,6 +15,7 @@ type listing struct {
 	versions []uint64 // oldest first, and never empty
 	naming   naming
 	headTag  string // in an object store
+	skipped  int    // older versions that it is known to leave out
 }
 
 func (l listing) head() uint64 { return l.versions[len(l.versions)-1] }
@@ -55,7 +56,12 @@ func (t *Table) listExpecting(ctx context.Context, from uint64, expected naming)
 			head, l.headTag = version, tag
 		}
 	}
-	if objects := t.Store.ObjectStore(); objects == nil {
+	if names, total := t.manifestEnds(from); names != nil {
+		for _, name := range names {
+			add(name, "")
+		}
+		l.skipped, err = total-len(names), ctx.Err()
+	} else if objects := t.Store.ObjectStore(); objects == nil {
 		var entries []store.Entry
 		entries, err = t.Store.List(ctx, VersionsDir)
 		for _, e := range entries {
@@ -89,6 +95,24 @@ func (t *Table) listExpecting(ctx context.Context, from uint64, expected naming)
 	return l, nil
 }
 
+// manifestEnds returns the newest and the oldest manifests, if those include all versions from the given one on.
+func (t *Table) manifestEnds(from uint64) (names []string, total int) {
+	const n = 16
+	if from == allVersions {
+		return nil, 0
+	}
+	if names, total = t.Store.ManifestEnds(n); names == nil {
+		return nil, 0
+	}
+	// Which end is the newest depends on the naming. Of the two inner names, it has the higher version.
+	a, _, okA := parseManifestName(names[n-1])
+	b, _, okB := parseManifestName(names[n])
+	if !okA || !okB || max(a, b) > from {
+		return nil, 0
+	}
+	return names, total
+}
+
 // CountVersions returns how many versions are left and how many cleanup has removed, if a listing
 // through t has shown them all. It costs nothing, and is only a hint: a store may cut a page short.
 func (t *Table) CountVersions() (left, removed uint64, ok bool) {
@@ -96,7 +120,7 @@ func (t *Table) CountVersions() (left, removed uint64, ok bool) {
 	if l == nil {
 		return 0, 0, false
 	}
-	left = uint64(len(l.versions))
+	left = uint64(len(l.versions) + l.skipped)
 	return left, max(l.head(), left) - left, true
 }
 

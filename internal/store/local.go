@@ -115,6 +115,9 @@ func (l *Local) List(ctx context.Context, dir string) ([]Entry, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	if dir == versionsDir && len(found) >= leastMirrored {
+		startMirror(p)
+	}
 	entries := make([]Entry, len(found))
 	for i, e := range found {
 		entries[i] = Entry{Name: e.Name(), IsDir: e.IsDir()}
@@ -124,6 +127,17 @@ func (l *Local) List(ctx context.Context, dir string) ([]Entry, error) {
 		}
 	}
 	return entries, nil
+}
+
+// leastMirrored is the number of manifests from which it pays to keep their names in memory.
+const leastMirrored = 256
+
+// ManifestEnds implements Store.
+func (l *Local) ManifestEnds(n int) (names []string, total int) {
+	if names, total = mirroredEnds(filepath.Join(l.root, versionsDir), n); names != nil {
+		l.wasTable.Store(true)
+	}
+	return names, total
 }
 
 // Create implements Store.

@@ -79,6 +79,9 @@ func (s *ObjectStore) List(ctx context.Context, dir string) (entries []Entry, er
 	return entries, err
 }
 
+// ManifestEnds implements Store. Walk serves that purpose here.
+func (s *ObjectStore) ManifestEnds(int) ([]string, int) { return nil, 0 }
+
 // Listed is an entry with a tag, which differs between files of other contents.
 type Listed struct {
 	Entry

@@ -23,6 +23,9 @@ type Store interface {
 	// List returns the entries of dir ("." for the root) in no order.
 	// A missing folder has none.
 	List(ctx context.Context, dir string) ([]Entry, error)
+	// ManifestEnds is a cheap listing of a long history: the n first and the n last manifests, by the
+	// length of their names and then by their names, and how many there are. It returns none if only List can tell.
+	ManifestEnds(n int) (names []string, total int)
 	// Create streams a file under a name that nobody else uses or reads yet.
 	Create(ctx context.Context, name string) (Writer, error)
 	// Import is Create for a finished file on this machine, which must not change afterwards.

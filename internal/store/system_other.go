@@ -11,3 +11,7 @@ func bootID() string { return "" }
 func isOwnDisk(*os.File) bool { return false }
 
 func machineID() string { return "" }
+
+func startMirror(string) {}
+
+func mirroredEnds(string, int) ([]string, int) { return nil, 0 }
