@@ -52,7 +52,7 @@ func (d *deriver) run(ctx context.Context) error {
 			}
 		}
 		if d.needsCall(next) && d.outage != nil {
-			return nil
+			return nil //nolint:nilerr // the row stays pending, and the others go on
 		}
 		if len(d.items) > 0 && (next.fragment() != d.items[0].fragment() || d.isFull()) {
 			if err := d.flush(ctx); err != nil {
