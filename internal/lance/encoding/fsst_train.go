@@ -13,7 +13,9 @@ import (
 
 const (
 	fsstRounds      = 5
-	fsstSampleBytes = 16 << 10
+	fsstSampleBytes = 32 << 10
+	// fsstLeastCount is how often a candidate must be seen in the sample.
+	fsstLeastCount = 3
 	// fsstProbeBytes is enough to tell how well a table does.
 	fsstProbeBytes = 4 << 10
 	fsstPieceBytes = 256 // of one value in the sample
@@ -65,7 +67,7 @@ func trainFSST(sample [][]byte) *fsstEncoder {
 			counts.add(e, piece, round < fsstRounds)
 		}
 		clear(gains)
-		counts.drainInto(gains, e, round+1)
+		counts.drainInto(gains, e)
 		e.setSymbols(byGain(gains))
 	}
 	return e
@@ -90,9 +92,9 @@ func (c *fsstCounts) add(e *fsstEncoder, piece []byte, withPairs bool) {
 	}
 }
 
-// drainInto credits each candidate seen at least so often with the bytes that
+// drainInto credits each candidate seen often enough with the bytes that
 // it would cover, and resets the counts.
-func (c *fsstCounts) drainInto(gains map[symbol]int, e *fsstEncoder, least int) {
+func (c *fsstCounts) drainInto(gains map[symbol]int, e *fsstEncoder) {
 	symbolOf := func(token int) symbol {
 		if token >= 256 {
 			return symbol{uint64(token - 256), 1}
@@ -107,12 +109,12 @@ func (c *fsstCounts) drainInto(gains map[symbol]int, e *fsstEncoder, least int) 
 		if s.length == 1 {
 			count *= 8 // a byte without a code costs two
 		}
-		if count >= least {
+		if count >= fsstLeastCount {
 			gains[s] += count * s.length
 		}
 	}
 	for _, pair := range c.seen {
-		if count := int(c.pairs[pair]); count >= least {
+		if count := int(c.pairs[pair]); count >= fsstLeastCount {
 			if first := symbolOf(int(pair / fsstTokens)); first.length < fsstSymbolSize {
 				joined := first.followedBy(symbolOf(int(pair % fsstTokens)))
 				gains[joined] += count * joined.length
