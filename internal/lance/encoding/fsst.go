@@ -90,7 +90,7 @@ func (t *fsstTable) expandAll(dst, codes []byte, ends []int64) ([]byte, error) {
 	out, at := dst[:cap(dst)], len(dst)
 	for i := 0; ; i += 2 {
 		var taken int
-		taken, at = t.expandSymbols(out, at, codes[i:], places[i:])
+		taken, at = expandSymbols(t, out, at, codes[i:], places[i:])
 		i += taken
 		if places[i] = int64(at); i == len(codes) {
 			break
@@ -109,8 +109,8 @@ func (t *fsstTable) expandAll(dst, codes []byte, ends []int64) ([]byte, error) {
 	return out[:at], nil
 }
 
-// expandSymbols stops at the first code without a symbol.
-func (t *fsstTable) expandSymbols(out []byte, at int, codes []byte, places []int64) (taken, end int) {
+// expandSymbolsPortably stops at the first code without a symbol.
+func expandSymbolsPortably(t *fsstTable, out []byte, at int, codes []byte, places []int64) (taken, end int) {
 	places = places[:len(codes)]
 	for i, code := range codes {
 		length := t.lengths[code]

@@ -2,7 +2,7 @@ package encoding
 
 import "golang.org/x/sys/cpu"
 
-// The routines in vector_amd64.s check no bounds: their callers here do.
+// The routines in vector_amd64.s check no bounds: their callers do.
 
 var hasAVX2 = cpu.X86.HasAVX2
 
@@ -14,6 +14,11 @@ func packAVX2(dst, src *byte, rowOffsets *[64]uint16, wordBits, width int)
 
 //go:noescape
 func advanceLanesAMD64(e *fsstEncoder, lanes *[fsstLanes]fsstLane, out, in *byte, outEnds, inEnds *int64, steps int)
+
+// expandSymbols is expandSymbolsPortably. It relies on expandAll for the room in out and places.
+//
+//go:noescape
+func expandSymbols(t *fsstTable, out []byte, at int, codes []byte, places []int64) (taken, end int)
 
 // rowOffsets has, for each size of word, the byte at which each row of a group starts.
 var rowOffsets = func() (offsets [9][64]uint16) {

@@ -184,3 +184,57 @@ round:
 	SHORTER_STEP(BX, SI, overshot0, fits0, written0)
 	SHORTER_STEP(R8, R9, overshot1, fits1, written1)
 	SHORTER_STEP(R11, R12, overshot2, fits2, written2)
+
+//	R8  table    DI  out    BX  at    SI  codes    R9  places    CX  codes taken
+
+#define EXPAND(n, noSymbol) \
+	MOVBLZX n(SI)(CX*1), AX; \
+	MOVBLZX fsstTable_lengths(R8)(AX*1), DX; \
+	TESTL DX, DX; JEQ noSymbol; \
+	MOVQ fsstTable_symbols(R8)(AX*8), AX; \
+	MOVQ BX, (8*n)(R9)(CX*8); \
+	MOVQ AX, (DI)(BX*1); \
+	ADDQ DX, BX
+
+// func expandSymbols(t *fsstTable, out []byte, at int, codes []byte, places []int64) (taken, end int)
+TEXT ·expandSymbols(SB), NOSPLIT, $0-104
+	MOVQ t+0(FP), R8
+	MOVQ out_base+8(FP), DI
+	MOVQ at+32(FP), BX
+	MOVQ codes_base+40(FP), SI
+	MOVQ codes_len+48(FP), R10
+	MOVQ places_base+64(FP), R9
+	LEAQ -4(R10), R11
+	XORL CX, CX
+	CMPQ CX, R11
+	JGT  one
+
+four:
+	EXPAND(0, done)
+	EXPAND(1, took1)
+	EXPAND(2, took2)
+	EXPAND(3, took3)
+	ADDQ $4, CX
+	CMPQ CX, R11
+	JLE  four
+
+one:
+	CMPQ CX, R10
+	JEQ  done
+	EXPAND(0, done)
+	INCQ CX
+	JMP  one
+
+took3:
+	INCQ CX
+
+took2:
+	INCQ CX
+
+took1:
+	INCQ CX
+
+done:
+	MOVQ CX, taken+88(FP)
+	MOVQ BX, end+96(FP)
+	RET

@@ -3,7 +3,8 @@
 package encoding
 
 var (
-	unpackGroup  = unpackPortably
-	packGroup    = packPortably
-	advanceLanes = advanceLanesPortably
+	unpackGroup   = unpackPortably
+	packGroup     = packPortably
+	advanceLanes  = advanceLanesPortably
+	expandSymbols = expandSymbolsPortably
 )

@@ -81,6 +81,24 @@ func TestFSSTAgreesWithItsPortableTwinAndExpands(t *testing.T) {
 	}
 }
 
+func TestExpandingAgreesWithItsPortableTwin(t *testing.T) {
+	random, table := rand.New(rand.NewPCG(5, 6)), &fsstTable{on: true}
+	for code := range 240 {
+		table.symbols[code], table.lengths[code] = random.Uint64(), uint8(1+random.IntN(fsstSymbolSize))
+	}
+	for n := range 2000 {
+		codes := randomWords(random, n%23, 1, 8)
+		run := func(expand func(*fsstTable, []byte, int, []byte, []int64) (int, int)) string {
+			out, places := make([]byte, 3+fsstSymbolSize*(len(codes)+1)), make([]int64, len(codes)+1)
+			taken, end := expand(table, out, 3, codes, places)
+			return fmt.Sprint(taken, end, out, places)
+		}
+		if fast, portable := run(expandSymbols), run(expandSymbolsPortably); fast != portable {
+			t.Fatalf("%v: got %s, want %s", codes, fast, portable)
+		}
+	}
+}
+
 func TestAValueMayNotEndInsideAnEscape(t *testing.T) {
 	if _, err := (&fsstTable{on: true}).expandAll(nil, []byte{fsstEscape, 'a'}, []int64{1, 2}); err == nil {
 		t.Error("it was accepted")
