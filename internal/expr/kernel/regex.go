@@ -246,13 +246,19 @@ func (p *Patterns) Replace(flagsWritten bool) Func {
 		if flagsWritten {
 			needed = append(needed, c.Args[2])
 		}
+		r := s.strictIn(c, needed...)
+		if s.patterns.isSingle() && s.flags.isSingle() && replacements.isSingle() && !s.subjects.isSingle() {
+			if whole := s.replaceInAll(r, replacements.at(0)); whole != nil {
+				return whole
+			}
+		}
 		var (
 			template regex.Template
 			ofRegex  *regex.Regexp
 			ofText   string
 			limit    int
 		)
-		return buildText(s.strictIn(c, needed...), func(dst []byte, row int) ([]byte, error) {
+		return buildText(r, func(dst []byte, row int) ([]byte, error) {
 			re, err := s.regexAt(row)
 			if err != nil {
 				return nil, err
@@ -261,13 +267,40 @@ func (p *Patterns) Replace(flagsWritten bool) Func {
 				if replacement := replacements.at(row); re != ofRegex || replacement != ofText {
 					template, ofRegex, ofText = re.Template(replacement), re, replacement
 				}
-				if limit = 1; strings.Contains(s.flagsAt(row), "g") {
-					limit = -1
-				}
+				limit = s.replacedAt(row)
 			}
 			return s.appendReplaced(dst, s.subjects.at(row), re, template, limit)
 		})
 	}
+}
+
+// replacedAt returns how many matches are replaced in a row, or -1 for all.
+func (s *search) replacedAt(row int) int {
+	if strings.Contains(s.flagsAt(row), "g") {
+		return -1
+	}
+	return 1
+}
+
+// replaceInAll does a whole batch in which only the subject varies. It returns
+// nil if a row might fail, or if the pattern needs the search row by row.
+func (s *search) replaceInAll(r *result, replacement string) arrow.Array {
+	re, err := s.regexAt(0)
+	if err != nil || isWide(r.Type) != (s.subjects.wide != nil) {
+		return nil
+	}
+	if s.subjects.wide != nil {
+		return replaceInEach(s, r, re, replacement, s.subjects.wide)
+	}
+	return replaceInEach(s, r, re, replacement, s.subjects.narrow)
+}
+
+func replaceInEach[O int32 | int64](s *search, r *result, re *regex.Regexp, replacement string, offsets []O) arrow.Array {
+	data, ends, ok := regex.ReplaceInEach(re, re.Template(replacement), s.replacedAt(0), s.subjects.data, offsets, min(r.room(), MaxGrowth))
+	if !ok {
+		return nil
+	}
+	return r.finish(nil, arrow.GetBytes(ends), data)
 }
 
 func (s *search) appendReplaced(dst []byte, subject string, re *regex.Regexp, template regex.Template, limit int) ([]byte, error) {

@@ -21,6 +21,9 @@ type chain struct {
 	opens arrays.ByteSet
 	// leader is the link that a match starts with, if that is a run without a limit.
 	leader *link
+	// isRun says that the pattern is just its leader, and greedy, so that nothing is ever given back.
+	isRun      bool
+	mayBeEmpty bool
 }
 
 // link is a literal, a run of a class (opRepeat), one edge of a group (opCapture) or an assertion.
@@ -44,6 +47,7 @@ func newChain(tree *node, groups int) *chain {
 	}
 	if first := slices.IndexFunc(c.links, func(l link) bool { return l.op != opCapture }); first >= 0 && c.links[first].max == math.MaxInt {
 		c.leader = &c.links[first]
+		c.isRun = len(c.links) == 1 && !c.leader.lazy
 	}
 	for _, l := range c.links {
 		switch l.op {
@@ -58,8 +62,11 @@ func newChain(tree *node, groups int) *chain {
 		}
 	}
 	c.open(charset.All)
+	c.mayBeEmpty = true
 	return c
 }
+
+func (c *chain) isAnchored() bool { return len(c.links) > 0 && c.links[0].op == opTextStart }
 
 func (c *chain) open(set charset.Set) {
 	for _, r := range set {
@@ -138,27 +145,47 @@ type walk struct {
 	budget int   // steps left
 }
 
+func budgetFor(s string) int {
+	const stepsPerByte, spareSteps = 32, 1024
+	return stepsPerByte*len(s) + spareSteps
+}
+
 // run finds up to limit matches. It returns false if it gave up.
 func (w *walk) run(c *chain, s string, limit int) bool {
-	const stepsPerByte, spareSteps = 32, 1024
-	w.s, w.found, w.budget = s, w.found[:0], stepsPerByte*len(s)+spareSteps
+	w.s, w.found, w.budget = s, w.found[:0], budgetFor(s)
 	w.slots = slices.Grow(w.slots[:0], c.width)[:c.width]
-	anchored, lastEnd := len(c.links) > 0 && c.links[0].op == opTextStart, -1
+	anchored, lastEnd := c.isAnchored(), -1
 	for at := 0; at <= len(s) && limit > 0 && w.budget > 0; {
 		if at += c.opens.Skip(s[at:]); anchored && at > 0 {
 			break
 		}
-		end := w.follow(c.links, at)
-		if end >= 0 && end != lastEnd {
-			w.slots[0], w.slots[1] = at, end
-			w.found, lastEnd, limit = append(w.found, w.slots...), end, limit-1
-		} else if end < 0 && c.leader != nil {
-			// A later start within the run could only end it at places that have just failed.
-			at, _ = c.leader.take(s, at, math.MaxInt)
+		after, matched := w.try(c, at)
+		if matched && after != lastEnd {
+			w.found, lastEnd, limit = append(w.found, w.slots...), after, limit-1
 		}
-		at = max(end, at+1)
+		at = max(after, at+1)
 	}
 	return w.budget > 0
+}
+
+// try leaves the match that starts at a place in slots, and returns its end.
+// If there is none, it returns the next place that is worth trying.
+func (w *walk) try(c *chain, at int) (after int, matched bool) {
+	if c.isRun {
+		var count int
+		after, count = c.leader.take(w.s, at, math.MaxInt)
+		matched = count >= c.leader.min
+	} else if after = w.follow(c.links, at); after >= 0 {
+		matched = true
+	} else if after = at; c.leader != nil {
+		after, _ = c.leader.take(w.s, at, math.MaxInt)
+	}
+	if !matched {
+		// A later start within the leader's run could only end it at places that have just failed.
+		return after + 1, false
+	}
+	w.slots[0], w.slots[1] = at, after
+	return after, true
 }
 
 // follow returns where the links end if they match at a place, and else -1.

@@ -93,8 +93,8 @@ func (g generator) pattern() string {
 	return string(s)
 }
 
-func replaceAll(re *Regexp, s, replacement string) (string, error) {
-	matches, err := new(Searcher).Find(re, s, -1)
+func replace(re *Regexp, s, replacement string, limit int) (string, error) {
+	matches, err := new(Searcher).Find(re, s, limit)
 	var out []byte
 	copied, template := 0, re.Template(replacement)
 	for _, m := range matches {
@@ -158,7 +158,7 @@ func TestRandomPatternsAgainstLanceDB(t *testing.T) {
 		compared++
 		for row, s := range texts {
 			matched := new(Searcher).Matches(re, s)
-			replaced, err := replaceAll(re, s, replacement)
+			replaced, err := replace(re, s, replacement, -1)
 			if matched != want.Matched[row] || re.CanLocate() == nil && (err != nil || replaced != want.Replaced[row]) {
 				t.Errorf("%s by %s in %q: %t %q %v, want %t %q", pattern, replacement, s, matched, replaced, err, want.Matched[row], want.Replaced[row])
 				break
@@ -182,7 +182,39 @@ func checkChain(t *testing.T, pattern string, texts ...string) bool {
 			t.Errorf("%s in %q: the chain finds %v, Go's regexp %v", pattern, s, w.found, want)
 		}
 	}
+	checkReplacing(t, pattern, re, texts)
 	return true
+}
+
+// checkReplacing puts the texts between others, as in a slice of an array.
+func checkReplacing(t *testing.T, pattern string, re *Regexp, texts []string) {
+	const replacement, neighbour = "<$0|$1>", "a 1"
+	data, offsets := neighbour+strings.Join(texts, "")+neighbour, []int32{int32(len(neighbour))}
+	for i, s := range texts {
+		offsets = append(offsets, offsets[i]+int32(len(s)))
+	}
+	for _, limit := range []int{1, -1} {
+		out, ends, ok := ReplaceInEach(re, re.Template(replacement), limit, data, offsets, 1<<20)
+		for i := 0; ok && i < len(texts); i++ {
+			if want, _ := replace(re, texts[i], replacement, limit); string(out[ends[i]:ends[i+1]]) != want {
+				t.Errorf("%s in %q, limit %d: got %q, want %q", pattern, texts[i], limit, out[ends[i]:ends[i+1]], want)
+			}
+		}
+	}
+}
+
+func TestReplacingInEachKeepsToItsRoom(t *testing.T) {
+	re, err := Compile(`[0-9]+`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const want = "a<>b<><>cd"
+	for most := range len(want) + 1 {
+		out, _, ok := ReplaceInEach(re, re.Template("<>"), -1, "a1b23cd", []int32{0, 4, 7}, most)
+		if ok != (most == len(want)) || ok && string(out) != want {
+			t.Errorf("within %d bytes: %q, %t", most, out, ok)
+		}
+	}
 }
 
 func TestChainsFindWhatGoFinds(t *testing.T) {
