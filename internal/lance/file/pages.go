@@ -1,6 +1,7 @@
 package file
 
 import (
+	"slices"
 	"sync"
 
 	"lancekeeper/internal/lance/encoding"
@@ -74,31 +75,49 @@ func (w *Writer) queuePage(leaf *leafWriter) error {
 
 // writePages writes the pages that are encoded, and others until at most keep wait.
 func (w *Writer) writePages(keep int) error {
-	for len(w.queue.waiting) > 0 {
-		page := w.queue.waiting[0]
-		select {
-		case <-page.done:
-		default:
-			if len(w.queue.waiting) <= keep {
-				return nil
+	q := &w.queue
+	for {
+		// Only a leaf's own pages keep their order, so a slow one holds up no other leaf.
+		for i := 0; i < len(q.waiting); {
+			page := q.waiting[i]
+			if !page.isEncoded() || slices.ContainsFunc(q.waiting[:i], func(p *fullPage) bool { return p.leaf == page.leaf }) {
+				i++
+				continue
 			}
-			if !w.encodeOnePage() {
-				<-page.done
-			}
-			continue
-		}
-		if page.err != nil {
-			return page.err
-		}
-		for _, p := range page.encoded {
-			if err := w.addPage(page.leaf, p.Rows, w.directEncoding(pageLayoutURL, w.marshal(p.Layout)), p.Buffers); err != nil {
+			if err := w.writePage(page); err != nil {
 				return err
 			}
+			q.waiting = slices.Delete(q.waiting, i, i+1)
 		}
-		page.batch.Reset()
-		batches.Put(page.batch)
-		encoders.Put(page.encoder)
-		w.queue.waiting[0], w.queue.waiting = nil, w.queue.waiting[1:]
+		if len(q.waiting) <= keep {
+			return nil
+		}
+		if !w.encodeOnePage() {
+			<-q.waiting[0].done
+		}
 	}
+}
+
+func (p *fullPage) isEncoded() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (w *Writer) writePage(page *fullPage) error {
+	if page.err != nil {
+		return page.err
+	}
+	for _, p := range page.encoded {
+		if err := w.addPage(page.leaf, p.Rows, w.directEncoding(pageLayoutURL, w.marshal(p.Layout)), p.Buffers); err != nil {
+			return err
+		}
+	}
+	page.batch.Reset()
+	batches.Put(page.batch)
+	encoders.Put(page.encoder)
 	return nil
 }
