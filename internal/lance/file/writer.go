@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// pageBytes is the decoded size at which a leaf's page goes out, in a narrow file.
+	// pageBytes is the decoded size at which a page of fixed-width values goes out, in a narrow file.
 	pageBytes = 2 << 20
 	// An array is taken in steps of about a quarter of a page, so that one
 	// large array does not make one large page.
@@ -183,12 +183,14 @@ func (c *ColumnWriter) append(a arrow.Array) (err error) {
 }
 
 func (c *ColumnWriter) flushIfFull(leaf *leafWriter) error {
-	// Each leaf holds a page in memory, so those of a wide file get smaller ones.
-	// Strings do not: each page repeats their dictionary.
+	// Lance spends two reads on each page, so few pages scan faster. But each leaf holds
+	// one in memory, so those of a wide file get smaller ones.
+	const narrowLeaves = 8
 	full := pageBytes
-	if leaf.shape != nil && leaf.shape.Kind == encoding.Fixed {
-		full = min(max(2*pageBytes/c.file.leaves, pageBytes/2), pageBytes)
+	if leaf.shape == nil || leaf.shape.Kind != encoding.Fixed {
+		full *= 2 // text shrinks more, and each page repeats its dictionary
 	}
+	full = min(max(full*narrowLeaves/c.file.leaves, full/2), full)
 	if leaf.batch.Bytes() < full {
 		leaf.batch.Reserve(full + stepBytes)
 		return nil
