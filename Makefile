@@ -168,7 +168,7 @@ lint-python:
 
 # For example: make bench BENCH_ARGS='--runs 7'
 bench: build bin/s3test
-	@python3 scripts/make_venv.py lancedb40 >/dev/null
+	@python3 scripts/make_venv.py lancedb40 lancedb42 >/dev/null
 	PYTHONPATH=integration $(LANCEDB40) -m bench $(BENCH_ARGS)
 
 bench-ray: build

@@ -1,5 +1,6 @@
-"""The two ways to fill a table, each measured."""
+"""The ways to fill a table, each measured."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -9,9 +10,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.tables import open_table
+from bench.workloads import names_in
+from harness.judges import run_under
 
 BINARY = Path(__file__).resolve().parent.parent / "bin" / "lancekeeper"
 LAUNCHER = Path(__file__).with_name("launcher.py")
+ADD_COLUMNS = """
+import json, sys, time, lance
+dataset, calls = lance.dataset(sys.argv[1]), json.loads(sys.argv[2])
+start = time.perf_counter()
+for columns in calls:
+    dataset.add_columns(columns)
+print(time.perf_counter() - start)
+"""
 
 
 @dataclass(frozen=True)
@@ -44,3 +55,13 @@ def fill_with_lancedb(table: Path, columns: Iterable[str]) -> float:
     for column in columns:
         handle.refresh_column(column)
     return time.perf_counter() - start
+
+
+def fill_with_pylance(table: Path, computed: Mapping[str, str]) -> float:
+    """Returns the seconds spent in pylance 15's `add_columns` alone, in as few calls as will do."""
+    calls: list[dict[str, str]] = [{}]
+    for column, expression in computed.items():
+        if names_in(expression) & calls[-1].keys():
+            calls.append({})
+        calls[-1][column] = expression
+    return float(run_under("lancedb42", ADD_COLUMNS, table, json.dumps(calls)))

@@ -1,7 +1,6 @@
 """The time that a fill would take if decoding, computing and encoding were free."""
 
 import os
-import re
 import tempfile
 import time
 from collections.abc import Mapping
@@ -10,12 +9,13 @@ from pathlib import Path
 from lance.file import LanceFileReader
 
 from bench.tables import SCHEMA
+from bench.workloads import names_in
 
 BLOCK_BYTES = 1 << 20
 
 
 def input_ranges(file: Path, computed: Mapping[str, str]) -> list[tuple[int, int]]:
-    words = set(re.findall(r"\w+", " ".join(computed.values())))
+    words = names_in(" ".join(computed.values()))
     columns = LanceFileReader(str(file)).metadata().columns
     return [
         (buffer.position, buffer.size)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.chart import draw_bars
-from bench.fillers import fill_with_lancedb, fill_with_lancekeeper
+from bench.fillers import fill_with_lancedb, fill_with_lancekeeper, fill_with_pylance
 from bench.floor import floor_seconds
 from bench.tables import append_rows, check_equal, data_bytes, declared_copy, make_table, open_table
 from bench.workloads import APPENDED_ROWS, FRAGMENTS, WORKLOADS
@@ -31,6 +31,7 @@ class Figures:
 class Result:
     ours: Figures
     theirs: Figures
+    add_columns: float
     floor: float
 
 
@@ -48,9 +49,17 @@ def report_speed(scratch: Path, fragment_rows: int, runs: int, chart: Path | Non
             times = theirs / ours if speed_up else ours / theirs
             print(f"{name:<32}{ours:>11.1f} {unit}{theirs:>11.1f} {unit}{times:>13.2f}x")
 
-    table("Full fill", lambda f: 1000 * f.fill, "ms", speed_up=True)
-    mean = statistics.geometric_mean(r.theirs.fill / r.ours.fill for r in results.values())
-    print(f"{'geometric mean':<60}{mean:>13.2f}x")
+    print(f"\n{'Full fill':<32}{'lancekeeper':>14}{'LanceDB':>14}{'speed-up':>14}", end="")
+    print(f"{'add_columns':>14}{'speed-up':>14}")
+    for name, r in results.items():
+        peers = (
+            f"{1000 * peer:>11.1f} ms{peer / r.ours.fill:>13.2f}x"
+            for peer in (r.theirs.fill, r.add_columns)
+        )
+        print(f"{name:<32}{1000 * r.ours.fill:>11.1f} ms{''.join(peers)}")
+    lancedb = statistics.geometric_mean(r.theirs.fill / r.ours.fill for r in results.values())
+    pylance = statistics.geometric_mean(r.add_columns / r.ours.fill for r in results.values())
+    print(f"{'geometric mean':<60}{lancedb:>13.2f}x{pylance:>27.2f}x")
     title = f"After appending {APPENDED_ROWS:,} rows"
     table(title, lambda f: 1000 * f.after_append, "ms", speed_up=True)
     table("Written", lambda f: f.written_bytes / 1e6, "MB", speed_up=False)
@@ -71,16 +80,21 @@ def report_speed(scratch: Path, fragment_rows: int, runs: int, chart: Path | Non
 
 def compare(source: Path, computed: Mapping[str, str], runs: int) -> Result:
     ours, theirs = source.with_name("ours.lance"), source.with_name("theirs.lance")
-    our_runs, their_runs, floors = [], [], []
+    rows = open_table(source).count_rows()
+    our_runs, their_runs, additions, floors = [], [], [], []
     for _ in range(runs):
         our_runs.append(run(source, ours, computed, lambda: fill_with_lancekeeper(ours).seconds))
         floors.append(floor_seconds(source, computed, int(our_runs[-1].written_bytes)))
         their_runs.append(
             run(source, theirs, computed, lambda: fill_with_lancedb(theirs, computed))
         )
+        added = declared_copy(source, source.with_name("added.lance"), {})
+        additions.append(fill_with_pylance(added, computed))
         for column in computed:
             check_equal(ours, theirs, column)
-    return Result(medians(our_runs), medians(their_runs), statistics.median(floors))
+            check_equal(ours, added, column, rows)
+    add_columns, floor = statistics.median(additions), statistics.median(floors)
+    return Result(medians(our_runs), medians(their_runs), add_columns, floor)
 
 
 def medians(runs: list[Figures]) -> Figures:

@@ -95,7 +95,8 @@ def data_bytes(path: Path) -> int:
     return sum(file.stat().st_size for file in (path / "data").iterdir())
 
 
-def check_equal(ours: Path, theirs: Path, column: str) -> None:
-    got, want = (lance.dataset(path).to_table(columns=[column]) for path in (ours, theirs))
+def check_equal(ours: Path, theirs: Path, column: str, rows: int | None = None) -> None:
+    """Compares the first rows of a column, by default all."""
+    got, want = (lance.dataset(path).to_table([column], limit=rows) for path in (ours, theirs))
     if not got.equals(want):
         raise RuntimeError(f"column {column} differs between {ours} and {theirs}")

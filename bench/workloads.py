@@ -1,5 +1,7 @@
 """The computed columns that are measured, inputs before dependants."""
 
+import re
+
 FRAGMENTS = 10
 APPENDED_ROWS = 1000
 
@@ -18,3 +20,7 @@ WORKLOADS = {
     "regexp_replace": {"masked": "regexp_replace(s, '[0-9]+', '#')"},
     "five columns": FIVE_COLUMNS,
 }
+
+
+def names_in(expression: str) -> set[str]:
+    return set(re.findall(r"\w+", expression))
