@@ -103,7 +103,9 @@ type coverage struct {
 
 // needsBuild reports whether the index has nothing to extend. A vector index that covers
 // no row has learnt from values that are all gone.
-func (i coverage) needsBuild() bool { return i.Segments == nil || i.LeastRows > 0 && len(i.covers) == 0 }
+func (i coverage) needsBuild() bool {
+	return i.Segments == nil || i.LeastRows > 0 && len(i.covers) == 0
+}
 
 func (p planner) fits(bytes int64) bool { return p.MostBytes == 0 || bytes <= p.MostBytes }
 
@@ -123,7 +125,9 @@ func (p planner) isTail(f Fragment) bool {
 
 func (p planner) compaction() (Step, bool) {
 	movable := slices.DeleteFunc(slices.Clone(p.Fragments), func(f Fragment) bool {
-		return !p.Compact || f.Busy || f.liveRows() == 0 || slices.ContainsFunc(p.indexes, func(i coverage) bool { return i.Frozen && i.covers[f.ID] })
+		return !p.Compact || f.Busy || f.liveRows() == 0 || slices.ContainsFunc(p.indexes, func(i coverage) bool {
+			return i.Frozen && (i.covers[f.ID] || slices.ContainsFunc(i.Segments, func(s Segment) bool { return p.mayHold(s, f) }))
+		})
 	})
 	for {
 		group, reason := p.pickFragments(movable)
