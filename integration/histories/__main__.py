@@ -25,10 +25,12 @@ def main() -> int:
     parser.add_argument("--control", action="store_true", help="leave lancekeeper out")
     parser.add_argument("--shorten", type=float, default=120, help="seconds for each failure")
     parser.add_argument("--s3", action="store_true", help="keep the tables in gofakes3")
+    parser.add_argument("--upkeep", action="store_true", help="turn it on in every history")
+    parser.add_argument("--derived", action="store_true", help="give every history such a table")
     args = parser.parse_args()
 
     seeds = range(args.seed, args.seed - (-args.operations // args.length))
-    histories = (generate(seed, args.length) for seed in seeds)
+    histories = (generate(seed, args.length, args.upkeep, args.derived) for seed in seeds)
     if args.replay:
         histories = (History.parse(text) for text in [args.replay.read_text()])
     scratch, failures = Path(tempfile.mkdtemp(prefix="histories-")), 0

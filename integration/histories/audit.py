@@ -1,12 +1,15 @@
 """Goes through a table's versions and files: what was published, and what was left behind."""
 
+import os
 import re
+import time
 import uuid
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
-import lance
 import pyarrow.fs
 
 from histories.history import Row, Violation
@@ -21,10 +24,13 @@ HINT = "_versions/latest_version_hint.json"
 # An upsert in place can leave a file that serves no column. It reads well, but fails validation.
 IDLE_FILE = "did not have any fields in common with the dataset schema"
 
+# Signature files are removed only after an hour.
+OLD_SECONDS = 2 * 3600
+
 
 class Audit:
-    def __init__(self, place: Place, tally: Counter[str]) -> None:
-        self._place, self._tally = place, tally
+    def __init__(self, place: Place, tally: Counter[str], is_cleaned_by_us: bool) -> None:
+        self._place, self._tally, self._is_cleaned_by_us = place, tally, is_cleaned_by_us
         self._manifests: dict[int, bytes] = {}
         self._rows: dict[int, dict[int, Row]] = {}
         self._flawed = False
@@ -33,10 +39,11 @@ class Audit:
         self.cleaned_below = 0
 
     def head(self) -> int:
-        return max(self._listing())
+        return max(self._listing(), default=0)
 
     def _listing(self) -> dict[int, str]:
-        found = self._place.files().get_file_info(pyarrow.fs.FileSelector("_versions"))
+        versions = pyarrow.fs.FileSelector("_versions", allow_not_found=True)
+        found = self._place.files().get_file_info(versions)
         numbered = (re.fullmatch(r"_versions/(\d+)\.manifest", each.path) for each in found)
         return {min(int(m[1]), 2**64 - 1 - int(m[1])): m[0] for m in numbered if m}
 
@@ -48,24 +55,64 @@ class Audit:
             try:
                 with self._place.files().open_input_stream(name) as file:
                     manifest = file.read()
-                options = self._place.storage_options
-                dataset = lance.dataset(self._place.table, version, storage_options=options)
-                rows = {row["id"]: row for row in dataset.to_table().to_pylist()}
+                dataset = self._place.dataset(version)
+                rows = dataset.to_table().to_pylist()
                 flaw = _flaw(dataset)
             except (OSError, ValueError) as error:
                 # A commit below the head, which a frozen daemon has yet to take back.
-                if version not in self._listing() or version < self.cleaned_below:
+                if version < self.cleaned_below or self._is_removed(version):
                     continue
                 raise Violation("every version opens", f"version {version}: {error}") from error
-            self._manifests[version], self._rows[version] = manifest, rows
+            self._manifests[version] = manifest
             self._tally["versions read"] += 1
             ours = OUR_MARK in manifest and version not in self.writes
             if flaw and (IDLE_FILE not in flaw or (ours and not self._flawed)):
+                if self._is_removed(version):
+                    continue
                 raise Violation("every version opens", f"version {version}: {flaw}")
             self._flawed = bool(flaw)
-            if ours and version - 1 in self._rows:
-                self._tally["commits of ours"] += 1
-                _check_our_commit(dataset, self._rows[version - 1], rows)
+            self._check_version(dataset, rows, ours)
+
+    def _is_removed(self, version: int) -> bool:
+        """Upkeep's cleanup may be under way, and have taken only the version's files so far."""
+        for _ in range(100 if self._is_cleaned_by_us else 0):
+            if version not in self._listing():
+                break
+            time.sleep(0.05)
+        return version not in self._listing()
+
+    def _check_version(self, dataset: Any, rows: list[Row], is_ours: bool) -> None:
+        """Goes by ids, since a compaction moves rows, and so may a fill."""
+        version = dataset.version
+        self._rows[version] = {row["id"]: row for row in rows}
+        if is_ours and len(self._rows[version]) != len(rows):
+            raise Violation("each commit of ours is right", f"version {version} repeats rows")
+        if is_ours and version - 1 in self._rows:
+            self._tally["commits of ours"] += 1
+            _check_our_commit(dataset, self._rows[version - 1], self._rows[version])
+
+    def only_signs_since(self, version: int) -> bool:
+        later = map(self._place.dataset().read_transaction, range(version + 1, self.head() + 1))
+        return all(type(each.operation).__name__ == "UpdateConfig" for each in later)
+
+    def _signature_files(self, versions: Iterable[int]) -> set[str]:
+        manifests = b"".join(self._manifests.get(version, b"") for version in versions)
+        digests = re.findall(rb"sidecar:([0-9a-f]{64})", manifests)
+        return {f"_computed/{digest.decode()}.sig" for digest in digests}
+
+    def age_signature_files(self) -> None:
+        """Lets a daemon remove those of the versions so far, if the table is in a folder."""
+        then = time.time() - OLD_SECONDS
+        for name in self._signature_files(self._manifests):
+            with suppress(FileNotFoundError):
+                os.utime(f"{self._place.table}/{name}", (then, then))
+
+    def check_signature_files(self) -> None:
+        """Needs the daemons stopped."""
+        self.check_new_versions()
+        for each in self._place.files().get_file_info([*self._signature_files(self._listing())]):
+            if not each.is_file:
+                raise Violation("no file that a version names is removed", each.path)
 
     def check_no_orphans(self) -> None:
         """Needs the daemons stopped."""
@@ -82,9 +129,19 @@ class Audit:
                 or not self._place.is_ours(each.path)
             ):
                 continue
-            key = uuid.UUID(path.parts[1]).bytes if path.parts[0] == "_indices" else None
-            if (key or path.stem.encode()) not in named and (saw_all or path.suffix != ".sig"):
-                raise Violation("no file of ours is orphaned", each.path)
+            if _spelling(path) not in named and (saw_all or path.suffix != ".sig"):
+                raise Violation("no file of ours is orphaned", f"{self._place.name}: {path}")
+
+
+def _spelling(path: PurePosixPath) -> bytes:
+    """Returns the bytes by which a manifest names a file."""
+    if path.parts[0] == "_indices":
+        return uuid.UUID(path.parts[1]).bytes
+    if path.parts[0] == "_deletions":  # its random id, as a protobuf varint
+        number = int(path.stem.rpartition("-")[2])
+        groups = [number >> shift & 0x7F for shift in range(0, number.bit_length(), 7)]
+        return bytes([*(group | 0x80 for group in groups[:-1]), *groups[-1:]])
+    return path.stem.encode()
 
 
 def _flaw(dataset: Any) -> str:

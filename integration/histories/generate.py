@@ -48,11 +48,17 @@ WEIGHTS = {
     "refresh": 5,  # few histories have a LanceDB that can
 }
 
+# A daemon compacts this many small fragments at once. For fewer, it waits until the table is idle.
+MANY_FRAGMENTS = 16
+KEEP_VERSIONS_SECONDS = 2
+DECLARED_INDEXES = {"id": "btree", "s": "fts", "tag": "bitmap", "a": "btree", "b": "bitmap"}
+
 # Taken in turn, so that a few seeds in a row meet each with both kinds of row id.
 CONTRACTS = ["recompute", "auto", "keep", "recompute", "auto"]
 
 
-def generate(seed: int, operations: int) -> History:
+def generate(seed: int, operations: int, upkeep: bool = False, derived: bool = False) -> History:
+    """Some seeds have upkeep or a derived table unasked."""
     rng = random.Random(seed)
     setting = Setting(
         file_format=rng.choice(["2.1", "2.2"]),
@@ -64,7 +70,16 @@ def generate(seed: int, operations: int) -> History:
         give_way_ms=rng.choice([0, 0, 300]),
         daemons=rng.choice([1, 1, 1, 2]),
         older_writers=seed % 10 in (2, 3, 7),
+        derived=derived or seed % 10 == 9,
     )
+    if upkeep or seed % 10 in (8, 9):
+        # LanceDB up to 0.40 is not safe beside a cleanup that it does not expect.
+        cleans = not setting.older_writers and seed % 3 != 0
+        indexes = dict(rng.sample([*DECLARED_INDEXES.items()], rng.randint(1, 4)))
+        if setting.older_writers and setting.stable_row_ids:
+            indexes = {"s": "fts"}  # pylance 15 builds the others in a form that keeps them out
+        keep = KEEP_VERSIONS_SECONDS if cleans else None
+        setting = replace(setting, upkeep=True, indexes=indexes, keep_versions_s=keep)
     generator = _Generator(rng, setting)
     steps: list[Step] = []
     for step in generator.steps():
@@ -86,7 +101,7 @@ class _Generator:
         *self.lancedbs, self.pylance = setting.writers
         # Each history favours some operations, or they would all be alike.
         self.weights = [weight * rng.choice([0.3, 1, 1, 3]) for weight in WEIGHTS.values()]
-        self.kills = rng.random() < 0.3
+        self.kills = rng.random() < 0.3 or setting.upkeep
 
     def steps(self) -> Iterator[Step]:
         rng = self.rng
@@ -95,6 +110,9 @@ class _Generator:
             while len(self.model.state.computed) < 2 and self.free_names():
                 yield from self.operation("declare")
             yield from self.operation(rng.choices(list(WEIGHTS), self.weights)[0])
+            if self.setting.upkeep and rng.random() < 0.15:
+                yield from self.meeting_with_upkeep()
+                continue
             # A pass takes some milliseconds, so these mostly meet one under way.
             luck, wait_ms = rng.random(), round(self.setting.settle_ms + rng.expovariate(1 / 5), 1)
             if luck < 0.25:
@@ -103,6 +121,27 @@ class _Generator:
                 yield Step("kill", "", {"forget": rng.random() < 0.3}, wait_ms)
             elif luck > 0.93:
                 yield Step("check")
+
+    def meeting_with_upkeep(self) -> Iterator[Step]:
+        """Has a step of upkeep begin, so that the next operations or a mishap fall into it."""
+        rng, is_lull = self.rng, self.rng.random() < 0.15
+        if not is_lull:
+            rows = self.rows(self.new_ids(MANY_FRAGMENTS), self.model.state.plain)
+            yield self.step("append", self.pylance, rows=rows, scattered=True)
+        elif rng.random() < 0.4:
+            yield Step("check", "", {"tidy": True})
+            return
+        yield Step("await_upkeep", "", {"lull": is_lull})
+        luck, wait_ms = rng.random(), round(rng.expovariate(1 / 40), 1)
+        if luck < 0.35:
+            yield Step("freeze", "", {"operations": rng.randint(1, 4)}, wait_ms)
+        elif luck < 0.45:
+            yield Step("kill", "", {"forget": rng.random() < 0.3}, wait_ms)
+        elif luck < 0.55:
+            yield Step("kill_child", "", {}, wait_ms)
+        elif luck < 0.85:
+            yield Step("let_upkeep_end")
+            yield Step("check")
 
     def operation(self, kind: str) -> Iterator[Step]:
         rng, state = self.rng, self.model.state
@@ -132,6 +171,7 @@ class _Generator:
                 yield self.step("upsert", BACKFILL, rows=rows, types=types, insert=False)
             case "compact":
                 target, defer = rng.choice([10, 30, 1000]), rng.random() < 0.15
+                defer = defer and not (self.setting.upkeep and rng.random() < 0.8)  # it ends upkeep
                 yield self.step(kind, self.pylance, target=target, defer_remap=defer)
             case "optimize":
                 yield self.step(kind, *self.lancedbs, cleanup=rng.random() < 0.3)
@@ -173,7 +213,7 @@ class _Generator:
                 yield self.step(kind, column=column, to=new_name)
             case "drop_column":
                 yield self.step(kind, column=column)
-            case "restore":
+            case "restore" if self.setting.keep_versions_s is None:
                 yield self.step(kind, back=rng.randint(1, 8), ours=rng.randrange(4))
             case "refresh" if self.setting.contract == "recompute" and self.setting.older_writers:
                 yield self.step(kind, LANCEDB40, column=rng.choice([*state.computed] or NAMES))
@@ -194,8 +234,9 @@ class _Generator:
     def free_names(self) -> list[str]:
         return [name for name in NAMES if name not in self.model.state.types]
 
-    def new_ids(self) -> list[int]:
-        first, self.next_id = self.next_id, self.next_id + self.rng.choice([1, 2, 5, 9, 14])
+    def new_ids(self, count: int = 0) -> list[int]:
+        first = self.next_id
+        self.next_id += count or self.rng.choice([1, 2, 5, 9, 14])
         return list(range(first, self.next_id))
 
     def some_ids(self) -> list[int]:

@@ -26,6 +26,10 @@ class Setting:
     give_way_ms: int
     daemons: int
     older_writers: bool = False
+    upkeep: bool = False
+    indexes: dict[str, str] = field(default_factory=dict)  # declared, by column
+    keep_versions_s: int | None = None
+    derived: bool = False
 
     @property
     def writers(self) -> tuple[str, ...]:

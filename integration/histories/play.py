@@ -1,5 +1,6 @@
 """Plays one history and checks it."""
 
+import math
 import random
 import time
 from collections import Counter
@@ -9,12 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import lance
 import lancedb
 
 from harness.binary import PATIENCE_SECONDS
 from harness.tables import Layout
 from histories.audit import Audit
+from histories.derived import DerivedAudit
 from histories.history import (
     BACKFILL,
     COMMAND,
@@ -66,9 +67,14 @@ class _Player:
         self.history, self.writers, self.daemons = history, writers, daemons
         self.place, self.tally = place, tally
         self.model = Model(history.setting.contract)
-        self.audit = Audit(place, tally)
+        self.is_cleaned_by_us = history.setting.keep_versions_s is not None
+        self.audit = Audit(place, tally, self.is_cleaned_by_us)
         self.rng = random.Random(history.seed)
         self.is_control = history.setting.daemons == 0
+        self.derived = None
+        if history.setting.derived and not self.is_control:
+            self.derived = DerivedAudit(place, tally, self.is_cleaned_by_us)
+        self.audits = [self.audit, *filter(None, [self.derived])]
         # For each operation, the versions that hold its outcome: its own, then some of ours.
         self.versions: list[range] = []
         # The writers whose last handle has the table's schema, and the one whose has its rows.
@@ -78,6 +84,8 @@ class _Player:
     def play(self) -> None:
         frozen_for = 0
         for step in filter(self.model.allows, self.history.steps):
+            if self.is_cleaned_by_us and not step.wait_ms:
+                self.check_new_versions()
             if step.writer:
                 self.operate(step)
                 if (frozen_for := frozen_for - 1) == 0:
@@ -91,23 +99,50 @@ class _Player:
                     frozen_for = step.args["operations"]
                 case "kill":
                     self.daemons.kill(step.args["forget"])
+                case "kill_child":
+                    self.daemons.kill_child()
+                case "await_upkeep":
+                    self.daemons.await_upkeep(**step.args)
+                case "let_upkeep_end":
+                    self.daemons.let_upkeep_end()
                 case "check":
-                    self.check_once_quiet()
+                    self.check_once_quiet(**step.args)
         self.check_once_quiet()
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (self.is_control or self.daemons.have_caught_up() or time.monotonic() > deadline):
             time.sleep(0.05)
         self.daemons.stop()
-        self.audit.check_new_versions()
-        if self.is_control:
-            return
+        self.check_new_versions()
+        if not self.is_control:
+            self.check_the_end()
+
+    def check_new_versions(self) -> None:
+        for audit in self.audits:
+            audit.check_new_versions()
+        self.audit.age_signature_files()
+
+    def check_the_end(self) -> None:
         if not self.daemons.killed:
-            self.audit.check_no_orphans()
-        report = self.daemons.once()
-        states = {column["state"] for column in report.get("columns", [])}
-        if report["commits"] or not states <= {"current", "failed_rows"}:
-            raise Violation("a quiet table needs nothing more", str(report))
-        self.audit.check_no_orphans()
+            self.audit.check_signature_files()
+            for audit in self.audits:
+                audit.check_no_orphans()
+        if self.history.setting.upkeep:  # the daemons were waiting for a lull to finish it
+            self.check_reports(self.daemons.once())
+            self.check_table()
+        head, reports = self.audit.head(), self.daemons.once()
+        self.check_reports(reports)
+        # A daemon may leave its signatures for later.
+        others = [report for report in reports if report["table"] != self.place.table]
+        if not self.audit.only_signs_since(head) or any(report["commits"] for report in others):
+            raise Violation("a quiet table needs nothing more", str(reports))
+        for audit in self.audits:
+            audit.check_no_orphans()
+
+    def check_reports(self, reports: list[Any]) -> None:
+        for report in reports:
+            states = {column["state"] for column in report.get("columns", [])}
+            if not states <= {"current", "failed_rows"} or "pylance failed" in str(report):
+                raise Violation("a quiet table needs nothing more", str(report))
 
     def call(self, step: Step) -> dict[str, Any]:
         if step.writer == COMMAND:
@@ -143,10 +178,12 @@ class _Player:
             choice = self.versions[-step.args["back"]]
             request = replace(step, args={"version": choice[step.args["ours"] % len(choice)]})
         if step.args.get("cleanup"):
-            self.audit.check_new_versions()
+            self.check_new_versions()
         # Such a cleanup takes the files of any commit in flight, Lance's own too.
+        began = time.monotonic()
         reply = {} if step.args.get("unverified") else self.call(request)
-        if request.same_handle and "not found" in reply.get("error", "").lower():
+        is_old = time.monotonic() - began > (self.history.setting.keep_versions_s or math.inf)
+        if (request.same_handle or is_old) and "not found" in reply.get("error", "").lower():
             self.tally["long-lived handles whose files a cleanup took"] += 1
             reply = self.call(request := replace(request, same_handle=False))
         if step.action == "refresh" and "error" in reply:
@@ -160,6 +197,8 @@ class _Player:
         if "error" in reply:
             raise Violation(f"{step.action} succeeds", f"{step}: {reply['error']}")
         self.model.apply(step)
+        if self.derived:
+            self.derived.follow(self.model.state.rows)
         self.note_handles(step)
         if step.action == "restore" or step.writer in (BACKFILL, COMMAND):
             self.audit.writes.add(reply["after"])
@@ -172,14 +211,14 @@ class _Player:
             self.audit.cleaned_below = after
         self.versions.append(range(after, after + 1))
 
-    def check_once_quiet(self) -> None:
+    def check_once_quiet(self, tidy: bool = False) -> None:
         """A daemon that seems idle may not have heard of the last commit, so a fault must last."""
         self.daemons.thaw()
         deadline = time.monotonic() + PATIENCE_SECONDS
         seen, since = 0, 0.0
         while time.monotonic() < deadline:
             version = self.audit.head()
-            if not self.daemons.are_idle():
+            if not self.daemons.are_idle() or (tidy and not self.daemons.are_tidy()):
                 seen = 0
                 time.sleep(0.01)
                 continue
@@ -187,7 +226,7 @@ class _Player:
                 seen, since = version, time.monotonic()
             is_last_word = self.is_control or time.monotonic() > since + LAST_WORD_SECONDS
             try:
-                self.check_answers(self.check_rows())
+                self.check_table()
             except Violation:
                 if is_last_word and self.audit.head() == version:
                     raise
@@ -196,6 +235,11 @@ class _Player:
             if self.daemons.are_idle() and self.audit.head() == version:
                 return
         raise Violation("the daemon comes to rest", f"it is still busy at version {seen}")
+
+    def check_table(self) -> None:
+        self.check_answers(self.check_rows())
+        if self.derived:
+            self.derived.check_current()
 
     def ask(self, reader: str, action: str, **args: Any) -> Any:
         reply = self.call(Step(action, reader, args))
@@ -221,7 +265,7 @@ class _Player:
         return rows
 
     def check_answers(self, rows: list[Row]) -> None:
-        dataset = lance.dataset(self.place.table, storage_options=self.place.storage_options)
+        dataset = self.place.dataset()
         indexes = [(i.index_type, *i.field_names) for i in dataset.describe_indices() if i.fields]
         answers = dict(pair for _, column in indexes for pair in self.filters(column, rows))
         for reader in self.history.setting.writers if answers else ():

@@ -1,13 +1,16 @@
 """The writers and the daemons of a history."""
 
 import json
+import os
+import re
 import select
 import shutil
 import signal
 import subprocess
+import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +19,30 @@ import pyarrow.parquet
 
 from harness.binary import BINARY, LEFT_OVER, OK, PATIENCE_SECONDS, ROOT, Daemon
 from harness.judges import interpreter
+from histories.derived import config_entry
 from histories.history import LANCEDB40, LANCEDB42, PYLANCE14, PYLANCE15, Setting, Step, Violation
 from histories.place import DAEMON_UMASK, Place
 
 JUDGE_WITH = {PYLANCE14: LANCEDB40, PYLANCE15: LANCEDB42}
 
-# The one thing in these histories that lancekeeper refuses to do.
-REFUSED_ZONE_MAP = "a new zone map on a table with a fragment-reuse index"
+# What lancekeeper refuses to do in these histories.
+REFUSALS = (
+    "a new zone map on a table with a fragment-reuse index"
+    "|a compaction with defer_index_remap has left"
+    "|would keep older releases of LanceDB from the table"
+)
+KILLED_CHILD = "pylance failed: .*(killed|broken pipe)"
+
+# Runs upkeep's child at an ordinary priority. On a busy machine, the
+# writers would otherwise be done before it has begun.
+EAGER_PYTHON = """#!{python}
+import os, sys
+os.nice = int
+exec(sys.argv[2])
+"""
+
+# A daemon starts a step of upkeep within these times, if one is due: at once, or in a lull.
+STEP_SECONDS, LULL_SECONDS = 1.5, 7
 
 
 class Writers:
@@ -71,7 +91,7 @@ class Daemons:
     def __init__(self, place: Place, setting: Setting, home: Path, tally: Counter[str]) -> None:
         self._place, self._home, self._tally = place, home, tally
         self._config = home / "config.yaml"
-        defaults = {
+        defaults: dict[str, Any] = {
             "on_input_change": setting.contract,
             "zone_maps": setting.zone_maps or "on",
             "settle": f"{setting.settle_ms}ms",
@@ -79,13 +99,24 @@ class Daemons:
             "index_gap": "0s",
             "give_way": f"{setting.give_way_ms}ms",
         }
-        self._config.write_text(json.dumps({"poll": "1s", "defaults": defaults}))
+        if setting.upkeep:
+            keep = "all" if setting.keep_versions_s is None else f"{setting.keep_versions_s}s"
+            defaults["upkeep"] = {"interpreter": str(home / "python"), "keep_versions": keep}
+            (home / "python").write_text(EAGER_PYTHON.format(python=interpreter(LANCEDB42)))
+            (home / "python").chmod(0o755)
+        tables: list[dict[str, Any]] = [{"path": place.table}]
+        if setting.derived:
+            tables.append(config_entry(place, has_indexes=setting.upkeep))
+        # Under defaults, since a history may not have the columns.
+        defaults["indexes"] = setting.indexes
+        self._config.write_text(json.dumps({"poll": "1s", "defaults": defaults, "tables": tables}))
+        self._has_upkeep, self._excuses = setting.upkeep, REFUSALS
         self._running = [self._start(number) for number in range(setting.daemons)]
         self.killed = False
 
     def _command(self, name: str, number: int = 0) -> list[str]:
         flags = [f"--config={self._config}", f"--state-dir={self._home / f'state{number}'}"]
-        return [str(BINARY), name, self._place.table, *flags]
+        return [str(BINARY), name, *flags]
 
     def _start(self, number: int) -> Daemon:
         log = self._home / f"daemon{number}.log"
@@ -117,6 +148,36 @@ class Daemons:
                 shutil.rmtree(self._home / "state0", ignore_errors=True)
             self._running[0], self.killed = self._start(0), True
 
+    def kill_child(self) -> None:
+        """Kills the first daemon's pylance, if it has one."""
+        for daemon in self._running[:1]:
+            for thread in Path(f"/proc/{daemon.process.pid}/task").iterdir():
+                with suppress(FileNotFoundError, ProcessLookupError):
+                    for child in (thread / "children").read_text().split():
+                        if b"LEAST_PYLANCE" in Path(f"/proc/{child}/cmdline").read_bytes():
+                            os.kill(int(child), signal.SIGKILL)
+                            self._tally["children killed"] += 1
+                            self.killed, self._excuses = True, f"{REFUSALS}|{KILLED_CHILD}"
+
+    def _is_at_upkeep(self) -> bool:
+        """The scratch folder of a step is there for as long as it runs."""
+        homes = [Path(self._place.table, "_lancekeeper"), *self._home.glob("state*/*.upkeep")]
+        return any(any(home.glob("*.upkeep1")) for home in homes)
+
+    def await_upkeep(self, lull: bool) -> None:
+        """Returns when a step begins. None may be due, or it may have to wait for longer."""
+        self.thaw()
+        if self._running:
+            met = _holds_within(LULL_SECONDS if lull else STEP_SECONDS, self._is_at_upkeep)
+            self._tally["steps of upkeep that were met"] += met
+
+    def let_upkeep_end(self) -> None:
+        _holds_within(LULL_SECONDS, lambda: not self._is_at_upkeep())
+
+    def are_tidy(self) -> bool:
+        """After a refusal no step counts as due."""
+        return all(daemon.metric("upkeep_steps_due") == 0 for daemon in self._running)
+
     @contextmanager
     def held(self) -> Iterator[None]:
         self.thaw()
@@ -143,25 +204,30 @@ class Daemons:
             daemon = self._running[-1]
             self._tally["races that we lost"] += int(daemon.metric("conflicts_total"))
             self._tally["rows that we computed in vain"] += int(daemon.metric("wasted_rows_total"))
+            self._tally["upkeep: steps lost"] += int(daemon.metric("upkeep_steps_lost_total"))
+            for action in ("compact", "extend", "create", "retrain", "clean"):
+                done = daemon.metric("upkeep_steps_total", action=action)
+                self._tally[f"upkeep: {action}"] += int(done)
             if daemon.stop(signal.SIGTERM) != OK:
                 raise Violation("the daemon stops cleanly", daemon.log[-3000:])
             self._check_log(self._running.pop())
 
     def _check_log(self, daemon: Daemon) -> None:
         for line in daemon.log.splitlines():
-            failed = "level=ERROR" in line and REFUSED_ZONE_MAP not in line
-            if failed or not line.startswith("time="):
+            failed = "level=ERROR" in line or "pylance failed" in line
+            if (failed and not re.search(self._excuses, line)) or not line.startswith("time="):
                 raise Violation("no pass fails", line)
 
-    def once(self) -> Any:
-        return json.loads(self._call("once").stdout)["tables"][0]
+    def once(self) -> list[Any]:
+        """Returns the report of each table."""
+        return list(json.loads(self._call("once").stdout)["tables"])
 
     def backfill(self, rows: pa.Table) -> dict[str, Any]:
         """Answers as a writer does."""
         self.thaw()  # or it could be frozen in its turn to commit
         source = self._home / "source.parquet"
         pyarrow.parquet.write_table(rows, source)
-        done = self._call("backfill", f"--from={source}", "--on=id", "--update")
+        done = self._call("backfill", self._place.table, f"--from={source}", "--on=id", "--update")
         if done.returncode not in (OK, LEFT_OVER):
             return {"error": done.stderr}
         return {"before": 0, "after": json.loads(done.stdout)["version"]}
@@ -181,10 +247,10 @@ class Daemons:
 
     def have_caught_up(self) -> bool:
         """An idle daemon may not have polled yet, and may owe only an index or signatures."""
-        (plan,) = json.loads(self._call("once", "--dry-run").stdout)["tables"]
-        kept = [index for index in plan["indexes"] if index["kept"]]
+        plans = json.loads(self._call("once", "--dry-run").stdout)["tables"]
+        kept = [i for plan in plans for i in plan["indexes"] if i["kept"] and not self._has_upkeep]
         return all(part["state"] != "pending" for part in kept) and not any(
-            column["rows_pending"] for column in plan["columns"]
+            column["rows_pending"] for plan in plans for column in plan["columns"]
         )
 
     def _call(self, name: str, *flags: str) -> subprocess.CompletedProcess[str]:
@@ -203,3 +269,10 @@ class Daemons:
     def close(self) -> None:
         for daemon in self._running:
             daemon.stop(signal.SIGKILL)
+
+
+def _holds_within(seconds: float, condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + seconds
+    while not (holds := condition()) and time.monotonic() < deadline:
+        time.sleep(0.003)
+    return holds

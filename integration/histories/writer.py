@@ -144,8 +144,9 @@ class Pylance(Handle):
         # that pylance 14 has written there. That needs no lancekeeper.
         self.avoids_btrees = self.table.has_stable_row_ids and IS_LANCE_14
 
-    def append(self, rows: list[Row]) -> None:
-        self.table.insert(arrow(rows, self.plain))
+    def append(self, rows: list[Row], scattered: bool = False) -> None:
+        options = {"max_rows_per_file": 1} if scattered else {}
+        self.table.insert(arrow(rows, self.plain), **options)
 
     def overwrite(self, rows: list[Row]) -> None:
         self.table.insert(arrow(rows, FIRST_COLUMNS), mode="overwrite")
