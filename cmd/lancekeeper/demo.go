@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 
@@ -19,31 +22,38 @@ import (
 	"lancekeeper/daemon"
 	"lancekeeper/engine"
 	"lancekeeper/internal/lance"
+	"lancekeeper/internal/lance/schema"
 	"lancekeeper/internal/store"
 	"lancekeeper/policy"
 )
 
-const demoTable = "orders.lance"
+const demoTable, demoCopy = "orders.lance", "large_orders.lance"
 
 var demoSchema = arrow.NewSchema([]arrow.Field{
 	{Name: "id", Type: arrow.PrimitiveTypes.Int64},
 	{Name: "item", Type: arrow.BinaryTypes.String, Nullable: true},
 	{Name: "price", Type: arrow.PrimitiveTypes.Float64, Nullable: true},
 	{Name: "quantity", Type: arrow.PrimitiveTypes.Int32, Nullable: true},
+	{Name: "size", Type: arrow.BinaryTypes.String, Nullable: true},
 }, nil)
 
 var demoColumns = [][2]string{
 	{"total", "price * quantity"},
 	{"large", "total >= 100"},
 	{"label", "upper(item)"},
+	{"litres", "CAST(size AS DOUBLE)"},
 }
 
 const (
-	demoFirstRows = `[{"id": 1, "item": "kettle", "price": 34.5, "quantity": 2},
-		{"id": 2, "item": "teapot", "price": 18.25, "quantity": 6},
+	demoFirstRows = `[{"id": 1, "item": "kettle", "price": 34.5, "quantity": 2, "size": "1.7"},
+		{"id": 2, "item": "teapot", "price": 18.25, "quantity": 6, "size": "0.9"},
 		{"id": 3, "item": "strainer", "price": 4.75, "quantity": 3}]`
-	demoLaterRows = `[{"id": 4, "item": "samovar", "price": 210, "quantity": 1},
-		{"id": 5, "item": "cup", "price": 6.5, "quantity": 12}]`
+	demoLaterRows = `[{"id": 4, "item": "samovar", "price": 210, "quantity": 1, "size": "4,5"},
+		{"id": 5, "item": "cup", "price": 6.5, "quantity": 12, "size": "0.2"}]`
+	demoBetterLitres = "CAST(replace(size, ',', '.') AS DOUBLE)"
+
+	demoDefaults = "poll: 200ms # for S3\ndefaults: {zone_maps: [price]}\n"
+	demoDerive   = "tables: [{path: %q, zone_maps: off, derive: {from: %q, key: id, carry: [label, total], where: large}}]\n"
 )
 
 func (a *app) demoCommand() *cobra.Command {
@@ -51,7 +61,8 @@ func (a *app) demoCommand() *cobra.Command {
 		Use:   "demo [DIR]",
 		Short: "Make a sample table and watch the daemon fill it",
 		Long: `Make a LanceDB database in DIR (default ./lancekeeper-demo) with the table orders,
-run the daemon on it, append rows and show them being filled.`,
+and run the daemon on it. It shows SQL columns being filled, a derived table following
+an append, a failed row, a changed definition and a zone map. It needs no Python.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			dir, err := demoFolder(command.Context(), args)
@@ -60,11 +71,12 @@ run the daemon on it, append rows and show them being filled.`,
 			}
 			ctx, stop := a.untilSignal(command.Context())
 			defer stop()
-			d := &demo{app: a, location: strings.TrimSuffix(dir, "/") + "/" + demoTable}
-			if err := d.play(ctx); err != nil {
+			d := &demo{app: a, orders: strings.TrimSuffix(dir, "/") + "/" + demoTable}
+			if err := d.play(ctx, dir); err != nil {
 				return err
 			}
-			d.sayf("It is a real table. In Python: lancedb.connect(%q).open_table(\"orders\").to_arrow()", dir)
+			d.sayf("\nIt is a real table. In Python: lancedb.connect(%q).open_table(\"orders\").to_arrow()", dir)
+			d.sayf("For chunks, embeddings and search indexes, see docs/tutorial.md.")
 			return nil
 		},
 	}
@@ -114,44 +126,82 @@ func claimDemoTable(ctx context.Context, dir string) error {
 
 type demo struct {
 	*app
-	location string
-	table    *lance.Table
+	orders string
+	table  *lance.Table // of orders
+	tables []string     // orders, and then its copy
+	config *policy.Config
+	engine *engine.Engine
 }
 
 func (d *demo) sayf(format string, args ...any) { _, _ = fmt.Fprintf(d.stdout, format+"\n", args...) }
 
-func (d *demo) play(ctx context.Context) error {
+func (d *demo) play(ctx context.Context, dir string) error {
+	scratch, err := os.MkdirTemp("", "lancekeeper-demo")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	if err := d.configure(ctx, dir, filepath.Join(scratch, "config.yaml")); err != nil {
+		return err
+	}
+	d.engine = engine.New(engine.Options{StateDir: scratch})
+	defer d.engine.Close()
 	if err := d.create(ctx); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	reports, stopped := make(chan engine.Report), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		config := &policy.Config{Poll: 200 * time.Millisecond} // for S3
-		// Run fails only if it cannot listen, and the demo gives it no address.
-		_ = daemon.Run(ctx, daemon.Options{Paths: []string{d.location}, Config: config, Passed: func(r engine.Report) {
-			select {
-			case reports <- r:
-			case <-ctx.Done():
-			}
-		}})
-	}()
-	defer func() { cancel(); <-stopped }()
-
-	d.sayf("The daemon starts and catches up.")
-	if err := d.awaitFill(ctx, reports); err != nil {
+	if err := d.runDaemon(ctx, scratch); err != nil {
 		return err
 	}
-	d.sayf("A writer appends two rows, without the computed columns. Nobody calls refresh.")
+	d.sayf("5. The daemon stops. After a last `lancekeeper once`, `lancekeeper status` shows the zone map too:\n")
+	d.engine.CatchUp(ctx, d.request(d.orders)) // status reports whatever this leaves
+	return d.writeReports(document{Tables: []engine.Report{d.engine.Status(ctx, d.request(d.orders))}}, false, describeStatus)
+}
+
+// configure leaves out the copy if its name is taken, or if a config would read its path as a glob.
+func (d *demo) configure(ctx context.Context, dir, file string) (err error) {
+	config, derived := demoDefaults, strings.TrimSuffix(d.orders, demoTable)+demoCopy
+	if d.tables = []string{d.orders}; !strings.ContainsAny(dir, `*?[\`) && !isTable(ctx, derived) {
+		config += strings.ReplaceAll(fmt.Sprintf(demoDerive, derived, d.orders), "$", "$$")
+		d.tables = append(d.tables, derived)
+	}
+	if err = os.WriteFile(file, []byte(config), 0o600); err == nil {
+		d.config, err = policy.Load(file)
+	}
+	return err
+}
+
+func (d *demo) request(table string) engine.Request {
+	rules, _ := d.config.Rules(table)
+	return engine.Request{Table: table, Rules: rules}
+}
+
+func (d *demo) runDaemon(ctx context.Context, stateDir string) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	// Run fails only if it cannot listen, and the demo gives it no address.
+	running.Go(func() { _ = daemon.Run(ctx, daemon.Options{Paths: d.tables, Config: d.config, StateDir: stateDir}) })
+	defer func() { cancel(); running.Wait() }()
+
+	d.sayf("2. The daemon starts and catches up. Its config asks for a zone map, and a copy of the large orders.")
+	if err := d.waitAndShow(ctx, d.tables...); err != nil {
+		return err
+	}
+	d.sayf("3. A writer appends two rows, without the computed columns. Nobody calls refresh.")
 	if err := d.append(ctx, demoLaterRows); err != nil {
 		return err
 	}
-	return d.awaitFill(ctx, reports)
+	if err := d.waitAndShow(ctx, d.tables...); err != nil {
+		return err
+	}
+	d.sayf("4. The bad row held up no other. A changed definition mends it: litres = %s", demoBetterLitres)
+	if _, err := d.engine.Define(ctx, d.orders, "litres", demoBetterLitres, true); err != nil {
+		return err
+	}
+	return d.waitAndShow(ctx, d.orders)
 }
 
 func (d *demo) create(ctx context.Context) error {
-	s, err := store.At(d.location)
+	s, err := store.At(d.orders)
 	if err != nil {
 		return err
 	}
@@ -161,14 +211,15 @@ func (d *demo) create(ctx context.Context) error {
 	if err := d.append(ctx, demoFirstRows); err != nil {
 		return err
 	}
-	d.sayf("Made %s with three computed columns:", d.location)
+	d.sayf("1. Made %s with four computed columns:", d.orders)
 	for _, column := range demoColumns {
-		if _, _, err := engine.New(engine.Options{}).Declare(ctx, d.location, column[0], column[1]); err != nil {
+		if _, _, err := d.engine.Declare(ctx, d.orders, column[0], column[1]); err != nil {
 			return err
 		}
-		d.sayf("  %s = %s", column[0], column[1])
+		d.sayf("   %s = %s", column[0], column[1])
 	}
-	return d.show(ctx)
+	d.sayf("")
+	return d.show(ctx, d.orders)
 }
 
 func (d *demo) append(ctx context.Context, rows string) error {
@@ -179,38 +230,48 @@ func (d *demo) append(ctx context.Context, rows string) error {
 	return d.table.Append(ctx, batch)
 }
 
-func (d *demo) awaitFill(ctx context.Context, reports <-chan engine.Report) error {
-	for started := time.Now(); ; {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case r := <-reports:
-			if r.State != engine.Current && r.State != engine.Pending {
-				return errors.Join(r.Err, writeText(d.stderr, document{Tables: []engine.Report{r}}, describePass), errors.New("the demo's table was not filled"))
-			}
-			if r.Commits > 0 {
-				d.sayf("Filled %s later, as of version %d:", time.Since(started).Round(time.Millisecond), r.Version)
-				return d.show(ctx)
-			}
+// waitAndShow does what the commands wait and errors do, and prints the tables.
+func (d *demo) waitAndShow(ctx context.Context, tables ...string) error {
+	started := time.Now()
+	for _, table := range tables {
+		r := d.engine.Wait(ctx, d.request(table), started.Add(time.Minute))
+		if r.Unfinished || r.State != engine.Current && r.State != engine.Pending && r.State != engine.FailedRows {
+			return errors.Join(r.Err, writeText(d.stderr, document{Tables: []engine.Report{r}}, describePass), errors.New("the demo's table was not filled"))
 		}
 	}
+	d.sayf("   `lancekeeper wait` returns %s later:\n", time.Since(started).Round(time.Millisecond))
+	for _, table := range tables {
+		if err := d.show(ctx, table); err != nil {
+			return err
+		}
+	}
+	return d.engine.Errors(ctx, d.request(d.orders), []string{"id"}, func(row engine.FailedRow) error {
+		d.sayf("   `lancekeeper errors`: %s failed on id %s: %s\n", row.Column, row.Values["id"], row.Error)
+		return nil
+	}).Err
 }
 
-// show prints the table as it is on disk.
-func (d *demo) show(ctx context.Context) error {
-	head, err := d.table.Head(ctx)
+// show prints a table as it is on disk. The demo deletes no rows.
+func (d *demo) show(ctx context.Context, location string) error {
+	s, err := store.At(location)
 	if err != nil {
 		return err
 	}
+	table := lance.NewTable(s)
+	head, err := table.Head(ctx)
+	if err != nil {
+		return err
+	}
+	fields := slices.DeleteFunc(slices.Clone(head.Fields()), func(f *schema.Field) bool { return f.Name == "source_fingerprint" })
 	lines := []string{""}
-	for _, field := range head.Fields() {
+	for _, field := range fields {
 		lines[0] += "\t" + field.Name
 	}
 	for _, fragment := range head.Fragments() {
 		rows := make([]string, fragment.GetPhysicalRows())
-		reader := d.table.ReadFragment(fragment)
+		reader := table.ReadFragment(fragment)
 		defer func() { _ = reader.Close() }()
-		for _, field := range head.Fields() {
+		for _, field := range fields {
 			cursor, err := reader.Cursor(ctx, field)
 			if err != nil {
 				return err
@@ -225,7 +286,8 @@ func (d *demo) show(ctx context.Context) error {
 		}
 		lines = append(lines, rows...)
 	}
-	w := tabwriter.NewWriter(d.stdout, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintf(w, "\n%s\n\n", strings.Join(lines, "\n"))
+	w := tabwriter.NewWriter(d.stdout, 0, 0, 3, ' ', 0)
+	d.sayf("   %s, version %d", path.Base(location), head.Version())
+	_, _ = fmt.Fprintf(w, "%s\n\n", strings.Join(lines, "\n"))
 	return w.Flush()
 }

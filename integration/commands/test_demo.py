@@ -22,6 +22,10 @@ def test_lancedb_agrees_with_the_demo_table(keeper, tmp_path):
         assert stored[name].null_count < len(stored)
         assert stored[name].to_pylist() == queried[name].to_pylist(), name
 
+    assert "litres failed on id 4" in shown
+    assert [index.name for index in handle.list_indices()] == ["price_idx"]
+    assert Table(tmp_path / "my demo" / "large_orders.lance").values("id") == [2, 4]
+
     handle.add(stored.drop_columns(list(expressions)))
     keeper.once(table)
     handle = table.open()
@@ -32,3 +36,13 @@ def test_lancedb_agrees_with_the_demo_table(keeper, tmp_path):
 def test_default_folder(keeper):
     keeper.call("demo")
     assert Table(keeper.home / "lancekeeper-demo" / "orders.lance").open().count_rows() > 0
+
+
+def test_other_tables_stay_as_they_are(keeper, db):
+    theirs = db.create({"x": [1]}, {}, "large_orders")
+    keeper.call("demo", theirs.path.parent)
+    assert theirs.dataset().version == 1
+
+
+def test_a_folder_whose_name_is_like_a_glob(keeper):
+    keeper.call("demo", "a[1]")
