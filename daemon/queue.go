@@ -188,7 +188,7 @@ func (d *daemon) finished(t *table, report engine.Report, started time.Time) {
 	now := time.Now()
 	t.cancel, t.postponed, t.held = nil, false, false
 	// The gap is between fills.
-	if report.Commits > 0 && (report.Upkeep == nil || report.Commits > report.Upkeep.Commits) {
+	if commits := report.Commits - report.LateSignings; commits > 0 && (report.Upkeep == nil || commits > report.Upkeep.Commits) {
 		t.committed = now
 	}
 	if t.gone {

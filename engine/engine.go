@@ -77,12 +77,12 @@ func New(o Options) *Engine {
 // jobs returns the jobs of a pass, in the order in which they run.
 func (e *Engine) jobs(p *pass) []job.Job {
 	in := p.inputs
-	fills := fill.New(in, e.functions, e.ray.For(in), e.group)
-	p.upkeep = upkeep.New(in, e.upkeep, fills.Carry, func() (store.Store, error) { return e.openStore(in.Location) }, p.wake)
+	p.fill = fill.New(in, e.functions, e.ray.For(in), e.group)
+	p.upkeep = upkeep.New(in, e.upkeep, p.fill.Carry, func() (store.Store, error) { return e.openStore(in.Location) }, p.wake)
 	return []job.Job{
 		derive.New(in, sources{e}, e.functions),
 		declare.New(in, e.functions.Load),
-		fills,
+		p.fill,
 		p.upkeep,
 		zonemap.New(in),
 		prune.New(in),
@@ -134,10 +134,11 @@ func (e *Engine) CatchUp(ctx context.Context, r Request) Report {
 }
 
 // Tick is a daemon's pass: it fills what is due in the newest version, once,
-// and leaves columns to their schedules.
+// and leaves columns to their schedules. It may leave the signatures of a small
+// fill to a later Tick, at the report's Wake, or to Close.
 func (e *Engine) Tick(ctx context.Context, r Request) Report {
 	return e.withPass(ctx, r, job.Write, func(p *pass) (err error) {
-		p.inputs.Now = time.Now()
+		p.inputs.Now, p.kept.ticked = time.Now(), Request{Table: r.Table, Rules: r.Rules, Columns: r.Columns}
 		p.inputs.Committer.Since = p.inputs.Committer.Since.Add(-r.Rules.Settle)
 		p.result, err = p.round(ctx, job.Job.Run)
 		return err
@@ -200,9 +201,11 @@ func (e *Engine) Forget(table string) {
 	e.functions.BeginPass(table, nil)
 }
 
-// Close stops upkeep and the workers of functions. Those of a pass that is under way stop at its end.
+// Close signs what Tick has left unsigned, and stops upkeep and the workers of functions.
+// Those of a pass that is under way stop at its end.
 func (e *Engine) Close() {
 	e.upkeep.Close()
+	e.signPostponed()
 	e.functions.Close()
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"lancekeeper/engine/internal/cluster"
 	"lancekeeper/engine/internal/commit"
+	"lancekeeper/engine/internal/fill"
 	"lancekeeper/engine/internal/job"
 	"lancekeeper/engine/internal/pool"
 	"lancekeeper/engine/internal/report"
@@ -28,6 +29,7 @@ type tableState struct {
 	cache      state.Cache
 	history    commit.History
 	jobs       map[any]any
+	ticked     Request // the last Tick's, without its callbacks
 }
 
 func newTableState() *tableState { return &tableState{jobs: map[any]any{}} }
@@ -37,7 +39,9 @@ type pass struct {
 	inputs  *job.Pass
 	newJobs func(*pass) []job.Job
 	jobs    []job.Job   // nil until they are needed
-	upkeep  *upkeep.Job // one of them
+	fill    *fill.Job   // one of them
+	upkeep  *upkeep.Job // another
+	kept    *tableState
 	wake    func()
 
 	plan    *job.Plan // the last one
@@ -66,7 +70,7 @@ func (e *Engine) visit(ctx context.Context, r Request, mode job.Mode, kept *tabl
 		RetryFailed: r.RetryFailed, CallFunctions: r.CallFunctions, States: kept.jobs, Log: log, Progress: r.Progress,
 		Committer: &commit.Committer{Rules: r.Rules, History: &kept.history, Since: time.Now(), Log: log},
 	}
-	p := &pass{inputs: in, newJobs: e.jobs, wake: r.Wake}
+	p := &pass{inputs: in, newJobs: e.jobs, wake: r.Wake, kept: kept}
 	if r.Progress == nil {
 		in.Progress = func(int64, int64) {}
 	}

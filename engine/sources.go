@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"lancekeeper/engine/internal/derive"
-	"lancekeeper/engine/internal/fill"
 	"lancekeeper/engine/internal/job"
 	"lancekeeper/policy"
 )
@@ -18,15 +17,10 @@ type sources struct{ engine *Engine }
 func (s sources) Open(ctx context.Context, table string, rules policy.Rules, columns []string) (source *derive.Source, _ error) {
 	opened := s.engine.visit(ctx, Request{Table: table, Rules: rules, Columns: columns}, job.Await, newTableState(), func(p *pass) error {
 		plan, err := p.Plan(ctx)
-		if err != nil {
-			return err
+		if err == nil {
+			source = &derive.Source{Table: p.inputs.Table, Plan: plan, Fill: p.fill}
 		}
-		for _, j := range p.allJobs() {
-			if filler, ok := j.(*fill.Job); ok {
-				source = &derive.Source{Table: p.inputs.Table, Plan: plan, Fill: filler}
-			}
-		}
-		return nil
+		return err
 	})
 	if source != nil { // the report's error may only be that nobody could write to the source
 		return source, nil

@@ -57,6 +57,8 @@ type ColumnPlan struct {
 	NextRun   time.Time
 	Settled   []Settled
 	Unsettled []Unsettled
+	// Unsigned are those of Settled whose signatures are yet to be recorded.
+	Unsigned []Settled
 }
 
 // Settled is a fragment that needs nothing, though rows in it may have failed.
@@ -237,8 +239,9 @@ func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 
 	step := Step{Field: c.Field.ID, Follows: plan.Follows, Stops: stops, Retries: isFunction && p.RetryFailed}
 	var reason string
+	unsigned := false
 	if signed {
-		reason = p.whyRecompute(c, at, entry, known)
+		reason, unsigned = p.checkSignature(c, at, entry, known)
 		step.Recomputes = reason != ""
 	}
 	switch {
@@ -267,6 +270,9 @@ func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 	}
 	if reason == "" {
 		plan.Settled = append(plan.Settled, Settled{f.GetId(), entry})
+		if unsigned {
+			plan.Unsigned = append(plan.Unsigned, Settled{f.GetId(), entry})
+		}
 		return settled
 	}
 	if !plan.NextRun.IsZero() {
@@ -281,28 +287,28 @@ func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 	return outcome
 }
 
-// whyRecompute says why the fragment's stored values cannot be trusted, if so.
-func (p *planner) whyRecompute(c *computed.Column, at int, entry state.Entry, known bool) string {
+// checkSignature says why the fragment's stored values cannot be trusted, or else whether only their signature is missing.
+func (p *planner) checkSignature(c *computed.Column, at int, entry state.Entry, known bool) (whyRecompute string, unsigned bool) {
 	f, set := p.Snapshot.Fragments()[at], p.Stamps[c.Field.ID]
 	signature, signed := set.Signatures[uint32(f.GetId())]
 	switch {
-	case !signed && known && entry.Empty && len(set.Signatures) == 0:
-		return "" // a column without values is not worth a commit
+	case !signed && known:
+		return "", !entry.Empty || len(set.Signatures) > 0 // a column without values is not worth a commit
 	case !signed:
-		return "its values are not signed"
+		return "its values are not signed", false
 	case signature == c.Signature(p.URL, f):
 		// A signature covers only the inputs. A LanceDB refresh that read older inputs can
 		// still commit after it, if we wrote no file to conflict with.
 		if entry.Basis != "" && entry.Basis != p.digests[at].Of(c, f) {
-			return "someone else has changed it since we checked it"
+			return "someone else has changed it since we checked it", false
 		}
-		return ""
-	case known && set.RecordedAt >= entry.Version:
-		// Someone signed the files that we checked under another URL. If we signed them
+		return "", false
+	case known:
+		// If someone has signed since our check, that was under another URL. If we signed
 		// again, the two of us could alternate for ever.
-		return ""
+		return "", set.RecordedAt < entry.Version
 	default:
-		return "its inputs have changed since it was signed"
+		return "its inputs have changed since it was signed", false
 	}
 }
 

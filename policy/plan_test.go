@@ -50,7 +50,7 @@ func (s *scene) lastRan(c *computed.Column, ago time.Duration) {
 }
 
 // summary gives each step as column@fragment, with ! if it recomputes, and
-// then what is blocked or deferred.
+// then what is blocked, unsigned or deferred.
 func summary(plan Plan, columns computed.Columns) string {
 	var parts []string
 	for _, task := range plan.Tasks {
@@ -68,6 +68,9 @@ func summary(plan Plan, columns computed.Columns) string {
 	for _, c := range plan.Columns {
 		if c.Blocked != nil {
 			parts = append(parts, c.Column.Name()+" blocked")
+		}
+		for _, u := range c.Unsigned {
+			parts = append(parts, fmt.Sprintf("%s@%d unsigned", c.Column.Name(), u.Fragment))
 		}
 		for _, u := range c.Unsettled {
 			if u.Deferred {
@@ -103,8 +106,18 @@ t.refresh_column("a"); t.refresh_column("b")`, dir)
 		{"stale entry", "b@1!", "someone else", func(s *scene) { s.edit(s.b, 1, func(e *state.Entry) { e.Basis = "old" }) }},
 		{"rows restored", "b@1", "", func(s *scene) { s.edit(s.b, 1, func(e *state.Entry) { e.Deletions = "old" }) }},
 		{"a dependant goes along", "a@1 b@1", `input "a" may change`, func(s *scene) { s.forget(s.a, 1) }},
-		{"unsigned", "a@0! b@0", "not signed", func(s *scene) { delete(s.Stamps[s.a.Field.ID].Signatures, 0) }},
-		{"inputs changed", "b@0!", "inputs have changed", func(s *scene) { s.Stamps[s.b.Field.ID].Signatures[0]++ }},
+		{"unsigned", "a@0! b@0", "not signed", func(s *scene) { delete(s.Stamps[s.a.Field.ID].Signatures, 0); s.forget(s.a, 0) }},
+		{"inputs changed", "b@0!", "inputs have changed", func(s *scene) { s.Stamps[s.b.Field.ID].Signatures[0]++; s.forget(s.b, 0) }},
+		{"filled, and yet to be signed", "a@0 unsigned", "", func(s *scene) { delete(s.Stamps[s.a.Field.ID].Signatures, 0) }},
+		{"filled again, and yet to be signed", "b@0 unsigned", "", func(s *scene) { s.Stamps[s.b.Field.ID].Signatures[0]++ }},
+		{"unsigned, and changed since", "b@0!", "not signed", func(s *scene) {
+			delete(s.Stamps[s.b.Field.ID].Signatures, 0)
+			s.edit(s.b, 0, func(e *state.Entry) { e.Basis = "old" })
+		}},
+		{"unsigned, and merely kept", "b@0!", "not signed", func(s *scene) {
+			delete(s.Stamps[s.b.Field.ID].Signatures, 0)
+			s.edit(s.b, 0, func(e *state.Entry) { e.Followed = false })
+		}},
 		{"signed since under another URL", "", "", func(s *scene) {
 			s.Stamps[s.b.Field.ID].Signatures[0]++
 			s.edit(s.b, 0, func(e *state.Entry) { e.Version = 1 })

@@ -28,6 +28,38 @@ def test_burst_of_appends_is_filled_together(keeper, db):
     assert table.version - version - 200 <= 6 + 2 * stalls
 
 
+def test_fills_share_the_commit_that_signs_them(keeper, db):
+    keeper.configure("defaults: {settle: 0s, commit_gap: 0s}")
+    table = db.create({"x": [0]}, DOUBLED)
+    with keeper.run(db) as daemon:
+        daemon.wait_for_log("msg=filled")
+        version = table.version
+        for x in range(1, 11):
+            table.append({"x": [x]})
+            daemon.wait_for_log("msg=filled", times=x + 1)
+        assert keeper.call("wait", table, "--timeout", "0s").returncode == OK
+        assert daemon.stop(signal.SIGTERM) == OK
+    assert table.version - version <= 2.2 * 10
+    assert table.refresh("c") == 0
+
+
+def test_a_kill_before_signing_costs_only_a_check(keeper, db):
+    table = db.create({"x": [0]}, DOUBLED)
+    keeper.once(table)
+    for x, computed in ((1, 0), (2, 1)):
+        with keeper.run(db) as daemon:
+            table.append({"x": [x]})
+            daemon.wait_for_log("msg=filled")
+            version = table.version
+            daemon.stop(signal.SIGKILL)
+        if computed:
+            keeper.forget()
+        column = keeper.once(table).column("c")
+        assert (column.rows_computed, column.rows_written) == (computed, 0)
+        assert table.operation_names_after(version) == ["UpdateConfig"]
+        assert table.refresh("c") == 0
+
+
 def test_max_delay_ends_the_wait_for_a_pause(keeper, db):
     keeper.configure("defaults: {settle: 1h, max_delay: 50ms, catch_up: 'off'}")
     table = db.create({"x": [1]}, DOUBLED)

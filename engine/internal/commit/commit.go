@@ -77,10 +77,14 @@ type Series struct {
 	committer *Committer
 	unlock    func() // nil while the lock is not held
 	startsGap bool
+	skipsGap  bool
 }
 
 // Series starts a series, which the caller must end.
 func (c *Committer) Series() *Series { return &Series{committer: c} }
+
+// SeriesWithoutGap is Series for commits that fill nothing, as the gap is between fills.
+func (c *Committer) SeriesWithoutGap() *Series { return &Series{committer: c, skipsGap: true} }
 
 // HasBegun reports whether the series holds the lock.
 func (s *Series) HasBegun() bool { return s.unlock != nil }
@@ -89,6 +93,9 @@ func (s *Series) HasBegun() bool { return s.unlock != nil }
 func (s *Series) Begin(ctx context.Context) error {
 	if s.HasBegun() {
 		return nil
+	}
+	if s.skipsGap {
+		return s.lockAfter(ctx, 0)
 	}
 	return s.lockAfter(ctx, time.Until(s.committer.History.gapStart.Add(s.committer.Rules.CommitGap)))
 }

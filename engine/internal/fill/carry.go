@@ -28,15 +28,11 @@ func (j *Job) Carry(ctx context.Context, series *commit.Series, plan *job.Plan, 
 			carried.Columns = append(carried.Columns, StagedColumn{Field: c.Field.ID, Entry: entry})
 		}
 	}
-	version, err := newSigning(j, []*Staged{carried}).commit(ctx, series, head)
-	if err != nil {
-		return err
+	if j.unsigned = unsignedIn(plan); !j.settle([]*Staged{carried}, head.Version()) {
+		return nil
 	}
-	for _, c := range carried.Columns {
-		c.Entry.Version = version
-		j.pass.Cache.Entries[state.Key{Field: c.Field, Fragment: merge.ID}], j.pass.Cache.Changed = c.Entry, true
-	}
-	return nil
+	_, err := j.sign(ctx, series)
+	return err
 }
 
 func (j *Job) mergedEntry(ctx context.Context, read *lance.Snapshot, c *computed.Column, settled []policy.Settled, sources []uint64) (state.Entry, bool) {

@@ -34,12 +34,14 @@ type Job struct {
 	signatures sync.Map         // field id to knownSignatures
 	messages   map[int64]string // of failed rows, by fingerprint
 
-	facts policy.Facts // of the last plan
+	facts    policy.Facts // of the last plan
+	unsigned unsigned
 
 	// These are for the report.
 	finished     map[uint64]bool // the fragments of the last plan's tasks that are settled by now
 	work         map[int32]*report.Work
 	rowsWasted   int64
+	lateSignings int
 	inspected    map[state.Key]StagedColumn
 	awaited      map[uint64]bool // the fragments that count, in the mode Await
 	pendingSince map[int32]time.Time
@@ -58,6 +60,7 @@ type tableState struct {
 	unrenamed map[int32]string
 	// cannotMove is set once moved rows could not be written.
 	cannotMove bool
+	postponed  postponement
 
 	trainings map[string]lance.Training // by segment
 	rollouts  map[string]*rollout       // by salt
@@ -75,7 +78,7 @@ func New(p *job.Pass, shared *Shared, cluster Cluster, limits GroupLimits) *Job 
 	}
 	return &Job{
 		pass: p, shared: shared, cluster: cluster, limits: limits, state: kept, deletions: commit.Deletions{Table: p.Table},
-		blocked: map[int32]error{}, messages: map[int64]string{}, work: map[int32]*report.Work{},
+		blocked: map[int32]error{}, messages: map[int64]string{}, work: map[int32]*report.Work{}, unsigned: unsigned{},
 	}
 }
 
@@ -168,6 +171,10 @@ func (j *Job) Run(ctx context.Context, planner job.Planner) (result job.Result, 
 		err = j.rollOutAll(ctx, planner, &result)
 	}
 	if err != nil {
+		return result, err
+	}
+	signAt, err := j.SignSettled(ctx, planner)
+	if result.WakeBy(signAt); err != nil {
 		return result, err
 	}
 	plan, err := planner.Plan(ctx)

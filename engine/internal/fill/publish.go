@@ -14,7 +14,6 @@ import (
 	"lancekeeper/internal/computed"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/pb"
-	"lancekeeper/internal/state"
 	"lancekeeper/policy"
 )
 
@@ -34,6 +33,7 @@ func (j *Job) fill(ctx context.Context, plan *job.Plan) (result job.Result, err 
 		return result, err
 	}
 	run := j.newRun(plan)
+	j.unsigned = unsignedIn(plan)
 	// Under on_error: stop, a column must not be committed in part. Rows are never
 	// deferred then, nor under --retry-failed, which would try them again and again.
 	oneGroup := run.hasStep(func(s policy.Step) bool { return s.Stops })
@@ -101,7 +101,7 @@ func (j *Job) fill(ctx context.Context, plan *job.Plan) (result job.Result, err 
 	}
 }
 
-// publish commits what still holds of a group, signs it and notes it in the cache.
+// publish commits what still holds of a group, notes it in the cache and has it signed.
 // It removes the group's other files.
 func (j *Job) publish(ctx context.Context, plan *job.Plan, group []*Staged) (superseded bool, err error) {
 	// Lance wants the same fields in every file of one commit.
@@ -140,26 +140,15 @@ func (j *Job) publish(ctx context.Context, plan *job.Plan, group []*Staged) (sup
 	if err != nil {
 		return superseded, err
 	}
-	signing := newSigning(j, done)
-	version, err := signing.commit(ctx, series, plan.Snapshot)
-	if superseded = superseded || signing.superseded; err != nil {
-		return superseded, fmt.Errorf("signing the filled fragments: %w", err)
+	if j.settle(done, max(plan.Snapshot.Version(), j.pass.Committer.Version)) {
+		changed, err := j.signOrPostpone(ctx, series, plan.Snapshot)
+		if superseded = superseded || changed; err != nil {
+			return superseded, err
+		}
 	}
-	j.noteSettled(done, version)
 	series.End()
 	j.pass.Cache.Save()
 	return superseded, nil
-}
-
-func (j *Job) noteSettled(done []*Staged, version uint64) {
-	cache := j.pass.Cache
-	for _, s := range done {
-		j.finished[s.Fragment] = true
-		for _, c := range s.Columns {
-			c.Entry.Version = version
-			cache.Entries[state.Key{Field: c.Field, Fragment: s.Fragment}], cache.Changed = c.Entry, true
-		}
-	}
 }
 
 // replacement commits files that all have the same fields.

@@ -44,6 +44,7 @@ func (j *Job) Report(plan *job.Plan, r *report.Report) {
 		r.Columns = append(r.Columns, j.columnReport(plan.Snapshot, column))
 	}
 	r.RowsWasted += j.rowsWasted
+	r.LateSignings = j.lateSignings
 }
 
 func (j *Job) columnReport(head *lance.Snapshot, plan policy.ColumnPlan) report.ColumnReport {

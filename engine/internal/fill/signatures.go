@@ -18,69 +18,51 @@ import (
 )
 
 // signGrace is how long a pass that is told to stop may still take to sign
-// what it has committed. Unsigned, those fragments would be computed again.
+// what it has committed. Unsigned, those fragments would be computed again by LanceDB.
 const signGrace = 3 * time.Second
 
 // signing records LanceDB's signatures for all the columns in one commit.
 type signing struct {
-	job *Job
-	// checked are the fragments whose values we have just checked, by field id.
-	checked    map[int32]map[uint64]state.Entry
+	job        *Job
+	checked    unsigned
 	sets       map[*computed.Column]computed.SignatureSet // of the last attempt
 	created    []string                                   // files
 	superseded bool                                       // the inputs of a checked fragment have changed since
 }
 
-func newSigning(j *Job, done []*Staged) *signing {
-	checked := map[int32]map[uint64]state.Entry{}
-	for _, s := range done {
-		for _, c := range s.Columns {
-			if !c.Entry.Followed {
-				continue
-			}
-			if checked[c.Field] == nil {
-				checked[c.Field] = map[uint64]state.Entry{}
-			}
-			checked[c.Field][s.Fragment] = c.Entry
-		}
-	}
-	return &signing{job: j, checked: checked}
-}
-
-// commit returns the version in which the signatures are in force.
-func (s *signing) commit(ctx context.Context, series *commit.Series, planned *lance.Snapshot) (uint64, error) {
+func (s *signing) commit(ctx context.Context, series *commit.Series) error {
 	if len(s.checked) == 0 {
-		return planned.Version(), nil
+		return nil
 	}
 	if !series.HasBegun() {
 		// A second check of fragments that are signed already must not wait for the lock.
 		head, err := s.job.pass.Table.Head(ctx)
 		if err != nil {
-			return 0, err
+			return err
 		}
 		if err := s.findNewSets(ctx, head); err != nil || len(s.sets) == 0 {
-			return head.Version(), err
+			return err
 		}
 		if err := series.Begin(ctx); err != nil {
-			return 0, err
+			return err
 		}
 	}
 	ctx, cancel := wait.WithGrace(ctx, signGrace)
 	defer cancel()
 	outcome, err := series.Commit(ctx, s)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	for c, set := range s.sets {
 		s.job.signatures.Store(c.Field.ID, knownSignatures{metadataKey(outcome.Head.Field(c.Name())), set})
 		// A file that was there already may have been pruned just before our commit named it.
 		if !slices.Contains(s.created, computed.SignatureFileOf(set)) {
 			if _, _, err := c.WriteStamp(ctx, s.job.pass.Table.Store, set); err != nil {
-				return 0, err
+				return err
 			}
 		}
 	}
-	return outcome.Head.Version(), nil
+	return nil
 }
 
 // Change implements commit.Staged.
@@ -123,7 +105,7 @@ func (s *signing) findNewSets(ctx context.Context, head *lance.Snapshot) error {
 		return err
 	}
 	for field, set := range stored {
-		c, signatures := columns.ByID(field), map[uint32]uint64{}
+		c, signatures := columns.ByID(field), make(map[uint32]uint64, len(head.Fragments()))
 		worthSigning, changed := len(set.Signatures) > 0, false
 		for _, f := range head.Fragments() {
 			id := uint32(f.GetId())
@@ -133,9 +115,12 @@ func (s *signing) findNewSets(ctx context.Context, head *lance.Snapshot) error {
 			}
 			entry, isChecked := s.checked[field][f.GetId()]
 			if !isChecked {
+				if signed {
+					continue
+				}
 				// Fragments without values are signed along with the column's first values.
 				entry = p.Cache.Entries[state.Key{Field: field, Fragment: f.GetId()}]
-				if signed || !entry.Empty || !entry.Followed || entry.Stopped {
+				if !entry.Empty || !entry.Followed || entry.Stopped {
 					continue
 				}
 			}

@@ -206,7 +206,7 @@ func (s *switching) noteSwitch(outcome lance.Outcome, c *computed.Column) {
 	j.work[field] = j.workOn(s.field)
 	j.editHistory(field, func(h *state.History) { *h = j.pass.Cache.Columns[s.field] })
 	j.noteCommitted(outcome, s.committed)
-	j.noteSettled(s.committed, outcome.Head.Version())
+	j.settle(s.committed, outcome.Head.Version())
 	j.pass.Cache.Save()
 	j.pass.Log.Info("switched to a new version of the function", "column", c.Name(), "function_version", c.Next.Version, "version", outcome.Head.Version())
 	for _, index := range j.facts.Snapshot.Indexes() {

@@ -55,6 +55,8 @@ type Report struct {
 	Indexes    []IndexReport  `json:"indexes"`
 	// Upkeep is absent if the pass was for some columns only, or could not read the table.
 	Upkeep *UpkeepReport `json:"upkeep,omitempty"`
+	// LateSignings are those of the Commits that only sign the fills of earlier passes.
+	LateSignings int `json:"-"`
 	// Wake is when Tick wants to run again, even if nothing is committed.
 	Wake time.Time `json:"-"`
 	// Err is the cause of Reason.
