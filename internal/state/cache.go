@@ -108,6 +108,11 @@ type RowError struct {
 	Fingerprint int64 `json:"fingerprint,omitempty"`
 }
 
+// IsPlain reports whether the fragment is done, and no row in it stands out.
+func (e Entry) IsPlain() bool {
+	return !e.Stopped && !e.Partial && e.Errors == nil && e.Failed.IsZero() && e.Waiting.IsZero() && e.Unfilled.IsZero()
+}
+
 // Unusable returns the rows that a dependant must not read, as their null is not a result.
 func (e Entry) Unusable() Rows { return e.Failed.Union(e.Waiting) }
 

@@ -29,7 +29,7 @@ func (d Derived) Make() error { return os.MkdirAll(string(d), 0o700) }
 func (d Derived) Load(document any) bool {
 	data, err := os.ReadFile(d.path())
 	_, body, _ := bytes.Cut(data, []byte("\n"))
-	return d != "" && err == nil && bytes.HasPrefix(data, header(body)) && json.Unmarshal(body, document) == nil
+	return d != "" && err == nil && bytes.HasPrefix(data, header(1, body)) && json.Unmarshal(body, document) == nil
 }
 
 // Save replaces the document.
@@ -38,7 +38,7 @@ func (d Derived) Save(document any) error {
 	if err != nil || d == "" {
 		return err
 	}
-	return replaceFile(d.path(), append(header(body), body...))
+	return replaceFile(d.path(), append(header(1, body), body...))
 }
 
 // Workspace returns the folder of the function's work in progress.

@@ -1,14 +1,10 @@
 package state
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -16,29 +12,8 @@ import (
 	"lancekeeper/internal/filelock"
 )
 
-// Dir is the state folder, with a file for each table: a header line that
-// holds the format's version and a checksum, then JSON. An empty Dir keeps nothing.
+// Dir is the state folder, with a file for each table. An empty Dir keeps nothing.
 type Dir string
-
-const headerFormat = "lancekeeper-state 1 %08x\n"
-
-type document struct {
-	Table         string                     `json:"table"`
-	URL           string                     `json:"url,omitempty"`
-	ExternalBlobs []string                   `json:"external_blobs,omitempty"`
-	Entries       []record                   `json:"entries"`
-	Columns       map[int32]History          `json:"columns,omitempty"`
-	Indexes       map[string]CheckedIndex    `json:"indexes,omitempty"`
-	Functions     map[string]FunctionHistory `json:"functions,omitempty"`
-	Upkeep        Upkeep                     `json:"upkeep,omitzero"`
-	Pruning       Pruning                    `json:"pruning,omitzero"`
-}
-
-type record struct {
-	Field    int32  `json:"field"`
-	Fragment uint64 `json:"fragment"`
-	Entry
-}
 
 // DefaultDir follows systemd, then the XDG base directories.
 func DefaultDir() Dir {
@@ -72,18 +47,9 @@ func (d Dir) Load(table string) (Cache, error) {
 	} else if err != nil {
 		return NewCache(), err
 	}
-	_, body, _ := bytes.Cut(data, []byte("\n"))
-	var doc document
-	if !bytes.HasPrefix(data, header(body)) || json.Unmarshal(body, &doc) != nil {
+	cache, ok := decode(data)
+	if !ok {
 		return NewCache(), fmt.Errorf("%s is damaged, or of a later format", d.path(table))
-	}
-	cache := NewCache()
-	cache.URL, cache.ExternalBlobs, cache.Upkeep, cache.Pruning = doc.URL, doc.ExternalBlobs, doc.Upkeep, doc.Pruning
-	maps.Copy(cache.Indexes, doc.Indexes)
-	maps.Copy(cache.Columns, doc.Columns)
-	maps.Copy(cache.Functions, doc.Functions)
-	for _, r := range doc.Entries {
-		cache.Entries[Key{r.Field, r.Fragment}] = r.Entry
 	}
 	return cache, nil
 }
@@ -101,23 +67,16 @@ func (d Dir) Remove(table string) error {
 	return err
 }
 
-func header(body []byte) []byte { return fmt.Appendf(nil, headerFormat, crc32.ChecksumIEEE(body)) }
-
 // Save replaces a table's cache. It does not sync: a torn file fails its checksum.
 func (d Dir) Save(table string, cache Cache) error {
 	if d == "" {
 		return nil
 	}
-	doc := document{Table: table, URL: cache.URL, ExternalBlobs: cache.ExternalBlobs, Entries: make([]record, 0, len(cache.Entries)), Columns: cache.Columns, Indexes: cache.Indexes, Functions: cache.Functions}
-	doc.Upkeep, doc.Pruning = cache.Upkeep, cache.Pruning
-	for key, entry := range cache.Entries {
-		doc.Entries = append(doc.Entries, record{key.Field, key.Fragment, entry})
-	}
-	body, err := json.Marshal(doc)
+	data, err := encode(table, cache)
 	if err != nil {
 		return err
 	}
-	return replaceFile(d.path(table), append(header(body), body...))
+	return replaceFile(d.path(table), data)
 }
 
 // stagingSuffix is fixed, so that the next save reuses a file that a killed process left.

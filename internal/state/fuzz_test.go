@@ -19,13 +19,13 @@ func FuzzStateFile(f *testing.F) {
 	runs.RunOptimize()
 	for _, failed := range []*roaring.Bitmap{roaring.BitmapOf(2, 5), runs} {
 		bitmap, _ := failed.ToBytes()
-		f.Add([]byte(format1Body), bitmap)
+		f.Add([]byte(format2Body), bitmap)
 	}
 	dir := Dir(f.TempDir())
 	f.Fuzz(func(t *testing.T, body, bitmap []byte) {
 		withBitmap := fmt.Appendf(nil, `{"entries":[{"failed":%q}]}`, base64.StdEncoding.EncodeToString(bitmap))
 		for _, body := range [][]byte{body, withBitmap} {
-			if err := os.WriteFile(dir.path("t"), append(header(body), body...), 0o600); err != nil {
+			if err := os.WriteFile(dir.path("t"), append(header(format, body), body...), 0o600); err != nil {
 				t.Fatal(err)
 			}
 			fuzzing.InProportion(t, len(body), func() {

@@ -1,7 +1,9 @@
 package state
 
 import (
+	"encoding/json"
 	"os"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -18,7 +20,7 @@ const format1Body = `{"table":"/db/t.lance","entries":[{"field":3,"fragment":7,"
 
 func TestFormat1(t *testing.T) {
 	dir := Dir(t.TempDir())
-	stored := append(header([]byte(format1Body)), format1Body...)
+	stored := append(header(1, []byte(format1Body)), format1Body...)
 	if err := os.WriteFile(dir.path("/db/t.lance"), stored, 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -28,17 +30,38 @@ func TestFormat1(t *testing.T) {
 		!cache.Columns[3].LastFill.Equal(time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)) {
 		t.Fatalf("got %+v, %v", cache, err)
 	}
+	cache.Entries[Key{4, 300}] = Entry{Basis: "de", Version: 9, Deletions: "f", Followed: true}
 	if err := dir.Save("/db/t.lance", cache); err != nil {
 		t.Fatal(err)
 	}
-	if saved, _ := os.ReadFile(dir.path("/db/t.lance")); string(saved) != string(stored) {
-		t.Errorf("saved as %s", saved)
+	if saved, _ := os.ReadFile(dir.path("/db/t.lance")); string(saved) != string(header(2, []byte(format2Body)))+format2Body {
+		t.Errorf("saved as %q", saved)
+	}
+}
+
+const format2Body = format1Body + "\n\x04\xac\x02\x09\x01\x02de\x01f"
+
+func TestEveryFieldOfAnEntryIsSaved(t *testing.T) {
+	full := reflect.ValueOf(Entry{"a", 1, "d", true, true, true, rows(1), []RowError{{Message: "\n"}}, rows(2), rows(3), true})
+	cache := NewCache()
+	for i := range full.NumField() {
+		var entry Entry
+		reflect.ValueOf(&entry).Elem().Field(i).Set(full.Field(i))
+		cache.Entries[Key{1, uint64(i)}] = entry
+	}
+	data, _ := encode("t", cache)
+	loaded, _ := decode(data)
+	for key, entry := range cache.Entries {
+		want, _ := json.Marshal(entry)
+		if got, _ := json.Marshal(loaded.Entries[key]); string(got) != string(want) {
+			t.Errorf("saved %s, loaded %s", want, got)
+		}
 	}
 }
 
 func TestAnyDamageEmptiesTheCache(t *testing.T) {
 	dir := Dir(t.TempDir())
-	stored := append(header([]byte(format1Body)), format1Body...)
+	stored := append(header(2, []byte(format2Body)), format2Body...)
 	for i := range stored {
 		flipped := slices.Clone(stored)
 		flipped[i] ^= 1
