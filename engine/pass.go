@@ -29,7 +29,8 @@ type tableState struct {
 	cache      state.Cache
 	history    commit.History
 	jobs       map[any]any
-	ticked     Request // the last Tick's, without its callbacks
+	handle     *lance.Table // of the last pass
+	ticked     Request      // the last Tick's, without its callbacks
 }
 
 func newTableState() *tableState { return &tableState{jobs: map[any]any{}} }
@@ -122,6 +123,10 @@ func (e *Engine) openTable(ctx context.Context, p *pass) error {
 		return err
 	}
 	in.Table, in.URL, in.Pool = lance.NewTable(s), s.URL(), e.objectStores
+	if p.kept.handle != nil {
+		in.Table.Resume(p.kept.handle)
+	}
+	p.kept.handle = in.Table
 	in.Table.ExternalPrefixes = in.Rules.ExternalBlobs
 	if in.Rules.URL != "" {
 		in.URL = store.SignedURL(in.Rules.URL)
@@ -210,7 +215,7 @@ func (p *pass) Plan(ctx context.Context) (*job.Plan, error) {
 // readHead returns the newest version, if the pass's mode can serve it.
 func (p *pass) readHead(ctx context.Context) (*lance.Snapshot, error) {
 	in := p.inputs
-	head, err := in.Table.Head(ctx)
+	head, err := in.Table.HeadToPlan(ctx)
 	if errors.Is(err, lance.ErrNoTable) && in.Rules.Derive != nil && in.Mode != job.Write {
 		return lance.Absent(), nil
 	} else if err != nil {

@@ -71,7 +71,7 @@ func wantPoll(t *testing.T, r *objectPoller, tables, changed string) []string {
 	return server.Requests()
 }
 
-func TestAnIdleTableOnS3CostsOneRequest(t *testing.T) {
+func TestAnIdleTableOnS3CostsNoListing(t *testing.T) {
 	r := newPoller(t, "s3://bucket/db", "s3://bucket/c.lance")
 	for version := range uint64(2500) {
 		commit("c.lance", version+1, "")
@@ -80,21 +80,37 @@ func TestAnIdleTableOnS3CostsOneRequest(t *testing.T) {
 	server.Put("db/b.lance/_versions/1.manifest", "")
 	server.Put("db/unborn.lance/data/x", "")
 	wantPoll(t, r, "c a b", "c a b")
+	wantPoll(t, r, "c a b", "")
 	requests := wantPoll(t, r, "c a b", "")
 	if slices.Sort(requests); !slices.Equal(requests, []string{
-		"HEAD db/a.lance/_versions/2501.manifest", "LIST c.lance/_versions/", "LIST db/", "LIST db/b.lance/_versions/", "LIST db/unborn.lance/_versions/",
+		"HEAD c.lance/_versions/18446744073709549114.manifest", "HEAD c.lance/_versions/18446744073709549115.manifest",
+		"HEAD db/a.lance/_versions/2500.manifest", "HEAD db/a.lance/_versions/2501.manifest",
+		"HEAD db/b.lance/_versions/1.manifest", "HEAD db/b.lance/_versions/2.manifest", "LIST db/", "LIST db/unborn.lance/_versions/",
 	}) {
 		t.Errorf("the requests were %q", requests)
 	}
 	server.Put("db/a.lance/_versions/2501.manifest", "")
 	commit("c.lance", 2501, "")
 	wantPoll(t, r, "c a b", "c a")
+}
 
-	server.Put("db/a.lance/_versions/2600.manifest", "") // cleanup has taken those before it
-	for range 11 {
-		wantPoll(t, r, "c a b", "")
+func TestAnIdleTableOnS3ShowsChangesThatLeaveNoNextVersion(t *testing.T) {
+	r := newPoller(t, "s3://bucket/a.lance")
+	change := func(version uint64, contents string) {
+		server.Clear("a.lance/")
+		commit("a.lance", version, contents)
+		wantPoll(t, r, "a", "a")
+		wantPoll(t, r, "a", "")
 	}
-	wantPoll(t, r, "c a b", "a")
+	change(1, "first")
+	change(1, "made anew")
+	change(5, "cleaned up")
+
+	commit("a.lance", 9, "cleaned up, but for a tag")
+	for range 59 {
+		wantPoll(t, r, "a", "")
+	}
+	wantPoll(t, r, "a", "a")
 }
 
 func TestTablesOnS3ComeAndGoButOutliveAnOutage(t *testing.T) {

@@ -1,6 +1,7 @@
 package lance
 
 import (
+	"fmt"
 	"io/fs"
 	"path"
 	"strings"
@@ -48,6 +49,14 @@ func (s *Snapshot) DataURL(tableURL string, f *pb.DataFile) string {
 		url += "/" + DataDir
 	}
 	return url
+}
+
+// BaseURLs changes whenever DataURL may.
+func (s *Snapshot) BaseURLs() (urls []string) {
+	for _, base := range s.manifest.GetBasePaths() {
+		urls = append(urls, fmt.Sprint(base.GetId(), base.GetIsDatasetRoot(), " ", base.GetPath()))
+	}
+	return urls
 }
 
 // isFileName reports whether a name from a table stays below the folder that it is joined to.

@@ -123,6 +123,9 @@ func (t *Table) commit(ctx context.Context, head *Snapshot, change Change) (*Sna
 	}
 	t.newest.Store(next)
 	t.readable.CompareAndSwap(head, next)
+	if last := t.shardless.Load(); last != nil && last.version == head.Version() {
+		t.shardless.Store(&sighting{next.Version(), last.listed})
+	}
 	return next, nil
 }
 

@@ -200,7 +200,7 @@ func (r *FragmentReader) reader(ctx context.Context, f *pb.DataFile) (*file.Read
 	if err != nil {
 		return nil, err
 	}
-	opened, err := s.Open(ctx, name)
+	opened, err := store.OpenSized(ctx, s, name, f.GetSize())
 	if err != nil {
 		return nil, err
 	}

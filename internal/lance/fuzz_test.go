@@ -44,11 +44,11 @@ func FuzzManifest(f *testing.F) {
 }
 
 func useManifest(t *testing.T, data []byte) error {
-	manifest, _, err := decodeManifest(data)
+	manifest, _, err := decodeManifest(data, nil)
 	if err != nil {
 		return err
 	}
-	s, err := decodeSnapshot(data, descending, manifest.GetVersion())
+	s, err := decodeSnapshot(data, descending, manifest.GetVersion(), nil)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func useManifest(t *testing.T, data []byte) error {
 	if err != nil {
 		return err
 	}
-	again, err := decodeSnapshot(next.encoded, descending, next.Version())
+	again, err := decodeSnapshot(next.encoded, descending, next.Version(), s)
 	if err != nil || again.Version() <= s.Version() || !again.Names(s.Fragments()[0].GetId(), added) {
 		t.Fatalf("after version %d we would commit a version %d that does not hold: %v", s.Version(), next.Version(), err)
 	}

@@ -2,6 +2,8 @@ package lance
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"math"
 	"slices"
 
@@ -35,7 +37,7 @@ const (
 // list returns at least the head, and all versions from the given one on.
 func (t *Table) list(ctx context.Context, from uint64) (listing, error) {
 	var expected naming
-	if known := t.newest.Load(); known != nil {
+	if known := t.lastSeen(); known != nil {
 		expected = known.naming
 	}
 	return t.listExpecting(ctx, from, expected)
@@ -129,26 +131,38 @@ type PollState struct {
 	version uint64
 	tag     string // tells a table that was made anew and has reached the same version
 	naming  naming
-	// guesses counts the coming polls that only check whether the next version exists.
+	// guesses counts the coming polls that may do without a listing.
 	guesses int
 }
 
-// Poll reports whether the table has changed since p, and updates p. An idle table costs one
-// request. If finding the head means paging through all versions, only every twelfth poll does that.
+// pollsPerListing bounds how long a poll misses a gap that cleanup has left above a tagged version.
+const pollsPerListing = 60
+
+// Poll reports whether the table has changed since p, and updates p. A listing costs a dozen times
+// as much as looking for a file. So an idle table is only asked whether it has its next version,
+// and still has its last. So is a busy one, if finding its head means paging through all versions.
 func (t *Table) Poll(ctx context.Context, p *PollState) (moved bool, err error) {
-	if p.guesses > 0 {
+	if p.guesses > 0 && t.isStillAt(ctx, p) {
 		p.guesses--
-		if found, err := store.Exists(ctx, t.Store, p.naming.manifestPath(p.version+1)); err != nil || !found {
-			return false, err
-		}
+		return false, nil
 	}
 	l, err := t.listExpecting(ctx, onlyHead, p.naming)
 	if err != nil {
 		return false, err
 	}
 	moved = l.head() != p.version || l.headTag != p.tag
-	if *p = (PollState{version: l.head(), tag: l.headTag, naming: l.naming}); len(l.versions) >= fullPage-shortPage {
-		p.guesses = 11
+	*p = PollState{version: l.head(), tag: l.headTag, naming: l.naming}
+	if !moved && l.headTag != "" || len(l.versions) >= fullPage-shortPage {
+		p.guesses = pollsPerListing - 1
 	}
 	return moved, nil
+}
+
+// isStillAt asks in this order, since a cleanup that has removed the next version has removed the last one too.
+func (t *Table) isStillAt(ctx context.Context, p *PollState) bool {
+	if _, err := store.TagOf(ctx, t.Store, p.naming.manifestPath(p.version+1)); !errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	tag, err := store.TagOf(ctx, t.Store, p.naming.manifestPath(p.version))
+	return err == nil && tag == p.tag
 }

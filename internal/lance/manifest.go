@@ -1,8 +1,10 @@
 package lance
 
 import (
+	"bytes"
 	"encoding/binary"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"lancekeeper/internal/lance/fault"
@@ -23,42 +25,106 @@ func HasManifestFooter(data []byte) bool {
 	return len(data) >= manifestFooterSize && string(data[len(data)-len(manifestMagic):]) == manifestMagic
 }
 
-func decodeManifest(data []byte) (*pb.Manifest, []*pb.Index, error) {
+// decodeManifest shares the fragments that are unchanged since an earlier version, which may be nil.
+func decodeManifest(data []byte, earlier *Snapshot) (*pb.Manifest, []*pb.Index, error) {
+	body, section, err := manifestSection(data)
+	if err != nil {
+		return nil, nil, err
+	}
+	fragments, rest, err := splitFragments(section)
+	if err != nil {
+		return nil, nil, err
+	}
+	manifest, indices := &pb.Manifest{}, &pb.IndexSection{}
+	if err := unmarshal(rest, manifest); err != nil {
+		return nil, nil, err
+	}
+	if manifest.Fragments, err = decodeFragments(fragments, earlier); err != nil {
+		return nil, nil, err
+	}
+	if manifest.IndexOffset != nil {
+		if section, err = sectionAt(body, manifest.GetIndexOffset()); err == nil {
+			err = unmarshal(section, indices)
+		}
+	}
+	return manifest, indices.GetIndices(), err
+}
+
+// manifestSection returns a file without its footer, and the Manifest in it.
+func manifestSection(data []byte) (body, section []byte, err error) {
 	end := len(data) - manifestFooterSize
 	if !HasManifestFooter(data) {
 		return nil, nil, fault.Corruptf("it does not end in a Lance footer")
 	}
-	body := data[:end]
-	manifest := &pb.Manifest{}
-	last, err := decodeSection(body, binary.LittleEndian.Uint64(data[end:]), manifest)
-	if err != nil {
-		return nil, nil, err
+	offset := binary.LittleEndian.Uint64(data[end:])
+	if section, err = sectionAt(data[:end], offset); err == nil && int(offset)+4+len(section) != end {
+		err = fault.Corruptf("its length does not match its footer")
 	}
-	if last != len(body) {
-		return nil, nil, fault.Corruptf("its length does not match its footer")
-	}
-	section := &pb.IndexSection{}
-	if manifest.IndexOffset != nil {
-		if _, err := decodeSection(body, manifest.GetIndexOffset(), section); err != nil {
-			return nil, nil, err
-		}
-	}
-	return manifest, section.GetIndices(), nil
+	return data[:end], section, err
 }
 
-func decodeSection(body []byte, offset uint64, m proto.Message) (end int, err error) {
+func sectionAt(body []byte, offset uint64) ([]byte, error) {
 	if len(body) < 4 || offset > uint64(len(body)-4) {
-		return 0, fault.Corruptf("a section starts beyond its end")
+		return nil, fault.Corruptf("a section starts beyond its end")
 	}
 	start := int(offset) + 4
-	end = start + int(binary.LittleEndian.Uint32(body[offset:]))
+	end := start + int(binary.LittleEndian.Uint32(body[offset:]))
 	if end > len(body) {
-		return 0, fault.Corruptf("a section runs beyond its end")
+		return nil, fault.Corruptf("a section runs beyond its end")
 	}
-	if err := proto.Unmarshal(body[start:end], m); err != nil {
-		return 0, fault.Corruptf("%w", err)
+	return body[start:end], nil
+}
+
+func unmarshal(data []byte, m proto.Message) error {
+	if err := proto.Unmarshal(data, m); err != nil {
+		return fault.Corruptf("%w", err)
 	}
-	return end, nil
+	return nil
+}
+
+// splitFragments parts the encoded fragments of a Manifest from its other fields.
+func splitFragments(manifest []byte) (fragments [][]byte, rest []byte, _ error) {
+	const fragmentsField = 2
+	for len(manifest) > 0 {
+		number, kind, size := protowire.ConsumeField(manifest)
+		if size < 0 {
+			return nil, nil, fault.Corruptf("%w", protowire.ParseError(size))
+		}
+		if number == fragmentsField && kind == protowire.BytesType {
+			_, _, tagSize := protowire.ConsumeTag(manifest)
+			fragment, _ := protowire.ConsumeBytes(manifest[tagSize:])
+			fragments = append(fragments, fragment)
+		} else {
+			rest = append(rest, manifest[:size]...)
+		}
+		manifest = manifest[size:]
+	}
+	return fragments, rest, nil
+}
+
+// decodeFragments goes through both versions in step, as writers order fragments by id.
+// Only equal bytes are shared, so another order costs only time.
+func decodeFragments(encoded [][]byte, earlier *Snapshot) ([]*pb.Fragment, error) {
+	var known [][]byte
+	if earlier != nil && earlier.encoded != nil {
+		_, section, _ := manifestSection(earlier.encoded) // it has been decoded, or we made it
+		known, _, _ = splitFragments(section)
+	}
+	fragments, at := make([]*pb.Fragment, len(encoded)), 0
+	for i, data := range encoded {
+		if at < len(known) && bytes.Equal(data, known[at]) {
+			fragments[i], at = earlier.Fragments()[at], at+1
+			continue
+		}
+		fragments[i] = &pb.Fragment{}
+		if err := unmarshal(data, fragments[i]); err != nil {
+			return nil, err
+		}
+		for at < len(known) && earlier.Fragments()[at].GetId() <= fragments[i].GetId() {
+			at++
+		}
+	}
+	return fragments, nil
 }
 
 // encodeManifest also sets the manifest's section offsets.

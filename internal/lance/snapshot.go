@@ -22,8 +22,8 @@ type Snapshot struct {
 	encoded   []byte
 }
 
-func decodeSnapshot(data []byte, scheme naming, version uint64) (*Snapshot, error) {
-	manifest, indices, err := decodeManifest(data)
+func decodeSnapshot(data []byte, scheme naming, version uint64, earlier *Snapshot) (*Snapshot, error) {
+	manifest, indices, err := decodeManifest(data, earlier)
 	if err != nil {
 		return nil, err
 	}

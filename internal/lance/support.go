@@ -2,9 +2,11 @@ package lance
 
 import (
 	"context"
+	"time"
 
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/file"
+	"lancekeeper/internal/store"
 )
 
 // FileVersion is the format that new data files get. Unless the table is flagged
@@ -59,14 +61,37 @@ func (t *Table) CheckReadable(ctx context.Context, s *Snapshot) error {
 	if s.hasIndex(memWALIndex) {
 		return fault.Unsupportedf("it has an LSM write spec (MemWAL), whose newest rows are in no fragment")
 	}
-	// Unsetting the spec removes its index entry, but not the rows.
+	if err := t.checkNoShards(ctx, s); err != nil {
+		return err
+	}
+	t.readable.Store(s)
+	return nil
+}
+
+// sighting is a version, and the time of the listing that vouches for it.
+type sighting struct {
+	version uint64
+	listed  time.Time
+}
+
+// checkNoShards looks for the rows of an LSM write spec, which stay when the spec is unset.
+// Setting and unsetting take a version each, so one new version without a spec has added none.
+func (t *Table) checkNoShards(ctx context.Context, s *Snapshot) error {
+	last := t.shardless.Load()
+	if last != nil && s.Version()-last.version <= 1 && time.Since(last.listed) < store.RecheckAfter {
+		t.shardless.Store(&sighting{s.Version(), last.listed})
+		return nil
+	}
 	shards, err := t.Store.List(ctx, memWALDir)
 	if err != nil {
 		return err
 	}
 	if len(shards) > 0 {
+		t.shardless.Store(nil)
 		return fault.Unsupportedf("%s is left from an LSM write spec and may hold rows that are in no fragment", memWALDir)
 	}
-	t.readable.Store(s)
+	if t.Store.ObjectStore() != nil {
+		t.shardless.Store(&sighting{s.Version(), time.Now()})
+	}
 	return nil
 }

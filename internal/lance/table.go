@@ -2,6 +2,7 @@
 package lance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,12 +32,16 @@ type Table struct {
 
 	// newest saves a pass from parsing the same manifest for each commit.
 	newest atomic.Pointer[Snapshot]
+	// resumed is the newest version that an earlier handle saw. It only saves decoding.
+	resumed *Snapshot
 	// readable is the last version that passed CheckReadable, or our own commit on top of it.
 	readable atomic.Pointer[Snapshot]
 	// confirmed is our last commit to an object store, if the listing after it showed no newer version.
 	confirmed atomic.Pointer[confirmedCommit]
 	// whole is the last listing that had all versions.
 	whole atomic.Pointer[listing]
+	// shardless is the last version of a table in an object store that is known to have no MemWAL folder.
+	shardless atomic.Pointer[sighting]
 	// hasLeftovers is set once a file of ours may exist that no version names.
 	hasLeftovers atomic.Bool
 	// fileTag ends the random part of the names of its data files. See Mailbox.
@@ -45,6 +50,19 @@ type Table struct {
 
 // NewTable returns the table in s, without reading anything.
 func NewTable(s store.Store) *Table { return &Table{Store: s} }
+
+// Resume takes over what an earlier handle on the table has found. Call it before t is in use.
+func (t *Table) Resume(earlier *Table) {
+	t.resumed = earlier.lastSeen()
+	if objects := t.Store.ObjectStore(); objects != nil {
+		objects.Resume(earlier.Store.ObjectStore())
+		t.shardless.Store(earlier.shardless.Load())
+	} else {
+		t.whole.Store(earlier.whole.Load())
+	}
+}
+
+func (t *Table) lastSeen() *Snapshot { return cmp.Or(t.newest.Load(), t.resumed) }
 
 // naming is one of Lance's two schemes for manifest names. A table that mixes
 // them does not open.
@@ -130,6 +148,35 @@ func (t *Table) Head(ctx context.Context) (*Snapshot, error) {
 	}
 }
 
+// longHistory is the number of versions from which a local listing costs more than finding that none is needed.
+const longHistory = 64
+
+// HeadToPlan is Head for a caller that commits nothing on it, at a cost that does not grow with the
+// versions. It takes the hinted version if that has no successor, and no cleanup can have left a gap.
+func (t *Table) HeadToPlan(ctx context.Context) (*Snapshot, error) {
+	l := t.whole.Load()
+	if l == nil || len(l.versions) < longHistory || t.Store.ObjectStore() != nil {
+		return t.Head(ctx)
+	}
+	if hinted, _ := t.HintedVersion(ctx); hinted >= l.head() && t.endsAt(ctx, l, hinted) {
+		if head, err := t.read(ctx, l.naming, hinted); err == nil {
+			t.newest.Store(head)
+			return head, nil
+		}
+	}
+	return t.Head(ctx)
+}
+
+// endsAt relies on cleanup removing the oldest versions, apart from those of tags and branches.
+func (t *Table) endsAt(ctx context.Context, earlier *listing, version uint64) bool {
+	if moved, err := store.Exists(ctx, t.Store, earlier.naming.manifestPath(version+1)); moved || err != nil {
+		return false
+	}
+	hasOldest, _ := store.Exists(ctx, t.Store, earlier.naming.manifestPath(earlier.versions[0]))
+	refs, err := t.Store.List(ctx, "_refs")
+	return hasOldest && err == nil && len(refs) == 0
+}
+
 func (t *Table) read(ctx context.Context, scheme naming, version uint64) (*Snapshot, error) {
 	return t.readTagged(ctx, scheme, version, "")
 }
@@ -146,10 +193,11 @@ func (t *Table) readTagged(ctx context.Context, scheme naming, version uint64, t
 		return nil, err
 	}
 	// Equal numbers are not enough: a table made anew counts from 1 again.
-	if known := t.newest.Load(); known != nil && known.Version() == version && known.isEncodedAs(data) {
+	known := t.lastSeen()
+	if known != nil && known.Version() == version && known.naming == scheme && known.isEncodedAs(data) {
 		return known, nil
 	}
-	s, err := decodeSnapshot(data, scheme, version)
+	s, err := decodeSnapshot(data, scheme, version, known)
 	if err != nil {
 		return nil, fmt.Errorf("manifest %s: %w", name, err)
 	}

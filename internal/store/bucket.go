@@ -20,7 +20,7 @@ import (
 type bucketAPI interface {
 	// list returns a page of the entries directly under prefix. The first has no token.
 	list(ctx context.Context, prefix, token string, limit int32) (listPage, error)
-	size(ctx context.Context, key string) (int64, error)
+	stat(ctx context.Context, key string) (size int64, tag string, err error)
 	// get passes the reply to receive. If they are set, span is an HTTP range and
 	// tag must match the object's, or the status is 412.
 	get(ctx context.Context, key, span, tag string, receive func(download) error) error

@@ -21,8 +21,8 @@ import (
 // a listing: the kernel queues an inotify event before the call that caused it returns, and we
 // empty the queue before each use. After any doubt, such as an overflow, the mirror is dropped.
 const (
-	mostMirrors   = 16  // each takes one of the user's few inotify instances
-	mirrorIdle    = time.Minute
+	mostMirrors = 16 // each takes one of the user's few inotify instances
+	mirrorIdle  = time.Minute
 )
 
 var mirrors = struct {

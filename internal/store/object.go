@@ -30,6 +30,9 @@ type ObjectStore struct {
 	// get only one, as cleaning up in an outage would otherwise take minutes.
 	isDown  atomic.Bool
 	journal atomic.Pointer[objectJournal]
+	// swept is when Abandoned last found nothing, unless we may have left a journal since.
+	swept      atomic.Pointer[time.Time]
+	skipsSweep atomic.Bool
 	// manifest is the last one that was read or put.
 	manifest atomic.Pointer[taggedFile]
 
@@ -50,6 +53,19 @@ func newObjectStore(b *bucket, prefix, location string) (*ObjectStore, error) {
 		key += "/"
 	}
 	return &ObjectStore{Buffers: &defaultBuffers, bucket: b, prefix: key, url: SignedURL(location), open: map[string]*object{}}, nil
+}
+
+// RecheckAfter is how long a process goes by what it has found to be in order, where a new look costs a request.
+const RecheckAfter = time.Minute
+
+// Resume takes over what an earlier store for the same table has found: its last manifest, and
+// that no journal was abandoned. The first call of Abandoned then costs no request.
+func (s *ObjectStore) Resume(earlier *ObjectStore) {
+	s.manifest.Store(earlier.manifest.Load())
+	if swept := earlier.swept.Load(); swept != nil && time.Since(*swept) < RecheckAfter {
+		s.swept.Store(swept)
+		s.skipsSweep.Store(true)
+	}
 }
 
 // URL implements Store.
@@ -123,13 +139,13 @@ func (s *ObjectStore) Walk(ctx context.Context, dir string, firstPage int32, vis
 // IsOrdered reports whether listings are sorted by name.
 func (s *ObjectStore) IsOrdered() bool { return s.bucket.ordered }
 
-// size fails with fs.ErrNotExist if there is no such file.
-func (s *ObjectStore) size(ctx context.Context, name string) (size int64, err error) {
+// stat fails with fs.ErrNotExist if there is no such file.
+func (s *ObjectStore) stat(ctx context.Context, name string) (size int64, tag string, err error) {
 	_, err = s.requestFor(ctx, "looking for", name, func(ctx context.Context, key string) (err error) {
-		size, err = s.bucket.api.size(ctx, key)
+		size, tag, err = s.bucket.api.stat(ctx, key)
 		return err
 	})
-	return size, err
+	return size, tag, err
 }
 
 func (s *ObjectStore) put(ctx context.Context, name string, data []byte, ifAbsent bool) (tag string, inDoubt bool, err error) {
@@ -217,7 +233,10 @@ func (s *ObjectStore) checkConditionalPut(ctx context.Context) error {
 // Remove implements Store.
 func (s *ObjectStore) Remove(ctx context.Context, name string) error {
 	_, err := s.requestFor(ctx, "removing", name, s.bucket.api.remove)
-	return unlessGone(err)
+	if err = unlessGone(err); err != nil {
+		s.swept.Store(nil)
+	}
+	return err
 }
 
 // Exclude implements Store. A bucket has no lock that ends with its owner, so it keeps nobody out.

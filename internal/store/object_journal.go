@@ -90,6 +90,8 @@ func (s *ObjectStore) Journal(version func() uint64) (end func(clean bool)) {
 			ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 			defer cancel()
 			_ = Each(s, j.parts, func(i int) error { return s.Remove(ctx, partName(id, i)) }) // else a sweep does
+		} else {
+			s.swept.Store(nil)
 		}
 	}
 }
@@ -161,6 +163,10 @@ func (j *objectJournal) noteLeftover() {
 
 // Abandoned implements Store.
 func (s *ObjectStore) Abandoned(ctx context.Context, cleanUp func([]Made) error) error {
+	if s.skipsSweep.Swap(false) {
+		return nil
+	}
+	s.swept.Store(nil)
 	journals, err := s.listJournals(ctx)
 	if err != nil {
 		return err
@@ -172,6 +178,7 @@ func (s *ObjectStore) Abandoned(ctx context.Context, cleanUp func([]Made) error)
 		}
 	}
 	if abandoned == nil {
+		s.swept.Store(new(time.Now()))
 		return nil
 	}
 	// An owner may have begun another part between the listing and its end.

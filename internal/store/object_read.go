@@ -62,6 +62,10 @@ type chunk struct {
 
 // Open implements Store.
 func (s *ObjectStore) Open(ctx context.Context, name string) (File, error) {
+	return s.openTail(ctx, name, tailBytes)
+}
+
+func (s *ObjectStore) openTail(ctx context.Context, name string, tail uint64) (File, error) {
 	s.mu.Lock()
 	o := s.open[name]
 	if o != nil {
@@ -70,7 +74,7 @@ func (s *ObjectStore) Open(ctx context.Context, name string) (File, error) {
 	s.mu.Unlock()
 	if o == nil {
 		o = &object{store: s, name: name, users: 1, chunks: map[Range]*chunk{}}
-		if err := o.fetchTail(ctx); err != nil {
+		if err := o.fetchTail(ctx, int64(tail)); err != nil {
 			return nil, err
 		}
 		s.mu.Lock()
@@ -82,19 +86,19 @@ func (s *ObjectStore) Open(ctx context.Context, name string) (File, error) {
 	return f, nil
 }
 
-func (o *object) fetchTail(ctx context.Context) error {
+func (o *object) fetchTail(ctx context.Context, tail int64) error {
 	receive := func(d download) (err error) {
 		o.size, o.tag = d.length, d.tag
 		if _, total, isPart := strings.Cut(d.contentRange, "/"); isPart {
 			o.size, err = strconv.ParseInt(total, 10, 64)
 		}
-		if err != nil || d.length < 0 || d.length != min(o.size, tailBytes) {
+		if err != nil || d.length < 0 || d.length != min(o.size, tail) {
 			return errWrongRange
 		}
 		o.tail = make([]byte, d.length)
 		return d.readInto(o.tail)
 	}
-	err := o.store.get(ctx, o.name, fmt.Sprintf("bytes=-%d", tailBytes), "", receive)
+	err := o.store.get(ctx, o.name, fmt.Sprintf("bytes=-%d", tail), "", receive)
 	// Stores refuse the range for an empty file, and some for any shorter file.
 	if statusOf(err) == http.StatusRequestedRangeNotSatisfiable {
 		return o.store.get(ctx, o.name, "", "", receive)

@@ -196,7 +196,7 @@ func (w *objectWriter) complete() (inDoubt bool, err error) {
 		return inDoubt, err
 	}
 	// The upload is unknown once an attempt whose reply was lost has completed it.
-	if size, sizeErr := w.store.size(ctx, w.name); sizeErr == nil && size == w.size {
+	if size, _, sizeErr := w.store.stat(ctx, w.name); sizeErr == nil && size == w.size {
 		return false, nil
 	}
 	return inDoubt, err

@@ -101,12 +101,12 @@ func (b *s3Bucket) list(ctx context.Context, prefix, token string, limit int32) 
 	return listPage{page, aws.ToBool(out.IsTruncated), aws.ToString(out.NextContinuationToken)}, nil
 }
 
-func (b *s3Bucket) size(ctx context.Context, key string) (int64, error) {
+func (b *s3Bucket) stat(ctx context.Context, key string) (size int64, tag string, err error) {
 	out, err := callS3(ctx, b, b.client.HeadObject, &s3.HeadObjectInput{Bucket: &b.name, Key: &key}, b.withCustomerKey)
 	if err != nil {
-		return 0, err
+		return 0, "", err
 	}
-	return aws.ToInt64(out.ContentLength), nil
+	return aws.ToInt64(out.ContentLength), aws.ToString(out.ETag), nil
 }
 
 func (b *s3Bucket) get(ctx context.Context, key, span, tag string, receive func(download) error) error {

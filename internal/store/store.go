@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 )
 
 // Store is a folder of immutable files, named by slash-separated paths at most
@@ -131,16 +130,27 @@ func WriteAll(ctx context.Context, s Store, name string, data []byte) error {
 
 // Exists reports whether a file is there.
 func Exists(ctx context.Context, s Store, name string) (bool, error) {
+	_, err := TagOf(ctx, s, name)
+	return err == nil, unlessGone(err)
+}
+
+// TagOf returns a file's tag as in Listed, or "" for a local file. It fails with fs.ErrNotExist if there is none.
+func TagOf(ctx context.Context, s Store, name string) (string, error) {
 	if objects := s.ObjectStore(); objects != nil {
-		_, err := objects.size(ctx, name)
-		return err == nil, unlessGone(err)
+		_, tag, err := objects.stat(ctx, name)
+		return tag, err
 	}
 	f, err := s.Open(ctx, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
 	if err != nil {
-		return false, err
+		return "", err
 	}
-	return true, f.Close()
+	return "", f.Close()
+}
+
+// OpenSized is Open for a file that should have this size, or any if that is 0.
+func OpenSized(ctx context.Context, s Store, name string, size uint64) (File, error) {
+	if objects := s.ObjectStore(); objects != nil && size > 0 && size < tailBytes {
+		return objects.openTail(ctx, name, size)
+	}
+	return s.Open(ctx, name)
 }

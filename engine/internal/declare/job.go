@@ -129,7 +129,7 @@ func (j *Job) Run(ctx context.Context, planner job.Planner) (job.Result, error) 
 	if j.definitions == nil {
 		return job.Result{}, nil
 	}
-	head, err := j.pass.Table.Head(ctx)
+	head, err := j.pass.Table.HeadToPlan(ctx)
 	if err != nil {
 		return job.Result{}, err
 	}
