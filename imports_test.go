@@ -77,7 +77,7 @@ var mayImport = map[string][]string{
 	source:            {expr, lance, store},
 	ray:               nil,
 	spill:             nil,
-	state:             {computed, filelock, store},
+	state:             {computed, lance, filelock, store},
 	computed:          {expr, lance, store},
 	expr:              nil,
 	tidy:              nil,

@@ -36,6 +36,9 @@ type Facts struct {
 	CheckAll bool
 	// RetryFailed retries the failed rows of functions, in the fragments that are checked.
 	RetryFailed bool
+	// Memo, if set, spares work on the fragments that the last plan has seen.
+	// The plan then lists as Settled only those in which some row stands out.
+	Memo *state.Memo
 }
 
 // Plan is what to do for one version of a table, and why nothing else is.
@@ -115,17 +118,21 @@ const (
 
 type planner struct {
 	Facts
-	digests  []computed.InputDigests // by fragment position, like tasks
-	tasks    []Task
+	memos    map[*computed.Column]*state.ColumnMemo
+	tasks    []Task                          // by fragment position
 	progress map[*computed.Column][]progress // absent for a blocked column
+
+	// These are of the column whose fragments are being planned.
+	memo       *state.ColumnMemo
+	signatures computed.SignatureSet
 }
 
-// Decide plans a pass. It is pure: no I/O, no clock, and facts stay as they are.
+// Decide plans a pass. It is pure: no I/O, no clock, and facts other than the Memo stay as they are.
 func Decide(facts Facts) Plan {
 	fragments := facts.Snapshot.Fragments()
-	p := planner{facts, make([]computed.InputDigests, len(fragments)), make([]Task, len(fragments)), map[*computed.Column][]progress{}}
+	memos := cmp.Or(facts.Memo, &state.Memo{}).Recall(facts.Columns, facts.Snapshot, facts.URL)
+	p := planner{Facts: facts, memos: memos, tasks: make([]Task, len(fragments)), progress: map[*computed.Column][]progress{}}
 	for i, f := range fragments {
-		p.digests[i] = computed.InputDigests{}
 		p.tasks[i] = Task{Table: facts.Table, Version: facts.Snapshot.Version(), Fragment: f.GetId()}
 	}
 	var plan Plan
@@ -194,18 +201,17 @@ func (p *planner) planColumn(c *computed.Column) ColumnPlan {
 	if next := rules.NextRun(p.Cache.Columns[c.Field.ID].LastRun); !p.Now.IsZero() && next.After(p.Now) {
 		plan.NextRun = next
 	}
-	p.progress[c] = make([]progress, len(p.tasks))
+	outcomes := make([]progress, len(p.tasks))
+	p.progress[c], p.memo, p.signatures = outcomes, p.memos[c], p.Stamps[c.Field.ID]
 	for at := range p.tasks {
-		p.progress[c][at] = p.planFragment(&plan, at, rules.stops)
+		outcomes[at] = p.planFragment(&plan, at, rules.stops)
 	}
 	return plan
 }
 
 // entry returns the cache's entry for the fragment at a position, if it is still valid.
 func (p *planner) entry(c *computed.Column, at int) (state.Entry, bool) {
-	f := p.Snapshot.Fragments()[at]
-	entry, ok := p.Cache.Entries[state.Key{Field: c.Field.ID, Fragment: f.GetId()}]
-	return entry, ok && entry.Basis == p.digests[at].Of(c, f) && entry.HoldsWith(lance.DeletionPath(f))
+	return p.memos[c].Entry(&p.Cache, at)
 }
 
 func (p *planner) rowsBehind(c *computed.Column) (rows int64) {
@@ -231,7 +237,7 @@ func (p *planner) failures(c *computed.Column) (found []Settled) {
 
 func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 	c, f := plan.Column, p.Snapshot.Fragments()[at]
-	entry, known := p.entry(c, at)
+	entry, known := p.memo.Entry(&p.Cache, at)
 	// A function column has fingerprints in place of signatures.
 	isFunction := c.Declaration != nil
 	signed := plan.Follows && !isFunction
@@ -241,7 +247,7 @@ func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 	var reason string
 	unsigned := false
 	if signed {
-		reason, unsigned = p.checkSignature(c, at, entry, known)
+		reason, unsigned = p.checkSignature(at, &entry, known)
 		step.Recomputes = reason != ""
 	}
 	switch {
@@ -269,12 +275,15 @@ func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 		}
 	}
 	if reason == "" {
-		plan.Settled = append(plan.Settled, Settled{f.GetId(), entry})
+		if p.Memo == nil || !entry.IsPlain() {
+			plan.Settled = append(plan.Settled, Settled{f.GetId(), entry})
+		}
 		if unsigned {
 			plan.Unsigned = append(plan.Unsigned, Settled{f.GetId(), entry})
 		}
 		return settled
 	}
+	p.memo.Forget(at)
 	if !plan.NextRun.IsZero() {
 		reason, outcome = "it waits for its schedule, next at "+plan.NextRun.Format(time.RFC3339), deferred
 	} else if c.Next != nil { // the config no longer has the function of its present values
@@ -288,18 +297,18 @@ func (p *planner) planFragment(plan *ColumnPlan, at int, stops bool) progress {
 }
 
 // checkSignature says why the fragment's stored values cannot be trusted, or else whether only their signature is missing.
-func (p *planner) checkSignature(c *computed.Column, at int, entry state.Entry, known bool) (whyRecompute string, unsigned bool) {
-	f, set := p.Snapshot.Fragments()[at], p.Stamps[c.Field.ID]
-	signature, signed := set.Signatures[uint32(f.GetId())]
+func (p *planner) checkSignature(at int, entry *state.Entry, known bool) (whyRecompute string, unsigned bool) {
+	set := &p.signatures
+	signature, signed := set.Signatures[uint32(p.tasks[at].Fragment)]
 	switch {
 	case !signed && known:
 		return "", !entry.Empty || len(set.Signatures) > 0 // a column without values is not worth a commit
 	case !signed:
 		return "its values are not signed", false
-	case signature == c.Signature(p.URL, f):
+	case signature == p.memo.Signature(at):
 		// A signature covers only the inputs. A LanceDB refresh that read older inputs can
 		// still commit after it, if we wrote no file to conflict with.
-		if entry.Basis != "" && entry.Basis != p.digests[at].Of(c, f) {
+		if entry.Basis != "" && entry.Basis != p.memo.Digest(at) {
 			return "someone else has changed it since we checked it", false
 		}
 		return "", false

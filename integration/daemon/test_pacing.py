@@ -30,7 +30,7 @@ def test_burst_of_appends_is_filled_together(keeper, db):
 
 def test_fills_share_the_commit_that_signs_them(keeper, db):
     keeper.configure("defaults: {settle: 0s, commit_gap: 0s}")
-    table = db.create({"x": [0]}, DOUBLED)
+    table = db.create({"x": [0]}, DOUBLED | {"never": "nullif(x, x)"})
     with keeper.run(db) as daemon:
         daemon.wait_for_log("msg=filled")
         version = table.version

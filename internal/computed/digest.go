@@ -34,6 +34,12 @@ func (known InputDigests) Of(c *Column, f *pb.Fragment) InputDigest {
 	if digest, ok := known[c]; ok {
 		return digest
 	}
+	known[c] = c.Digest(f, func(i int) InputDigest { return known.Of(c.Upstream[i], f) })
+	return known[c]
+}
+
+// Digest is Basis for a caller that knows the digests of the column's Upstream, by position.
+func (c *Column) Digest(f *pb.Fragment, upstream func(int) InputDigest) InputDigest {
 	text := append(make([]byte, 0, 512), c.definition...)
 	text = binary.LittleEndian.AppendUint64(text, f.GetPhysicalRows())
 	appendFiles := func(ids []int32) {
@@ -50,12 +56,16 @@ func (known InputDigests) Of(c *Column, f *pb.Fragment) InputDigest {
 	for _, id := range lance.FieldIDs(c.Outputs()...) {
 		appendFiles([]int32{id})
 	}
-	for _, upstream := range c.Upstream {
-		text = append(text, known.Of(upstream, f)...)
+	for i := range c.Upstream {
+		text = append(text, upstream(i)...)
 	}
 	sum := sha256.Sum256(text)
-	known[c] = InputDigest(hex.EncodeToString(sum[:16]))
-	return known[c]
+	return InputDigest(hex.AppendEncode(text[:0], sum[:16]))
+}
+
+// HashedText has all that the column's input digests and signatures depend on, apart from the fragment and Upstream.
+func (c *Column) HashedText(tableURL string) []byte {
+	return fmt.Appendf(nil, "%x %q %q %#v %d", c.definition, tableURL, c.snapshot.BaseURLs(), c.inputs, lance.FieldIDs(c.Outputs()...))
 }
 
 // filesServing yields each file that lists one of ids, with the column of the

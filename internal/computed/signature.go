@@ -31,15 +31,24 @@ func (c *Column) Signature(tableURL string, f *pb.Fragment) uint64 {
 		text = append(text, "=InputBasis { files: ["...)
 		separator := "("
 		for df, column := range filesServing(f, input.lineage) {
-			// Rust and Go quote printable text alike.
-			text = strconv.AppendQuote(append(text, separator...), c.snapshot.DataURL(tableURL, df))
-			text = strconv.AppendQuote(append(text, ", "...), df.GetPath())
+			text = appendQuoted(append(text, separator...), c.snapshot.DataURL(tableURL, df))
+			text = appendQuoted(append(text, ", "...), df.GetPath())
 			text = append(strconv.AppendInt(append(text, ", "...), int64(column), 10), ')')
 			separator = ", ("
 		}
 		text = append(text, "], overlays: [] }"...)
 	}
 	return shortHash(text)
+}
+
+// appendQuoted relies on Rust and Go quoting printable text alike.
+func appendQuoted(to []byte, text string) []byte {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return strconv.AppendQuote(to, text)
+		}
+	}
+	return append(append(append(to, '"'), text...), '"') // ten times as fast
 }
 
 func shortHash(text []byte) uint64 {

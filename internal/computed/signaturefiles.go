@@ -15,11 +15,6 @@ const digestDigits = 2 * sha256.Size
 // SignaturePath returns the name of the signature file with this digest.
 func SignaturePath(digest string) string { return SignaturesDir + "/" + digest + ".sig" }
 
-// SignatureFileOf returns the name of a set's file.
-func SignatureFileOf(s SignatureSet) string {
-	return SignaturePath(digestOf(encodeSidecar(s.Signatures)))
-}
-
 // SignatureDigest is the inverse of SignaturePath.
 func SignatureDigest(path string) (digest string, ok bool) {
 	digest = strings.TrimSuffix(strings.TrimPrefix(path, SignaturesDir+"/"), ".sig")

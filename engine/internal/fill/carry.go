@@ -23,7 +23,7 @@ func (j *Job) Carry(ctx context.Context, series *commit.Series, plan *job.Plan, 
 		if c == nil || c.Blocked != nil || column.Blocked != nil {
 			continue
 		}
-		if entry, ok := j.mergedEntry(ctx, plan.Snapshot, c, column.Settled, merge.Old); ok {
+		if entry, ok := j.mergedEntry(ctx, plan.Snapshot, c, column.Unsettled, merge.Old); ok {
 			entry.Basis = c.Basis(head.Fragment(merge.ID))
 			carried.Columns = append(carried.Columns, StagedColumn{Field: c.Field.ID, Entry: entry})
 		}
@@ -35,18 +35,17 @@ func (j *Job) Carry(ctx context.Context, series *commit.Series, plan *job.Plan, 
 	return err
 }
 
-func (j *Job) mergedEntry(ctx context.Context, read *lance.Snapshot, c *computed.Column, settled []policy.Settled, sources []uint64) (state.Entry, bool) {
+func (j *Job) mergedEntry(ctx context.Context, read *lance.Snapshot, c *computed.Column, unsettled []policy.Unsettled, sources []uint64) (state.Entry, bool) {
 	merged, start := state.Entry{Followed: true, Empty: true}, uint32(0)
 	mostErrors := state.MaxErrors
 	if c.Declaration != nil {
 		mostErrors = state.MaxFunctionErrors
 	}
 	for _, id := range sources {
-		at, f := slices.IndexFunc(settled, func(s policy.Settled) bool { return s.Fragment == id }), read.Fragment(id)
-		if at < 0 || settled[at].Basis != c.Basis(f) {
+		entry, f := j.pass.Cache.Entries[state.Key{Field: c.Field.ID, Fragment: id}], read.Fragment(id)
+		if entry.Basis != c.Basis(f) || slices.ContainsFunc(unsettled, func(u policy.Unsettled) bool { return u.Fragment == id }) {
 			return merged, false
 		}
-		entry := settled[at].Entry
 		merged.Followed, merged.Empty = merged.Followed && entry.Followed, merged.Empty && entry.Empty
 		if !entry.Unusable().Union(entry.Unfilled).IsZero() {
 			deleted, err := j.pass.Table.Deleted(ctx, f)

@@ -29,10 +29,9 @@ type Job struct {
 	limits  GroupLimits
 	state   *tableState
 
-	blocked    map[int32]error // the columns given up for this pass
-	deletions  commit.Deletions
-	signatures sync.Map         // field id to knownSignatures
-	messages   map[int64]string // of failed rows, by fingerprint
+	blocked   map[int32]error // the columns given up for this pass
+	deletions commit.Deletions
+	messages  map[int64]string // of failed rows, by fingerprint
 
 	facts    policy.Facts // of the last plan
 	unsigned unsigned
@@ -60,7 +59,10 @@ type tableState struct {
 	unrenamed map[int32]string
 	// cannotMove is set once moved rows could not be written.
 	cannotMove bool
+
 	postponed  postponement
+	signatures sync.Map // field id to knownSignatures
+	memo       state.Memo
 
 	trainings map[string]lance.Training // by segment
 	rollouts  map[string]*rollout       // by salt
@@ -97,7 +99,7 @@ func dropForeignEntries(p *job.Pass) {
 // Prepare implements job.Job.
 func (j *Job) Prepare(ctx context.Context, facts policy.Facts) (_ policy.Facts, err error) {
 	p := j.pass
-	facts.Blocked = maps.Clone(j.blocked)
+	facts.Blocked, facts.Memo = maps.Clone(j.blocked), &j.state.memo
 	for _, c := range facts.Columns {
 		c.Keeps = p.Mode == job.Await && c.WasFilledUnderKeep()
 		// These check the present values, for which they need no function.
@@ -125,6 +127,10 @@ func (j *Job) Prepare(ctx context.Context, facts policy.Facts) (_ policy.Facts, 
 func (j *Job) refreshCache(ctx context.Context, head *lance.Snapshot, columns computed.Columns) {
 	cache := j.pass.Cache
 	maps.DeleteFunc(cache.Columns, func(field int32, _ state.History) bool { return columns.ByID(field) == nil })
+	deletions := make(map[uint64]string, len(head.Fragments()))
+	for _, f := range head.Fragments() {
+		deletions[f.GetId()] = lance.DeletionPath(f)
+	}
 	for key, entry := range cache.Entries {
 		// The table only says that a function failed on a row, so the message must outlive the entry.
 		for _, e := range entry.Errors {
@@ -132,9 +138,9 @@ func (j *Job) refreshCache(ctx context.Context, head *lance.Snapshot, columns co
 				j.messages[e.Fingerprint] = e.Message
 			}
 		}
-		fragment := head.Fragment(key.Fragment)
-		keep := fragment != nil && columns.ByID(key.Field) != nil
-		if keep && entry.HoldsWith(lance.DeletionPath(fragment)) {
+		path, exists := deletions[key.Fragment]
+		keep := exists && columns.ByID(key.Field) != nil
+		if keep && entry.HoldsWith(path) {
 			continue
 		}
 		cache.Changed = true
@@ -142,8 +148,8 @@ func (j *Job) refreshCache(ctx context.Context, head *lance.Snapshot, columns co
 		if !keep {
 			continue
 		}
-		if deleted, ok := j.deletions.StillDeleted(ctx, entry.Deletions, fragment); ok {
-			if entry, ok = entry.AfterDeleting(lance.DeletionPath(fragment), deleted); ok {
+		if deleted, ok := j.deletions.StillDeleted(ctx, entry.Deletions, head.Fragment(key.Fragment)); ok {
+			if entry, ok = entry.AfterDeleting(path, deleted); ok {
 				cache.Entries[key] = entry
 			}
 		}

@@ -26,6 +26,7 @@ type signing struct {
 	job        *Job
 	checked    unsigned
 	sets       map[*computed.Column]computed.SignatureSet // of the last attempt
+	wrote      map[*computed.Column]bool                  // it made the set's file
 	created    []string                                   // files
 	superseded bool                                       // the inputs of a checked fragment have changed since
 }
@@ -54,9 +55,9 @@ func (s *signing) commit(ctx context.Context, series *commit.Series) error {
 		return err
 	}
 	for c, set := range s.sets {
-		s.job.signatures.Store(c.Field.ID, knownSignatures{metadataKey(outcome.Head.Field(c.Name())), set})
+		s.job.state.signatures.Store(c.Field.ID, knownSignatures{metadataKey(outcome.Head.Field(c.Name())), set, time.Now()})
 		// A file that was there already may have been pruned just before our commit named it.
-		if !slices.Contains(s.created, computed.SignatureFileOf(set)) {
+		if !s.wrote[c] {
 			if _, _, err := c.WriteStamp(ctx, s.job.pass.Table.Store, set); err != nil {
 				return err
 			}
@@ -71,13 +72,14 @@ func (s *signing) Change(ctx context.Context, head *lance.Snapshot) (lance.Chang
 		return nil, err
 	}
 	change, columns, files := lance.SetFieldMetadata{}, slices.Collect(maps.Keys(s.sets)), s.job.pass.Table.Store
+	s.wrote = map[*computed.Column]bool{}
 	var mu sync.Mutex
 	err := store.Each(files, len(columns), func(i int) error {
 		metadata, name, err := columns[i].WriteStamp(ctx, files, s.sets[columns[i]])
 		mu.Lock()
 		defer mu.Unlock()
 		if change[columns[i].Field.ID] = metadata; name != "" {
-			s.created = append(s.created, name)
+			s.created, s.wrote[columns[i]] = append(s.created, name), true
 		}
 		return err
 	})
@@ -140,10 +142,11 @@ func (s *signing) findNewSets(ctx context.Context, head *lance.Snapshot) error {
 	return nil
 }
 
-// knownSignatures spares a pass from fetching a column's signatures again.
+// knownSignatures spares passes from fetching a column's signatures again. It expires, as their file may get lost.
 type knownSignatures struct {
-	key string
-	set computed.SignatureSet
+	key  string
+	set  computed.SignatureSet
+	time time.Time
 }
 
 // metadataKey changes with the definition and with the digest of the signatures' file.
@@ -156,13 +159,13 @@ func (j *Job) readSignatures(ctx context.Context, columns computed.Columns, want
 	var mu sync.Mutex
 	return sets, store.Each(j.pass.Table.Store, len(columns), func(i int) (err error) {
 		c := columns[i]
-		found, _ := j.signatures.Load(c.Field.ID)
+		found, _ := j.state.signatures.Load(c.Field.ID)
 		known, _ := found.(knownSignatures)
-		if key := metadataKey(c.Field); known.key != key {
+		if key := metadataKey(c.Field); known.key != key || time.Since(known.time) >= store.RecheckAfter {
 			if known.set, err = c.ReadStamp(ctx, j.pass.Table.Store); err != nil {
 				return fmt.Errorf("the signatures of column %q: %w", c.Name(), err)
 			}
-			j.signatures.Store(c.Field.ID, knownSignatures{key, known.set})
+			j.state.signatures.Store(c.Field.ID, knownSignatures{key, known.set, time.Now()})
 		}
 		mu.Lock()
 		defer mu.Unlock()

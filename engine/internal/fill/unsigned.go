@@ -59,11 +59,13 @@ func (j *Job) mayPostpone(planned *lance.Snapshot) bool {
 	}
 	for field, entries := range j.unsigned {
 		var rows int64
-		for id := range entries {
-			rows += lance.LiveRows(planned.Fragment(id))
+		for id, entry := range entries {
+			if !entry.Empty {
+				rows += lance.LiveRows(planned.Fragment(id))
+			}
 		}
 		// Under on_input_change: auto, the first signatures tell other processes that a column follows its inputs.
-		if rows >= mostUnsignedRows || len(j.facts.Stamps[field].Signatures) == 0 {
+		if rows >= mostUnsignedRows || rows > 0 && len(j.facts.Stamps[field].Signatures) == 0 {
 			return false
 		}
 	}
@@ -135,7 +137,9 @@ func (j *Job) SignSettled(ctx context.Context, planner job.Planner) (wake time.T
 	defer planner.Invalidate()
 	before, series := p.Committer.Commits, p.Committer.SeriesWithoutGap()
 	defer series.End()
-	_, err = j.sign(ctx, series)
+	if err = series.Begin(ctx); err == nil {
+		_, err = j.sign(ctx, series)
+	}
 	j.lateSignings += p.Committer.Commits - before
 	return wake, err
 }
