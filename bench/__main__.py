@@ -15,9 +15,9 @@ from bench.idle import report_idle
 from bench.latency import report_latency
 from bench.maintenance import report_maintenance
 from bench.memory import report_growth, report_memory
-from bench.s3 import report_s3
+from bench.s3 import report_s3, report_s3_daemon
 from bench.scale import report_fragments, report_planning
-from bench.soak import report_soak
+from bench.soak import report_soak, report_stream
 from bench.speed import report_speed
 from bench.starvation import report_starvation
 from bench.zonemaps import report_zone_maps
@@ -37,12 +37,14 @@ BENCHMARKS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     "maintenance": lambda scratch, args: report_maintenance(scratch, args.fragment_rows, args.runs),
     "starvation": lambda scratch, args: report_starvation(scratch, args.fragment_rows, args.runs),
     "soak": lambda scratch, args: report_soak(scratch, args.fragment_rows),
+    "stream": lambda scratch, args: report_stream(scratch, args.fragment_rows),
     "zonemaps": lambda scratch, args: report_zone_maps(scratch, args.fragment_rows, args.runs),
     "blobs": lambda scratch, args: report_blobs(scratch, args.fragment_rows, args.runs),
     "functions": lambda scratch, args: report_functions(scratch, args.fragment_rows, args.runs),
     "edit": lambda scratch, args: report_edit(scratch, args.fragment_rows),
     "derived": lambda scratch, args: report_derived(scratch, args.fragment_rows, args.runs),
     "s3": lambda scratch, args: report_s3(scratch, args.fragment_rows, args.runs, args.delay_ms),
+    "s3-daemon": lambda scratch, args: report_s3_daemon(scratch, args.fragment_rows),
     "backfill": lambda scratch, args: report_backfill(scratch, args.fragment_rows, args.runs),
 }
 

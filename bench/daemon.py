@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
@@ -40,6 +40,18 @@ class Daemon:
             text = http.getresponse().read().decode()
         return sum(map(float, re.findall(rf"^lancekeeper_{name}(?:{{.*}})? (\S+)$", text, re.M)))
 
+    def fill_seconds(self, column: str) -> list[float]:
+        """Returns the time of each pass that has filled the column."""
+        passes = re.findall(rf"msg=filled .* column={column} .*took=(\S+)", self._log.read_text())
+        units = {"µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60}
+        return [
+            sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+)(\D+)", took))
+            for took in passes
+        ]
+
+    def wait_for_fills(self, column: str, count: int) -> None:
+        self.wait_until(lambda: len(self.fill_seconds(column)) >= count)
+
     def cpu_seconds(self) -> float:
         after_name = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2]
         user, system = after_name.split()[11:13]
@@ -73,13 +85,15 @@ def held(table: Path) -> Iterator[None]:
 
 
 @contextmanager
-def running_daemon(scratch: Path, path: Path, yaml: str = "") -> Iterator[Daemon]:
+def running_daemon(
+    scratch: Path, path: Path | str, yaml: str = "", env: Mapping[str, str] | None = None
+) -> Iterator[Daemon]:
     """Yields a daemon that has caught up with `path`."""
     config, log = scratch / "config.yaml", scratch / "daemon.log"
     config.write_text(f"listen: 127.0.0.1:0\n{yaml}")
     flags = [f"--config={config}", f"--state-dir={scratch / 'state'}"]
     command = [str(BINARY), "run", str(path), *flags]
-    with log.open("wb") as sink, subprocess.Popen(command, stderr=sink) as process:
+    with log.open("wb") as sink, subprocess.Popen(command, stderr=sink, env=env) as process:
         try:
             daemon = Daemon(process, log)
             daemon.wait_until_idle()

@@ -13,7 +13,15 @@ import lance
 import pyarrow as pa
 
 from bench.daemon import PATIENCE_SECONDS, running_daemon
-from bench.tables import SCHEMA, check_equal, declared_copy, make_table, open_table, random_batches
+from bench.tables import (
+    SCHEMA,
+    check_equal,
+    declared_copy,
+    make_table,
+    manifest_path,
+    open_table,
+    random_batches,
+)
 from bench.workloads import APPENDED_ROWS, FIVE_COLUMNS, FRAGMENTS
 
 APPENDS_PER_RUN = 20
@@ -119,7 +127,7 @@ def watching_versions(table: Path, after: int) -> Iterator[Arrivals]:
     def watch() -> None:
         version = after + 1
         while not done.is_set():
-            if (table / "_versions" / f"{2**64 - 1 - version:020}.manifest").exists():
+            if manifest_path(table, version).exists():
                 arrivals.put((version, time.perf_counter()))
                 version += 1
             else:

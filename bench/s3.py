@@ -12,12 +12,15 @@ from pathlib import Path
 import lance
 import pyarrow as pa
 
+from bench.daemon import running_daemon
 from bench.fillers import BINARY, measure
 from bench.tables import SCHEMA, random_batches
-from bench.workloads import APPENDED_ROWS, FRAGMENTS, WORKLOADS
+from bench.workloads import APPENDED_ROWS, DOUBLED, FIVE_COLUMNS, FRAGMENTS, WORKLOADS
 from harness.bucket import Bucket
 
 KINDS = ("LIST", "GET", "HEAD", "PUT", "POST", "DELETE")
+# Two minutes of polls, so that what the daemon does once a minute counts too.
+STREAM = 24
 STAGES = ("Full fill", f"After appending {APPENDED_ROWS:,} rows", "Nothing to do")
 
 
@@ -47,6 +50,52 @@ def report_s3(scratch: Path, fragment_rows: int, runs: int, delay_ms: int) -> No
             kinds = ", ".join(f"{ours.requests[k]} {k}" for k in KINDS if ours.requests[k])
             print(f"{name:<28}{times}{speed_ups[-1]:>9.2f}x{counts:>12}  (ours: {kinds})")
         print(f"{'geometric mean':<56}{statistics.geometric_mean(speed_ups):>9.2f}x")
+
+
+def report_s3_daemon(scratch: Path, fragment_rows: int) -> None:
+    """Counts the requests of a daemon that watches a database with one table."""
+    rows = pa.Table.from_batches(random_batches(APPENDED_ROWS, SCHEMA.names))
+    poll_ms = max(100, min(5000, fragment_rows // 200))
+    print(f"Requests of the daemon on S3: {STREAM} appends, one for each poll of {poll_ms} ms")
+    for name, computed in {"x * 2": DOUBLED, "five columns": FIVE_COLUMNS}.items():
+        with closing(Bucket()) as bucket:
+            database, last = f"{bucket.url}/db", list(computed)[-1]
+            table = bucket.connect(database).create_table("t", rows)
+            for column, expression in computed.items():
+                table.add_columns(computed={column: expression})
+            ours: list[str] = []
+            with running_daemon(scratch, database, f"poll: {poll_ms}ms", bucket.environment) as run:
+                run.wait_for_fills(last, 1)
+                bucket.requests()
+                for appends in range(1, STREAM + 1):
+                    time.sleep(poll_ms / 2000)
+                    ours += bucket.requests()
+                    table.add(rows)
+                    bucket.requests()  # LanceDB's, between two polls
+                    run.wait_for_fills(last, 1 + appends)
+            ours += bucket.requests()
+            # A poll lists the database and the table.
+            each = (len(ours) - 2 * ours.count("LIST db/")) / STREAM
+            print(f"{name + ', an append':<28}{each:>8.1f} besides the polls")
+            if computed is DOUBLED:
+                report_idle_minute(scratch, bucket, database)
+
+
+def report_idle_minute(scratch: Path, bucket: Bucket, database: str) -> None:
+    """Polls faster than by default, and scales the counts to 12 polls."""
+    seen: list[str] = []
+
+    def has_polled_enough() -> bool:
+        seen.extend(bucket.requests())
+        return seen.count("LIST db/") > 130
+
+    with running_daemon(scratch, database, "poll: 100ms", bucket.environment) as daemon:
+        bucket.requests()
+        daemon.wait_until(has_polled_enough)
+    polls = [at for at, request in enumerate(seen) if request == "LIST db/"]
+    kinds = Counter(request.split()[0] for request in seen[polls[10] : polls[130]])
+    counts = ", ".join(f"{kinds[kind] / 10:.1f} of {kind}" for kind in KINDS if kinds[kind])
+    print(f"{'an idle minute':<28}{kinds.total() / 10:>8.1f}: {counts}")
 
 
 def median(passes: list[Pass]) -> Pass:

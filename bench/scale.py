@@ -6,6 +6,7 @@ from pathlib import Path
 
 import lance
 
+from bench.daemon import running_daemon
 from bench.fillers import fill_with_lancedb, fill_with_lancekeeper
 from bench.tables import append_rows, check_equal, declared_copy, make_table
 from bench.workloads import APPENDED_ROWS, DOUBLED, FIVE_COLUMNS, FRAGMENTS
@@ -51,13 +52,24 @@ def time_both(source: Path, computed: Mapping[str, str]) -> tuple[float, float]:
 
 def report_planning(scratch: Path, fragment_rows: int, runs: int) -> None:
     print(f"Five columns after appending {APPENDED_ROWS:,} rows, median of {runs} runs")
-    print(f"{'fragments and versions':<24}{'full fill':>14}{AFTER_APPEND}")
+    print(f"{'fragments and versions':<24}{'full fill':>14}{AFTER_APPEND}{'in the daemon':>16}")
     for count in (max(1, fragment_rows // 1000), max(10, fragment_rows // 100)):
         source = scratch / f"source-{count}.lance"
         make_history(source, count)
         table = declared_copy(source, scratch / "ours.lance", FIVE_COLUMNS)
         full = fill_with_lancekeeper(table).seconds
-        print(f"{count:<24,}{full:>12.3f} s{time_after_append(table, runs)}")
+        by_once, by_daemon = time_after_append(table, runs), seconds_in_daemon(table, runs)
+        print(f"{count:<24,}{full:>12.3f} s{by_once}{1000 * by_daemon:>13.1f} ms")
+
+
+def seconds_in_daemon(table: Path, runs: int) -> float:
+    """Times the pass that fills an append, without the pause for `settle` before it."""
+    with running_daemon(table.parent, table) as daemon:
+        for run in range(runs):
+            append_rows(table, APPENDED_ROWS)
+            daemon.wait_for_fills("total", run + 1)
+            daemon.wait_until_idle()
+        return statistics.median(daemon.fill_seconds("total"))
 
 
 def make_history(path: Path, count: int) -> None:

@@ -55,6 +55,10 @@ def make_table(
     )
 
 
+def manifest_path(table: Path, version: int) -> Path:
+    return table / "_versions" / f"{2**64 - 1 - version:020}.manifest"
+
+
 def open_table(path: Path) -> Any:
     return lancedb.connect(path.parent).open_table(path.stem)
 

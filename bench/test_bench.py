@@ -16,6 +16,7 @@ def test_benchmark_reports_every_workload(tmp_path):
     assert all(figure in text for figure in ("MiB", "p99", "share of a core", "our commits"))
     assert (tmp_path / "chart.svg").read_text().count("lancekeeper") == len(WORKLOADS)
     assert all(figure in text for figure in ("optimize failed", "updates meanwhile", "open files"))
+    assert all(figure in text for figure in ("in the daemon", "for each append", "idle minute"))
     assert text.count(" LIST, ") == 3 * len(WORKLOADS)
 
 
