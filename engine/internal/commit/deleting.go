@@ -67,9 +67,8 @@ func (d *Deleting) Finish(ctx context.Context, versions []*lance.Snapshot) {
 }
 
 // DiscardUnlessIn removes the file of a new fragment, which may be nil, unless one of the versions has it.
-func (c *Committer) DiscardUnlessIn(ctx context.Context, versions []*lance.Snapshot, file *pb.DataFile) (isNamed bool) {
-	if isNamed = file != nil && slices.ContainsFunc(versions, func(s *lance.Snapshot) bool { return s.HasFile(file) }); !isNamed {
+func (c *Committer) DiscardUnlessIn(ctx context.Context, versions []*lance.Snapshot, file *pb.DataFile) {
+	if file != nil && !slices.ContainsFunc(versions, func(s *lance.Snapshot) bool { return s.HasFile(file) }) {
 		c.Discard(ctx, file)
 	}
-	return isNamed
 }

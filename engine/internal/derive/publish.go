@@ -3,7 +3,6 @@ package derive
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -22,7 +21,6 @@ import (
 	"lancekeeper/internal/lance/pb"
 	"lancekeeper/internal/lance/schema"
 	"lancekeeper/internal/state"
-	"lancekeeper/internal/store"
 )
 
 // A commit adds one fragment of at most about this size, and notes about so many calls without rows.
@@ -195,7 +193,8 @@ func (p *publisher) commit(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	work := &replacement{pass: p.pass, read: p.derived, before: p.committed, progress: next, rows: uint64(p.rows), deleted: p.deleted, shrunk: map[string]*pb.Fragment{}}
+	work := &replacement{pass: p.pass, read: p.derived, before: p.committed, progress: next, rows: uint64(p.rows), deleted: p.deleted}
+	work.deleting = p.pass.Committer.Deleting(p.derived.version)
 	if p.writer != nil {
 		if work.file, err = p.writer.Finish(); err != nil {
 			return err
@@ -229,9 +228,7 @@ type replacement struct {
 	file             *pb.DataFile
 	rows             uint64
 	deleted          map[uint64]*roaring.Bitmap
-
-	// shrunk has the deletion files of all the attempts, by the fragment and the file that each replaces.
-	shrunk map[string]*pb.Fragment
+	deleting         *commit.Deleting
 }
 
 // Change implements commit.Staged.
@@ -245,44 +242,15 @@ func (r *replacement) Change(ctx context.Context, head *lance.Snapshot) (lance.C
 	}
 	change := lance.ChangeRows{File: r.file, Rows: r.rows}
 	for _, id := range slices.Sorted(maps.Keys(r.deleted)) {
-		// After a fill, the values that we took from the old rows may be out of date.
-		f, fields := head.Fragment(id), r.read.version.Fields()
-		if f == nil || storedDigest(f, fields) != storedDigest(r.read.version.Fragment(id), fields) {
-			return nil, nil
-		}
-		deleted, err := r.pass.Table.Deleted(ctx, f)
-		if err != nil || deleted.Intersects(r.deleted[id]) { // an update has moved them
+		if holds, err := r.deleting.Add(ctx, head, id, r.deleted[id], &change); !holds {
 			return nil, err
 		}
-		if deleted.Or(r.deleted[id]); deleted.GetCardinality() == f.GetPhysicalRows() {
-			change.Removed = append(change.Removed, id)
-			continue
-		}
-		if f, err = r.shrink(ctx, head, f, deleted); err != nil {
-			return nil, err
-		}
-		change.Shrunk = append(change.Shrunk, f)
 	}
 	metadata := lance.SetFieldMetadata{now.holder.ID: {keyProgress: asJSON(r.progress)}}
 	if r.file == nil && len(r.deleted) == 0 {
 		return metadata, nil
 	}
 	return lance.WithMetadata{Change: change, Metadata: metadata}, nil
-}
-
-func (r *replacement) shrink(ctx context.Context, head *lance.Snapshot, f *pb.Fragment, deleted *roaring.Bitmap) (*pb.Fragment, error) {
-	key := fmt.Sprint(f.GetId(), lance.DeletionPath(f))
-	if earlier := r.shrunk[key]; earlier != nil {
-		// A cleanup with delete_unverified may have removed it since that attempt.
-		if there, err := store.Exists(ctx, r.pass.Table.Store, lance.DeletionPath(earlier)); there || err != nil {
-			return earlier, err
-		}
-	}
-	shrunk, err := r.pass.Table.WriteDeletions(ctx, head, f, deleted)
-	if err == nil {
-		r.shrunk[key] = shrunk
-	}
-	return shrunk, err
 }
 
 // Finish implements commit.Staged.
@@ -296,14 +264,8 @@ func (r *replacement) Finish(ctx context.Context, versions []*lance.Snapshot) {
 			r.pass.Committer.WarnIfLeft(r.pass.Table.Store.Remove(ctx, f.path()))
 		}
 	}
-	if r.file != nil && !slices.ContainsFunc(versions, func(s *lance.Snapshot) bool { return s.HasFile(r.file) }) {
-		r.pass.Committer.Discard(ctx, r.file)
-	}
-	for _, f := range r.shrunk {
-		if !slices.ContainsFunc(versions, func(s *lance.Snapshot) bool { return s.HasDeletionsOf(f) }) {
-			r.pass.Committer.WarnIfLeft(r.pass.Table.Store.Remove(ctx, lance.DeletionPath(f)))
-		}
-	}
+	r.pass.Committer.DiscardUnlessIn(ctx, versions, r.file)
+	r.deleting.Finish(ctx, versions)
 }
 
 // schemaDigest changes with all that a new data file must agree with.
