@@ -2,8 +2,8 @@ package main
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
-	"time"
 )
 
 // tuneCollector keeps the heap within the budget, unless the environment configures the collector.
@@ -18,6 +18,6 @@ func tuneCollector(budget int64) {
 func delayFirstCollection() {
 	if os.Getenv("GOGC") == "" {
 		usual := debug.SetGCPercent(600)
-		time.AfterFunc(40*time.Millisecond, func() { debug.SetGCPercent(usual) })
+		runtime.AddCleanup(new(*int), func(percent int) { debug.SetGCPercent(percent) }, usual) // after the first cycle
 	}
 }
