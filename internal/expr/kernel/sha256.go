@@ -34,36 +34,36 @@ func (m *paddedMessage) set(s string, blocks int) {
 func hashAll(c *Call, pair pairSummer) arrow.Array {
 	in, r := readText(c.Args[0]), c.strict()
 	ends, sums := make([]int32, c.Rows+1), make([][sha256.Size]byte, 0, c.Rows)
-	// For each number of blocks, a message that waits for another.
+	// For each number of blocks, a message that waits for another. Pointers here would cost write barriers.
 	var waiting [mostPairedBlocks + 1]struct {
-		text   string
-		sum    *[sha256.Size]byte
-		padded paddedMessage
+		isSet    bool
+		row, sum int
+		padded   paddedMessage
 	}
-	second := &waiting[0].padded
+	second, mostSums := &waiting[0].padded, r.room()/sha256.Size
 	for row := range c.Rows {
-		if !r.fits((len(sums) + 1) * sha256.Size) {
+		if len(sums) == mostSums {
 			r.fail(row, ErrFull)
 		}
 		if r.valid.has(row) {
-			sums = sums[:len(sums)+1]
-			text, sum := in.at(row), &sums[len(sums)-1]
+			text, sum := in.at(row), len(sums)
+			sums = sums[:sum+1]
 			if blocks := paddedBlocks(text); pair == nil || blocks > mostPairedBlocks {
-				*sum = sha256.Sum256(Bytes(text))
-			} else if first := &waiting[blocks]; first.sum == nil {
-				first.text, first.sum = text, sum
+				sums[sum] = sha256.Sum256(Bytes(text))
+			} else if first := &waiting[blocks]; !first.isSet {
+				first.isSet, first.row, first.sum = true, row, sum
 				first.padded.set(text, blocks)
 			} else {
 				second.set(text, blocks)
-				pair(first.sum, sum, &first.padded, second, blocks)
-				first.sum = nil
+				pair(&sums[first.sum], &sums[sum], &first.padded, second, blocks)
+				first.isSet = false
 			}
 		}
 		ends[row+1] = int32(len(sums) * sha256.Size)
 	}
 	for i := range waiting {
-		if left := &waiting[i]; left.sum != nil {
-			*left.sum = sha256.Sum256(Bytes(left.text))
+		if left := &waiting[i]; left.isSet {
+			sums[left.sum] = sha256.Sum256(Bytes(in.at(left.row)))
 		}
 	}
 	return r.finish(nil, arrow.GetBytes(ends), bytesOf(sums))
