@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"lancekeeper/engine"
+	"lancekeeper/internal/lance"
 )
 
 func (a *app) waitCommand() *cobra.Command {
@@ -23,6 +24,7 @@ func (a *app) waitCommand() *cobra.Command {
 		Short: "Wait until the rows that exist now are current",
 		Long: `Wait until every row that exists now has its values, wherever it moves. It only
 reads: a daemon or once must do the work. It needs no config and no state folder.
+With a config, it also waits until its columns, tables and full-text indexes exist.
 
 Exit codes: 0 all current; 3 some rows failed or a column is blocked; 4 timed out.`,
 		Example: "  lancekeeper wait ./db/docs.lance --column vector --timeout 30s",
@@ -66,6 +68,11 @@ func timeoutIn(reports []engine.Report, timeout time.Duration) error {
 		for _, c := range r.Columns {
 			if r.Unfinished && r.Reason == "" && c.RowsPending > 0 && c.State != engine.Blocked {
 				pending = append(pending, fmt.Sprintf("%s of %s in %s", count(c.RowsPending, "row"), c.Name, r.Table))
+			}
+		}
+		for _, i := range r.Indexes {
+			if r.Unfinished && i.Kept && i.State == engine.Pending && i.Kind != lance.ZoneMapKind {
+				pending = append(pending, fmt.Sprintf("the index %s in %s", i.Name, r.Table))
 			}
 		}
 	}

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pytest
 
-from harness.binary import LEFT_OVER
+from harness.binary import LEFT_OVER, TIMED_OUT
 from harness.tables import Database, Table
 from harness.upkeep import check_searches, documents, segments, strays, unindexed, vectors
 
@@ -149,3 +149,15 @@ def test_odd_names_and_a_shallow_clone(keeper, upkeep, tmp_path):
     assert [step.action for step in report.upkeep.done] == ["compact", "create", "clean"]
     assert clone.dataset().to_table() == source.dataset().to_table()
     assert not unindexed(clone.dataset())
+
+
+def test_wait_lasts_until_a_full_text_search_works(keeper, upkeep, db):
+    table = db.create(documents(10, seed=0), {})
+    config = upkeep.configure(table, indexes={"id": "btree"})
+    keeper.call("wait", "--config", config, "--timeout", "0")
+    upkeep.configure(table, indexes={"text": "fts"})
+    late = keeper.call("wait", "--config", config, "--timeout", "0", expect=TIMED_OUT)
+    assert "still pending: the index text_idx" in late.stderr
+    with keeper.run():
+        keeper.call("wait", "--config", config)
+        assert table.open().search("common", query_type="fts").to_list()

@@ -145,7 +145,7 @@ def wait(
     Args:
         columns: Wait only for these.
         timeout: In seconds. 0 checks once, and None waits for ever.
-        config: Also wait for the columns that it defines and the table does not have yet.
+        config: Also wait until its columns, derived tables and full-text indexes exist.
             By default it is that of a daemon which this process has started on the table.
 
     Raises:

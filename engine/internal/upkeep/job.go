@@ -48,6 +48,7 @@ type Job struct {
 	commits, lost int
 	oldVersions   int
 	oldBytes      int64
+	awaited       []report.IndexReport
 }
 
 type tableState struct {
@@ -125,6 +126,9 @@ func (j *Job) Amend(plan *job.Plan) {
 
 // Inspect implements job.Job. For status, it measures the old versions.
 func (j *Job) Inspect(ctx context.Context, planner job.Planner) (result job.Result, err error) {
+	if j.pass.Mode == job.Await && len(j.pass.Only) == 0 {
+		return j.await(ctx, planner)
+	}
 	if !j.isWanted() {
 		return result, nil
 	}

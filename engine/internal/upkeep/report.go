@@ -29,7 +29,7 @@ func (j *Job) cleanupSummary() report.UpkeepStep {
 
 // Report implements job.Job. It describes the version that was last reviewed.
 func (j *Job) Report(_ *job.Plan, r *report.Report) {
-	if j.last == nil {
+	if r.Indexes = append(r.Indexes, j.awaited...); j.last == nil {
 		return
 	}
 	rules, head := j.pass.Rules.Upkeep, j.last.plan.Snapshot
