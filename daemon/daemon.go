@@ -178,7 +178,7 @@ func (d *daemon) startWatching(ctx context.Context) {
 		d.Log.Warn("the config lists no tables; add some and reload")
 	}
 	chains := newChains(config, options.Paths)
-	d.chains = chains
+	d.chains, options.Expected = chains, chains.isDerived
 	options.Paths, options.Include = chains.watching(options.Paths, options.Include)
 	announced := false
 	d.checkDefinitions = false

@@ -29,6 +29,8 @@ type Options struct {
 	Paths []string // resolved, as for Find
 	// Include, if set, picks among the tables found.
 	Include func(table string) bool
+	// Expected are paths that the caller will create, so their absence is no cause for a warning.
+	Expected map[string]bool
 	// Poll is how often tables without events are asked for their version, and
 	// all paths are searched again. It is 5 s by default.
 	Poll       time.Duration
@@ -187,10 +189,10 @@ func (w *watcher) notify(ctx context.Context) {
 }
 
 func (w *watcher) warnOfPath(path string, err error) {
-	if errors.Is(err, fs.ErrNotExist) {
-		w.warn("waiting for a path to appear", "path", path)
-	} else {
+	if !errors.Is(err, fs.ErrNotExist) {
 		w.warn("cannot search a path", "error", err.Error())
+	} else if !w.Expected[path] {
+		w.warn("waiting for a path to appear", "path", path)
 	}
 }
 

@@ -78,6 +78,7 @@ def test_a_commit_to_the_source_wakes_the_chain(chunks):
         shutil.rmtree(long.path)
         chunks.keeper.call("wait", "--config", chunks.functions.config)
         assert long.values("chunk") == ["bb"]
+        assert "waiting for a path" not in daemon.log
         shutil.rmtree(chunks.docs.path)
         daemon.wait_for_log("docs.lance is not there")
         assert len(chunks.rows()) == 2
