@@ -91,8 +91,12 @@ func expand(path string) ([]string, error) {
 	switch {
 	case err == nil && info.IsDir():
 		return []string{path}, nil
+	case err == nil && slices.Contains([]string{".yaml", ".yml"}, filepath.Ext(path)):
+		return nil, fmt.Errorf("%s is a file, not a table or a database folder; give a config with --config", path)
 	case err == nil:
 		return nil, fmt.Errorf("%s is a file, not a table or a database folder", path)
+	case !hasGlob(path) && isFolder(path+tableSuffix):
+		return nil, fmt.Errorf("%w; did you mean %s?", err, filepath.Base(path)+tableSuffix)
 	case !hasGlob(path):
 		return nil, err
 	}

@@ -189,9 +189,12 @@ func (w *watcher) notify(ctx context.Context) {
 }
 
 func (w *watcher) warnOfPath(path string, err error) {
-	if !errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case !errors.Is(err, fs.ErrNotExist):
 		w.warn("cannot search a path", "error", err.Error())
-	} else if !w.Expected[path] {
+	case isFolder(path + tableSuffix):
+		w.warn("waiting for a path to appear", "path", path, "did_you_mean", path+tableSuffix)
+	case !w.Expected[path]:
 		w.warn("waiting for a path to appear", "path", path)
 	}
 }

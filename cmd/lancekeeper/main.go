@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -81,7 +82,12 @@ func run(args []string, stdout, stderr io.Writer) int {
 	case a.started:
 		exit = exitError{exitFailed, err}
 	default:
-		exit = exitError{exitUsage, fmt.Errorf("%w\nSee '%s --help'", err, command.CommandPath())}
+		// Cobra indents its suggestions with a tab, which would be printed escaped.
+		said := strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n\t", "\n  ")
+		if command.HasParent() {
+			said += "\nUsage: " + command.UseLine()
+		}
+		exit = exitError{exitUsage, fmt.Errorf("%s\nSee '%s --help'", said, command.CommandPath())}
 	}
 	if exit.cause != nil && a.started && a.supervised {
 		a.log.Error("exiting", "error", printableLines(exit.cause.Error()))

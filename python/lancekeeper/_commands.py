@@ -48,6 +48,10 @@ def declare(
     """
     if not columns:
         raise UsageError("no column is given", remedy='Name one, as in total="price * quantity".')
+    for name, sql in columns.items():
+        if not isinstance(sql, str):
+            remedy = "Give SQL as a string. A function goes in the config of start() or refresh()."
+            raise UsageError(f"{sql!r} is not SQL", remedy=remedy, column=name)
     located = locate(table, storage_options)
     changes = [
         _change("declare", located, flags(replace=replace), [name, sql])
