@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -162,11 +163,15 @@ func (a *app) untilSignal(ctx context.Context) (context.Context, func()) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
-		<-signals
+		first := <-signals
 		cancel()
-		if _, second := <-signals; second {
-			a.log.Warn("aborting at the second signal")
-			os.Exit(exitFailed)
+		// timeout(1) sends one signal twice: to the process, and then to its group.
+		echoUntil := time.Now().Add(100 * time.Millisecond)
+		for next := range signals {
+			if next != first || time.Now().After(echoUntil) {
+				a.log.Warn("aborting at the second signal")
+				os.Exit(exitFailed)
+			}
 		}
 	}()
 	return ctx, func() {
