@@ -105,13 +105,17 @@ def test_a_function_at_fault_is_named_and_writes_nothing(db, keeper, functions):
             "python": "broken.py:f"
         },
         "does not start: fork/exec venv/python: no such file": {"interpreter": "venv/python"},
+        "absent.py', under ": {"python": "absent.py:f"},
         "returned 1 values for 2 rows": {"python": "functions.py:short"},
         "holds string in place of int32": {"type": "int32"},
     }
     columns = {f"c{i}": functions.column(**settings) for i, settings in enumerate(wanted.values())}
     functions.configure(table, **columns)
     checked = keeper.call("check-config", functions.config).stdout
-    assert re.findall(r'function of "(.*)" needs .*/(.*/.*),', checked) == [("c1", "venv/python")]
+    assert re.findall(r'function of "(.*)" needs .*/(.*),', checked) == [
+        ("c1", "python"),
+        ("c2", "absent.py"),
+    ]
     report = keeper.once(expect=LEFT_OVER)
     for name, reason in zip(columns, wanted, strict=True):
         assert reason in report.column(name).reason

@@ -77,8 +77,10 @@ def run_file(path: Path) -> types.ModuleType:
 def describe(error: BaseException) -> str:
     """Names an exception and the user's own line that it came through."""
     text = f"{type(error).__name__}: {error}"
+    standard = str(Path(os.__file__).parent) + os.sep
     for frame in traceback.extract_tb(error.__traceback__):
-        if not frame.filename.startswith("<") and "importlib" not in frame.filename:
+        is_standard = frame.filename.startswith(standard) and "-packages" not in frame.filename
+        if not frame.filename.startswith("<") and not is_standard:
             return f"{text} ({Path(frame.filename).name}, line {frame.lineno})"
     return text
 
