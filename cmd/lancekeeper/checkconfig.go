@@ -19,7 +19,9 @@ func (a *app) checkConfigCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check-config FILE",
 		Short: "Check a config file, and its SQL against the tables that it covers now",
-		Args:  cobra.ExactArgs(1),
+		Long: `Check a config file, and its SQL and derived tables against the tables that exist.
+It loads no function: a misspelt name or a missing package shows in once or run.`,
+		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			t := targets{configFile: args[0]}
 			if err := t.resolve(nil); err != nil {

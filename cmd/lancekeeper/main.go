@@ -1,4 +1,4 @@
-// Lancekeeper keeps the computed columns of Lance and LanceDB tables current.
+// Lancekeeper keeps what is derived from Lance and LanceDB tables current.
 package main
 
 import (
@@ -101,10 +101,13 @@ func run(args []string, stdout, stderr io.Writer) int {
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "lancekeeper",
-		Short: "Keep the computed columns of Lance and LanceDB tables current",
-		Long: `Keep the computed columns of Lance and LanceDB tables current.
+		Short: "Keep what is derived from Lance and LanceDB tables current",
+		Long: `Keep what is derived from Lance and LanceDB tables current: SQL columns, embeddings
+and other function columns, derived tables, indexes and compaction.
+For a first look, run: lancekeeper demo
 
 A PATH is a table (x.lance), a LanceDB database folder, or a glob of either.
+SQL columns need no config. Functions, derived tables and declared indexes need --config.
 
 Exit codes: 0 everything is current; 1 failed; 2 wrong usage or config;
 3 finished with something left (failed rows, a blocked column or table); 4 wait timed out.`,

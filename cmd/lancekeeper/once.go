@@ -19,8 +19,9 @@ func (a *app) onceCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "once [PATH...]",
 		Short: "Catch up and exit",
-		Long: `Fill every computed column that is behind, bring zone maps up to date, do the upkeep
-that is turned on, and exit. Schedules and index_gap are for the daemon: once waits for neither.`,
+		Long: `Bring derived tables, computed columns, zone maps and declared indexes up to date,
+do the upkeep that is turned on, and exit.
+Schedules and index_gap are for the daemon: once waits for neither.`,
 		Example: "  lancekeeper once ./db\n  lancekeeper once ./db/docs.lance --column digest --dry-run",
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := t.resolve(args); err != nil {

@@ -1,4 +1,4 @@
-"""Keeps the computed columns of Lance and LanceDB tables current.
+"""Keeps what is derived from Lance and LanceDB tables current.
 
     lancekeeper.declare(orders, total="price * quantity")
     with lancekeeper.start(db):

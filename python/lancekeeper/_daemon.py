@@ -31,7 +31,7 @@ def start(
 
     Args:
         upkeep: Also compact fragments and keep indexes current. A dict gives the settings, as in
-            `{"keep_versions": "7d"}`. It needs pylance: `pip install "lancekeeper[upkeep]"`.
+            `{"keep_versions": "7d"}`. It needs pylance, which the extra `upkeep` brings.
         listen: The address for metrics and health checks. A port alone means loopback.
 
     Raises:
