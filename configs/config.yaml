@@ -6,5 +6,10 @@
 tables:
 #  - /srv/lancedb
 
+# Compact the tables, keep their indexes current, and remove versions after a week.
+# It needs a Python with pylance: see LANCEKEEPER_PYTHON in service.conf.
+#defaults:
+#  upkeep: {keep_versions: 7d}
+
 # Serve a status page, /status, /metrics, /healthz and /readyz on loopback.
 #listen: 9464
