@@ -1,5 +1,6 @@
 """The code blocks of the README and the tutorial, run as they are written."""
 
+import codeop
 import os
 import re
 import shlex
@@ -36,9 +37,19 @@ class Reader:
         if block.startswith("# "):
             self.save(block)
         else:
-            exec(block, self.session)
+            self.paste(block)
         if "daemon" in self.session:
             self.cleanup.callback(self.session["daemon"].stop)
+
+    def paste(self, block):
+        """Takes a line at a time like Python's prompt, where only a blank line ends a `def`."""
+        typed = []
+        for line in block.splitlines():
+            typed.append(line)
+            if codeop.compile_command("\n".join(typed)):
+                exec("\n".join(typed), self.session)
+                typed = []
+        assert not typed
 
     def save(self, block):
         Path(block.split()[1]).write_text(block)
