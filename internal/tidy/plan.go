@@ -83,12 +83,15 @@ func Next(t Table) (Step, bool) {
 	if step, due := p.compaction(); due {
 		return step, true
 	}
+	// The index that lacks the most goes first, or on a busy table the last might never have its turn.
+	var first Step
+	mostRows := int64(-1)
 	for _, index := range p.indexes {
-		if step, due := p.indexStep(index); due && p.fits(step.Bytes) {
-			return step, true
+		if step, due := p.indexStep(index); due && p.fits(step.Bytes) && p.rowsIn(step.Updates[0].Add) > mostRows {
+			first, mostRows = step, p.rowsIn(step.Updates[0].Add)
 		}
 	}
-	return Step{}, false
+	return first, mostRows >= 0
 }
 
 type planner struct {
@@ -118,9 +121,11 @@ func (p planner) limit(most int64) int64 {
 
 func weight(f Fragment) int64 { return max(f.liveBytes(), f.liveRows()*leastRowBytes) }
 
+func isSmallWrite(f Fragment) bool { return !f.Merged && weight(f) < smallBytes }
+
 // isTail reports whether a fragment is a small write that nothing has been spent on yet.
 func (p planner) isTail(f Fragment) bool {
-	return !f.Merged && weight(f) < smallBytes && !slices.ContainsFunc(p.indexes, func(i coverage) bool { return i.covers[f.ID] })
+	return isSmallWrite(f) && !slices.ContainsFunc(p.indexes, func(i coverage) bool { return i.covers[f.ID] })
 }
 
 func (p planner) compaction() (Step, bool) {
@@ -188,11 +193,11 @@ func (p planner) rewrite(group []Fragment, reason string) (step Step, dearest Se
 	}
 	slices.Sort(step.Rewrite)
 	for _, index := range p.indexes {
-		// An index must get back the rows that it had, and lose its stale entries for them.
+		// An index must get back the rows that it had, and lose its entries for addresses that are about to go.
 		must := slices.ContainsFunc(group, func(f Fragment) bool { return index.covers[f.ID] })
-		stale := slices.ContainsFunc(index.Segments, func(s Segment) bool { return p.mayHold(s, group...) })
+		must = must || !p.StableRowIDs && slices.ContainsFunc(index.Segments, func(s Segment) bool { return p.mayHold(s, group...) })
 		isFilled := !slices.ContainsFunc(group, func(f Fragment) bool { return index.Unfilled[f.ID] })
-		if index.needsBuild() || index.Frozen || !must && !stale && (!index.Kept || !isFilled) {
+		if index.needsBuild() || index.Frozen || !must && (!index.Kept || !isFilled || p.Contended) {
 			continue
 		}
 		update, bytes, forced := p.extension(index, group, step.Rewrite)
@@ -272,7 +277,7 @@ func (p planner) indexStep(index coverage) (Step, bool) {
 		return index.covers[f.ID] || index.Unfilled[f.ID] || f.liveRows() == 0
 	})
 	isHurried := p.Idle || p.Overdue || !p.Compact && len(missing) >= busyTail.count
-	missing = slices.DeleteFunc(missing, func(f Fragment) bool { return !isHurried && p.isTail(f) })
+	missing = slices.DeleteFunc(missing, func(f Fragment) bool { return !isHurried && isSmallWrite(f) })
 	for {
 		update, bytes, forced := p.extension(index, missing, nil)
 		rows := p.rowsIn(update.Add)

@@ -188,7 +188,7 @@ func TestAnyHistoryComesToRestWithEveryRowIndexedOnce(t *testing.T) {
 				default:
 					w.append(1+r.Int64N(1<<r.IntN(16)), 1000)
 				}
-				w.Overdue = r.IntN(20) == 0
+				w.Overdue, w.Contended = r.IntN(20) == 0, r.IntN(2) == 0
 				w.settle(r.IntN(20) == 0)
 			}
 			w.Indexes[0].Frozen, w.MostBytes, w.Allowance = false, 0, 0
@@ -201,6 +201,16 @@ func TestAnyHistoryComesToRestWithEveryRowIndexedOnce(t *testing.T) {
 				t.Errorf("%d small fragments at rest", n)
 			}
 		})
+	}
+}
+
+func TestTheIndexThatLacksMostGoesFirst(t *testing.T) {
+	w := newWorld(t, false, 1_000_000, 1000)
+	w.append(10, 1000)
+	w.refill(1, 0)
+	w.Idle = true
+	if step, _ := Next(w.Table); step.Updates[0].Index != "b" {
+		t.Errorf("got %+v", step)
 	}
 }
 

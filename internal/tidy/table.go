@@ -21,6 +21,8 @@ type Table struct {
 	Compact bool
 	// Idle asks for a tidy table, as writes have stopped. Overdue asks only that all rows be indexed.
 	Idle, Overdue bool
+	// Contended means that writers change existing rows, so a compaction should be as brief as it can be.
+	Contended bool
 	// MostBytes, if above 0, limits what a step may write.
 	MostBytes int64
 	// Allowance, if above 0, limits an index update that is out of proportion to its new rows.

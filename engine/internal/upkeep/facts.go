@@ -23,6 +23,8 @@ const (
 	// A compaction loses to any change of its fragments. So for a while after we have seen one, a
 	// fragment must have been quiet for a second, and for about as long again as it takes to rewrite.
 	cautiousFor, leastQuiet, bytesPerSecond = 30 * time.Second, time.Second, 16 << 20
+	// A fragment that has been changed once is likely to be again.
+	changedFactor = 5
 	// An index update that is out of proportion to its rows may write this much for each second since the last.
 	allowancePerSecond = 1 << 20
 )
@@ -64,8 +66,11 @@ func (w *writers) observe(head *lance.Snapshot) {
 }
 
 func (w *writers) isBusy(f tidy.Fragment, now time.Time) bool {
-	quiet := leastQuiet + time.Duration(f.Bytes/bytesPerSecond)*time.Second
-	return now.Sub(w.lastChange) < max(cautiousFor, quiet) && now.Sub(w.fragments[f.ID].since) < quiet
+	seen, quiet := w.fragments[f.ID], leastQuiet+time.Duration(f.Bytes/bytesPerSecond)*time.Second
+	if seen.since != seen.first {
+		quiet *= changedFactor
+	}
+	return now.Sub(w.lastChange) < max(cautiousFor, quiet) && now.Sub(seen.since) < quiet
 }
 
 // survey is a version of the table as upkeep sees it.
@@ -155,6 +160,7 @@ func (j *Job) allowedNow(s *survey) tidy.Table {
 	}
 	now, w := time.Now(), &j.state.writers
 	t.Idle = now.Sub(w.lastWrite) >= idleAfter
+	t.Contended = !t.Idle && now.Sub(w.lastChange) < cautiousFor
 	for i, f := range t.Fragments {
 		t.Fragments[i].Busy = f.Busy || w.isBusy(f, now)
 		t.Overdue = t.Overdue || !f.Merged && now.Sub(w.fragments[f.ID].first) >= overdueAfter &&

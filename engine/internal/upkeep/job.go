@@ -245,7 +245,11 @@ func (j *Job) next(ctx context.Context, planner job.Planner) (*step, error) {
 	return s, nil
 }
 
-func (j *Job) isCleanupDue() bool { return !j.cleanAt.IsZero() && !j.cleanAt.After(time.Now()) }
+// isCleanupDue is true at most once in a pass, as more versions expire all the time.
+func (j *Job) isCleanupDue() bool {
+	isCleanup := func(s report.UpkeepStep) bool { return s.Action == cleanAction }
+	return !j.cleanAt.IsZero() && !j.cleanAt.After(time.Now()) && !slices.ContainsFunc(j.done, isCleanup)
+}
 
 func (j *Job) start(ctx context.Context, planner job.Planner) (started bool, err error) {
 	if s, err := j.next(ctx, planner); s == nil {
@@ -336,7 +340,6 @@ func (j *Job) finish(ctx context.Context, planner job.Planner) error {
 	if s.summary.Action == cleanAction {
 		known.CleanedBelow, known.LastCleanup, j.pass.Cache.Changed = s.cleaned.below, time.Now(), true
 		done.Reason, done.Bytes = "removed "+display.Count(s.cleaned.Versions, "old version"), s.cleaned.Bytes
-		j.failed[cleanAction] = true // once is enough for a pass
 	} else {
 		done.Bytes = s.bytesStaged()
 		if isDone, err := j.publish(ctx, plan, s); err != nil {
