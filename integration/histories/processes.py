@@ -26,10 +26,10 @@ from histories.place import DAEMON_UMASK, Place
 JUDGE_WITH = {PYLANCE14: LANCEDB40, PYLANCE15: LANCEDB42}
 
 # What lancekeeper refuses to do in these histories.
+KEEPS_OLDER_OUT = "would keep older releases of LanceDB from the table"
 REFUSALS = (
     "a new zone map on a table with a fragment-reuse index"
-    "|a compaction with defer_index_remap has left"
-    "|would keep older releases of LanceDB from the table"
+    f"|a compaction with defer_index_remap has left|{KEEPS_OLDER_OUT}"
 )
 KILLED_CHILD = "pylance failed: .*(killed|broken pipe)"
 
@@ -175,8 +175,11 @@ class Daemons:
         _holds_within(LULL_SECONDS, lambda: not self._is_at_upkeep())
 
     def are_tidy(self) -> bool:
-        """After a refusal no step counts as due."""
-        return all(daemon.metric("upkeep_steps_due") == 0 for daemon in self._running)
+        """A step that is refused stays due."""
+        return all(
+            daemon.metric("upkeep_steps_due") == 0 or KEEPS_OLDER_OUT in daemon.log
+            for daemon in self._running
+        )
 
     @contextmanager
     def held(self) -> Iterator[None]:
