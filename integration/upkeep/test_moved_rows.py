@@ -109,6 +109,24 @@ def test_blobs_move_only_if_they_are_small(db, functions, upkeep, size, fragment
     assert rows.sort_by("id")["blob"].to_pylist() == blobs
 
 
+def test_rows_that_do_not_fit_one_file_stay(db, upkeep):
+    def labels(prefix):
+        values = [f"{prefix}{i % 100}" for i in range(1600)]
+        return {"text": ["t"] * 1600, "label": pa.array(values, pa.dictionary(pa.int8(), "string"))}
+
+    table = db.create(labels("a"), {})
+    table.append(labels("b"))
+    table.declare({"size": "length(text)"})
+    upkeep.configure(table, {"indexes": "off"})
+    upkeep.keeper.once()
+    table.index("id")
+    table.index("size")
+    edit(table, dict.fromkeys(range(1510, 1690), "long"))  # more labels than int8 can number
+    upkeep.keeper.once()
+    assert table.fragment_ids() == [0, 1]
+    assert table.dataset().count_rows("size = 4") == 180
+
+
 def test_rows_with_stable_ids_stay(tmp_path, functions, upkeep):
     table = filled(Database(tmp_path / "db", LAYOUTS[3]), functions, upkeep)
     edit(table, {7: "t90000"})

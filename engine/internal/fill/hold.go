@@ -143,6 +143,7 @@ func (s *fragmentScan) readHeldRows(ctx context.Context) *movedRows {
 			if payloads, err := column.PayloadBytes(b, 0); err != nil || payloads > max(most, r.batchBytes) {
 				return errTooLarge
 			}
+			// External blobs stay references, but not in a computed column, whose held values are payloads.
 			column.AsCells = r.Columns.ByID(fields[i].ID) == nil
 			values, err := column.Take(ctx, b, b.Live)
 			if err == nil {

@@ -57,8 +57,8 @@ type tableState struct {
 	meters map[int32]*meter
 	// unrenamed are the inputs, without a record, that we have found to be the declared ones.
 	unrenamed map[int32]string
-	// cannotMove is set once moved rows could not be written.
-	cannotMove bool
+	// moveFailed has the next fill write columns, since moved rows could not be written.
+	moveFailed bool
 
 	postponed  postponement
 	signatures sync.Map // field id to knownSignatures

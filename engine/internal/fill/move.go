@@ -9,7 +9,6 @@ import (
 	"lancekeeper/internal/computed"
 	"lancekeeper/internal/lance"
 	"lancekeeper/internal/lance/pb"
-	"lancekeeper/internal/state"
 )
 
 // move commits the moved rows of several fragments as one new fragment.
@@ -40,8 +39,9 @@ func (j *Job) commitMoves(ctx context.Context, series *commit.Series, plan *job.
 				j.messages[e.Fingerprint] = e.Message
 			}
 			// The entry must name the new deletion file, or a restore could bring the old values back unseen.
-			if deleted, ok := j.deletions.StillDeleted(ctx, c.Entry.Deletions, f); ok {
-				if c.Entry, ok = c.Entry.AfterDeleting(lance.DeletionPath(f), deleted.Union(state.RowsOf(s.moved.offsets))); ok {
+			// A fragment that has lost all its rows has no such file, and so gets no entry.
+			if deleted, ok := j.deletions.StillDeleted(ctx, c.Entry.Deletions, f); ok && f != nil {
+				if c.Entry, ok = c.Entry.AfterDeleting(lance.DeletionPath(f), deleted); ok {
 					settled = append(settled, c)
 				}
 			}
@@ -79,8 +79,10 @@ func (m *move) Change(ctx context.Context, head *lance.Snapshot) (lance.Change, 
 	if missing[m.file] || !slices.Equal(holding, m.written) {
 		j.pass.Committer.Discard(ctx, m.file)
 		if m.file, err = m.write(ctx, holding); err != nil {
-			j.state.cannotMove = true // the next pass writes the columns instead
-			return nil, err
+			// Rows of several fragments may not fit one file, as with a dictionary's keys.
+			j.pass.Log.Debug("writing the columns instead of moving rows", "error", err)
+			j.state.moveFailed = true
+			return nil, ctx.Err()
 		}
 	}
 	m.written, change.File = holding, m.file
@@ -103,7 +105,7 @@ func (m *move) write(ctx context.Context, work []*Staged) (*pb.DataFile, error) 
 		if err != nil {
 			return nil, err
 		}
-		if columns.ByID(field.ID) == nil {
+		if columns.ByID(field.ID) == nil { // as readHeldRows has read it
 			column.TakeCells()
 		}
 		for _, s := range work {

@@ -38,7 +38,8 @@ func (j *Job) fill(ctx context.Context, plan *job.Plan) (result job.Result, err 
 	// deferred then, nor under --retry-failed, which would try them again and again.
 	oneGroup := run.hasStep(func(s policy.Step) bool { return s.Stops })
 	run.MayDefer = !oneGroup && !j.pass.RetryFailed
-	run.mayMove = j.pass.Rules.Upkeep.Compact && !j.state.cannotMove && mayMoveRows(plan.Snapshot)
+	run.mayMove = j.pass.Rules.Upkeep.Compact && !j.state.moveFailed && mayMoveRows(plan.Snapshot)
+	j.state.moveFailed = false
 	j.startMeters(run)
 	j.pass.Interim()
 	results := j.cluster.Start(ctx, plan, run)
