@@ -82,11 +82,12 @@ func (d *delay) isNeeded(ctx context.Context, head *lance.Snapshot, change lance
 	}
 	a := d.activity
 	files, _ := operationOf(change).(lance.ReplaceData)
+	rows, _ := operationOf(change).(lance.ChangeRows)
 	for _, segment := range segments {
 		a.ours = append(a.ours, lance.SegmentID(segment))
 	}
 	switch {
-	case (files != nil || merged(change) != nil) && a.isRedoing(ctx, head):
+	case (files != nil || rows.Shrunk != nil || merged(change) != nil) && a.isRedoing(ctx, head):
 		d.reason = forRedo
 	case *d.waited >= c.Rules.GiveWay:
 		a.abandon()
