@@ -16,6 +16,7 @@ type sources struct{ engine *Engine }
 // Open implements derive.Sources.
 func (s sources) Open(ctx context.Context, table string, rules policy.Rules, columns []string) (source *derive.Source, _ error) {
 	opened := s.engine.visit(ctx, Request{Table: table, Rules: rules, Columns: columns}, job.Await, newTableState(), func(p *pass) error {
+		p.inputs.IsSource = true
 		plan, err := p.Plan(ctx)
 		if err == nil {
 			source = &derive.Source{Table: p.inputs.Table, Plan: plan, Fill: p.fill}

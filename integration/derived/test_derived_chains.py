@@ -179,3 +179,23 @@ def test_rows_stay_while_a_derived_source_is_made_anew(chunks):
         chunks.once(expect=LEFT_OVER)
     chunks.once()
     assert long.values("chunk") == ["bb", "ccc"]
+
+
+def test_new_rows_wait_for_the_rollout_of_their_input(chunks, functions):
+    docs = chunks.docs = chunks.db.create({"title": ["t"], "raw": ["a"]}, {}, "docs")
+
+    def configure(name, version):
+        text = functions.column(name, inputs=["raw"], version=version, rollout="atomic")
+        chunks.configure({"path": str(docs.path), "columns": {"text": text}}, chunks.entry())
+
+    configure("shout", "1")
+    chunks.once()
+    chunks.calls()
+    docs.append({"title": ["t"], "raw": ["b"]})
+    configure("size", "2")  # its numbers do not fit, so the rollout stays
+    assert chunks.once(expect=LEFT_OVER).rows_pending == 1
+    assert chunks.calls() == ([], [])
+    configure("shout", "3")
+    chunks.once()
+    chunks.check()
+    assert chunks.calls() == (["B"], ["B"])

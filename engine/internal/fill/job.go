@@ -103,7 +103,7 @@ func (j *Job) Prepare(ctx context.Context, facts policy.Facts) (_ policy.Facts, 
 	for _, c := range facts.Columns {
 		c.Keeps = p.Mode == job.Await && c.WasFilledUnderKeep()
 		// These check the present values, for which they need no function.
-		if p.Mode == job.List || p.Mode == job.Verify && !p.CallFunctions {
+		if p.IsSource || p.Mode == job.List || p.Mode == job.Verify && !p.CallFunctions {
 			c.Next = nil
 		}
 		if outage := j.outageOf(c); !p.Now.IsZero() && p.Now.Before(outage.RetryAt) && facts.Blocked[c.Field.ID] == nil {

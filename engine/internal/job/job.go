@@ -96,6 +96,8 @@ type Pass struct {
 	Functions []policy.FunctionColumn // of the rules
 	Only      []string                // the columns asked for, if not all
 	Mode      Mode
+	// IsSource means that the table is only read for one that is derived from it.
+	IsSource bool
 	// Now is zero unless schedules count.
 	Now                        time.Time
 	RetryFailed, CallFunctions bool
