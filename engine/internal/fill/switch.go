@@ -211,7 +211,7 @@ func (s *switching) noteSwitch(outcome lance.Outcome, c *computed.Column) {
 	j.pass.Log.Info("switched to a new version of the function", "column", c.Name(), "function_version", c.Next.Version, "version", outcome.Head.Version())
 	for _, index := range j.facts.Snapshot.Indexes() {
 		if !slices.ContainsFunc(outcome.Head.Indexes(), func(kept lance.Index) bool { return kept.Name == index.Name }) {
-			j.pass.Log.Warn("an index went with its column's old type; create it again", "index", index.Name)
+			j.pass.Log.Warn("an index went with its column's old type; create it again, unless the config declares it", "index", index.Name)
 		}
 	}
 }
