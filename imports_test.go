@@ -58,6 +58,7 @@ var mayImport = map[string][]string{
 	".":               nil,
 	"cmd/lancekeeper": {"daemon", "watcher", "policy", "engine", "seed", source, spill, state, computed, expr, worker, namespace, lance, store},
 	"configs":         {"policy"},
+	"docs":            nil,
 	"systemd":         nil,
 	"daemon":          {page, "watcher", "policy", "engine", state, namespace, lance, store},
 	page:              {"engine", namespace},

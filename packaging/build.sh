@@ -55,6 +55,8 @@ done
 put LICENSE "$tree/$doc/LICENSE"
 put docs/install.md "$tree/$doc/install.md"
 put docs/monitoring.md "$tree/$doc/monitoring.md"
+put docs/metrics.md "$tree/$doc/metrics.md"
+put docs/troubleshooting.md "$tree/$doc/troubleshooting.md"
 put docs/status-page.png "$tree/$doc/status-page.png"
 put prometheus/alerts.yaml "$tree/share/lancekeeper/prometheus/alerts.yaml"
 put configs/minimal.yaml "$tree/$doc/examples/minimal.yaml"

@@ -10,7 +10,7 @@ import pytest
 from harness.binary import LEFT_OVER, PATIENCE_SECONDS, ROOT
 from harness.functions import is_running
 
-DOCS = ROOT / "docs" / "functions.md"
+DOCS = ROOT / "docs" / "protocol.md"
 
 
 def test_a_failing_batch_is_narrowed_to_its_bad_rows(db, keeper, functions):

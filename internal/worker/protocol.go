@@ -15,7 +15,7 @@ import (
 //	LANCEKEEPER/1 <kind> <length>\n
 //
 // Whatever else a worker writes between messages is its own chatter, so a
-// print cannot corrupt the stream. docs/functions.md has the whole protocol.
+// print cannot corrupt the stream. docs/protocol.md has the whole protocol.
 const protocolVersion = "1"
 
 type kind string
