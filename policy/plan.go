@@ -203,6 +203,9 @@ func (p *planner) planColumn(c *computed.Column) ColumnPlan {
 	}
 	outcomes := make([]progress, len(p.tasks))
 	p.progress[c], p.memo, p.signatures = outcomes, p.memos[c], p.Stamps[c.Field.ID]
+	if p.Memo != nil {
+		p.memo.Prefetch(&p.Cache, p.Memo.Workers, len(p.signatures.Signatures) > 0)
+	}
 	for at := range p.tasks {
 		outcomes[at] = p.planFragment(&plan, at, rules.stops)
 	}

@@ -90,8 +90,10 @@ func decodeSidecar(data []byte) map[uint32]uint64 {
 }
 
 func encodeSidecar(signatures map[uint32]uint64) []byte {
-	data := binary.LittleEndian.AppendUint32([]byte(sidecarHeader), uint32(len(signatures)))
-	for _, id := range slices.Sorted(maps.Keys(signatures)) {
+	ids := slices.AppendSeq(make([]uint32, 0, len(signatures)), maps.Keys(signatures))
+	slices.Sort(ids)
+	data := slices.Grow(binary.LittleEndian.AppendUint32([]byte(sidecarHeader), uint32(len(ids))), len(ids)*entrySize)
+	for _, id := range ids {
 		data = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint32(data, id), signatures[id])
 	}
 	return data

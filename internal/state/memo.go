@@ -3,6 +3,7 @@ package state
 import (
 	"crypto/sha256"
 	"slices"
+	"sync"
 
 	"lancekeeper/internal/computed"
 	"lancekeeper/internal/lance"
@@ -11,7 +12,11 @@ import (
 
 // Memo keeps what one plan has found out about fragments for the next. Versions share their
 // unchanged fragments, so a plan hashes and looks up only those that a commit has changed or moved.
-type Memo struct{ columns map[int32]*ColumnMemo }
+type Memo struct {
+	// Workers is how many cores the first plan of a large table may use.
+	Workers int
+	columns map[int32]*ColumnMemo
+}
 
 // ColumnMemo is a column's part. Its methods take the position of a fragment.
 type ColumnMemo struct {
@@ -20,6 +25,7 @@ type ColumnMemo struct {
 	url       string
 	key       [sha256.Size]byte // of all that the hashes depend on, besides the fragment
 	fragments []fragmentMemo
+	unseen    int // of them, at the last Recall
 }
 
 // fragmentMemo is filled in as it is asked for.
@@ -69,8 +75,27 @@ func (m *ColumnMemo) follow(fragments []*pb.Fragment) {
 	m.fragments = slices.Grow(m.fragments[:kept], len(fragments)-kept)[:len(fragments)]
 	for at, f := range fragments {
 		if m.fragments[at].fragment != f {
-			m.fragments[at] = fragmentMemo{fragment: f}
+			m.fragments[at], m.unseen = fragmentMemo{fragment: f}, m.unseen+1
 		}
+	}
+}
+
+// Prefetch asks for the column's entries and signatures on several cores, if many fragments are new.
+func (m *ColumnMemo) Prefetch(cache *Cache, workers int, signatures bool) {
+	const leastEach = 1000
+	if workers = min(workers, m.unseen/leastEach); workers < 2 {
+		return
+	}
+	var all sync.WaitGroup
+	defer all.Wait()
+	for i := range workers {
+		all.Go(func() {
+			for at := i * len(m.fragments) / workers; at < (i+1)*len(m.fragments)/workers; at++ {
+				if _, isValid := m.Entry(cache, at); isValid && signatures {
+					m.Signature(at)
+				}
+			}
+		})
 	}
 }
 

@@ -75,6 +75,7 @@ func New(p *job.Pass, shared *Shared, cluster Cluster, limits GroupLimits) *Job 
 	dropForeignEntries(p)
 	kept := job.StateOf[tableState](p)
 	if kept.meters == nil {
+		kept.memo.Workers = p.Pool.Workers
 		kept.meters, kept.unrenamed = map[int32]*meter{}, map[int32]string{}
 		kept.trainings, kept.rollouts = map[string]lance.Training{}, map[string]*rollout{}
 	}
