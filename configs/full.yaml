@@ -3,7 +3,7 @@
 
 workers: 4      # batches computed at once; by default one a core
 memory: 1GiB    # the budget that all workers share
-listen: 9464    # /metrics, /healthz and /readyz; a port alone means loopback; off by default
+listen: 9464    # the status page, /metrics and health checks; a port alone means loopback; off by default
 watch: auto     # auto: file events where there are any; poll: never rely on them
 poll: 5s        # how often to look at tables that send no events, as on S3
 

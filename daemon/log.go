@@ -62,7 +62,7 @@ func (l *problemLog) log(log *slog.Logger, r engine.Report, now time.Time) {
 			note(c.Name, c.State, c.Reason, slog.LevelError, "column is blocked", "column", c.Name, "reason", c.Reason)
 		} else if len(c.Failures) > 0 {
 			first := c.Failures[0]
-			note(c.Name, c.State, first.Error, slog.LevelWarn, "rows failed and stay null; lancekeeper status lists them",
+			note(c.Name, c.State, first.Error, slog.LevelWarn, "rows failed and stay null; lancekeeper errors lists them",
 				"column", c.Name, "rows", c.RowsFailed, "row_address", first.Address, "error", first.Error)
 		}
 	}
