@@ -25,7 +25,7 @@ import (
 func (j *Job) await(ctx context.Context, planner job.Planner) (job.Result, error) {
 	w := &waiter{job: j, began: time.Now(), checked: map[uint64]checkedFragment{}}
 	// The first check gets its time however short the timeout is.
-	deadline := time.Now().Add(countPatience)
+	deadline := time.Now().Add(CountPatience)
 	pause := 5 * time.Millisecond
 	if !store.IsLocal(j.pass.Location) {
 		pause = 200 * time.Millisecond

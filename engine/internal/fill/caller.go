@@ -44,9 +44,3 @@ func (c *Caller) Call(ctx context.Context, arguments []arrow.Array, keys []compu
 
 // IsOver reports whether the time slice has ended.
 func (c *Caller) IsOver() bool { return c.scan.isOver(&c.scan.working) }
-
-// WorkDir is the state folder, or else a temporary one that lasts until Close.
-func (s *Shared) WorkDir() state.Dir { return s.checkpointDir() }
-
-// CountPatience is how long the mode Count computes before it settles for upper bounds.
-const CountPatience = countPatience

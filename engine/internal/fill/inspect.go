@@ -15,8 +15,8 @@ import (
 	"lancekeeper/policy"
 )
 
-// countPatience is how long the mode Count computes before it settles for upper bounds.
-const countPatience = 5 * time.Second
+// CountPatience is how long the mode Count computes before it settles for upper bounds.
+const CountPatience = 5 * time.Second
 
 // Inspect implements job.Job. It runs the plan's tasks in memory, and keeps their
 // results for the report alone: nothing is stored, so nothing is settled.
@@ -32,7 +32,7 @@ func (j *Job) Inspect(ctx context.Context, planner job.Planner) (job.Result, err
 	case job.List:
 		return j.listFailures(ctx, planner)
 	}
-	limited, cancel := context.WithTimeout(ctx, countPatience)
+	limited, cancel := context.WithTimeout(ctx, CountPatience)
 	defer cancel()
 	result, err := j.inspect(ctx, limited, planner, counting{}, sample)
 	if err != nil {

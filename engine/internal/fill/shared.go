@@ -47,8 +47,8 @@ func NewShared(workers int, memory int64, stateDir state.Dir, log *slog.Logger) 
 	}
 }
 
-// checkpointDir falls back on a temporary folder, which still outlasts a lost race.
-func (s *Shared) checkpointDir() state.Dir {
+// WorkDir falls back on a temporary folder, which still outlasts a lost race.
+func (s *Shared) WorkDir() state.Dir {
 	if s.StateDir != "" {
 		return s.StateDir
 	}

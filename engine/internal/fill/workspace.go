@@ -18,7 +18,7 @@ import (
 // the rate of a backlog, and outages.
 
 func (j *Job) workspaceOf(c *computed.Column) state.Workspace {
-	if dir := j.shared.checkpointDir(); dir != "" {
+	if dir := j.shared.WorkDir(); dir != "" {
 		return dir.Workspace(j.pass.Location, c)
 	}
 	return ""
@@ -110,7 +110,7 @@ func (j *Job) takeBackProgress(run *Run) {
 
 // tidyWorkspaces removes those of the columns that have no work left.
 func (j *Job) tidyWorkspaces(plan *job.Plan) {
-	if j.pass.Functions == nil || j.shared.checkpointDir() == "" {
+	if j.pass.Functions == nil || j.shared.WorkDir() == "" {
 		return
 	}
 	var kept []state.Workspace
@@ -123,7 +123,7 @@ func (j *Job) tidyWorkspaces(plan *job.Plan) {
 			kept = append(kept, j.nextWorkspaceOf(c))
 		}
 	}
-	j.shared.checkpointDir().KeepWorkspaces(j.pass.Location, kept)
+	j.shared.WorkDir().KeepWorkspaces(j.pass.Location, kept)
 }
 
 func (j *Job) outageOf(c *computed.Column) state.Outage {
