@@ -12,7 +12,7 @@ from harness.bucket import Bucket
 from harness.judges import interpreter, run_under
 from harness.report import parse_report
 from harness.signatures import check_signed
-from harness.tables import LAYOUTS, Database, numbered
+from harness.tables import LAYOUTS, Database, Table, numbered
 from harness.upkeep import (
     check_searches,
     documents,
@@ -85,6 +85,35 @@ def test_every_kind_of_write_leaves_searches_right(keeper, upkeep, tmp_path, lay
     with table.untouched():
         keeper.forget()
         assert keeper.once().table().commits == 0
+
+
+OLD_INDEXES = """
+import sys, lance, pyarrow as pa
+def rows(ids): return pa.table({name: ids for name in ("id", "two", "one", "new")})
+table = lance.write_dataset(rows(range(2000)), sys.argv[1], enable_stable_row_ids=True)
+table.create_scalar_index("id", "BTREE")
+table.create_scalar_index("two", "BITMAP")
+table.insert(rows(range(2000, 2010)))
+table.optimize.optimize_indices(num_indices_to_merge=0)
+table.create_scalar_index("one", "BTREE")
+table.insert(rows([2010]))
+table.insert(rows([2011]))
+"""
+
+
+def test_an_older_index_of_stable_row_ids_is_never_mixed_with_a_newer(keeper, upkeep, db):
+    """pylance 15 writes addresses in place of the ids, which takes a feature flag."""
+    path = db.path / "t.lance"
+    run_under("lancedb40", OLD_INDEXES, path)
+    upkeep.configure(str(path), indexes={"new": "btree"})
+    assert "call optimize() once" in keeper.once(expect=LEFT_OVER).table().indexes["id_idx"].reason
+    # Creating the declared index has set the flag.
+    assert keeper.once().table().state == "current"
+    assert not unindexed(lance.dataset(path))
+    for column in "id", "two", "one":
+        found = lance.dataset(path).to_table(filter=f"{column} >= 1999")
+        assert sorted(found["id"].to_pylist()) == list(range(1999, 2012))
+    assert not strays(Table(path))
 
 
 def test_a_vector_index_keeps_its_model_when_all_its_rows_move(keeper, upkeep, any_db):

@@ -22,7 +22,7 @@ const (
 	flagMixedFileVersions  = 1 << 8
 	flagNewerSeeds         = 1 << 16 // data files may hold seeds of version 1, beside those of 0
 	// flagRowAddressIndex keeps out writers that would count a compacted fragment
-	// as covered by such an index. We move no rows.
+	// as covered by such an index. Our compaction counts it as covered by none.
 	flagRowAddressIndex = 1 << 18
 
 	allowedFlags = flagDeletionFiles | flagStableRowIDs | flagRetired | flagConfig | flagBasePaths |

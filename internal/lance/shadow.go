@@ -84,7 +84,8 @@ func (s *Shadow) result(ctx context.Context, allowed uint64) (*Snapshot, Flags, 
 		after.manifest.GetWriterFlags() &^ s.before.manifest.GetWriterFlags() &^ derived,
 	}
 	if refused := (raised.Reader | raised.Writer) &^ allowed; refused != 0 {
-		return nil, raised, fault.Unsupportedf("its result needs the feature flags %d, which would keep older releases of LanceDB from the table", refused)
+		return nil, raised, fault.Unsupportedf("its result needs the feature flags %d, which would keep older releases of LanceDB from the table; "+
+			"if none of them uses it, call optimize() once with the newest release", refused)
 	}
 	if !after.HasSameColumns(s.before) {
 		return nil, raised, errors.New("its result has other columns")

@@ -232,6 +232,16 @@ func (s *step) build(ctx context.Context, folder string, u tidy.Update) error {
 		return tooFewError{answer.Values, index.leastRows}
 	}
 	built, flags, err := shadow.TakeSegment(ctx, u.Action == tidy.Create)
+	if err == nil && built != nil && s.mixesFormats(index, u, built) {
+		if err := s.table.RemoveSegment(ctx, built); err != nil {
+			return err
+		}
+		u.Merge = nil
+		for _, old := range index.Segments {
+			u.Merge = append(u.Merge, lance.SegmentID(old))
+		}
+		return s.build(ctx, folder+"-whole", u)
+	}
 	if built != nil {
 		s.segments = append(s.segments, segment{u, built, flags})
 	}
@@ -244,6 +254,14 @@ func (s *step) build(ctx context.Context, folder string, u tidy.Update) error {
 		return errors.New("pylance built a segment for other fragments than it was given")
 	}
 	return nil
+}
+
+// mixesFormats reports whether a new segment has another format than one that it does not replace. With stable row
+// ids, an older format holds those ids and a newer one addresses, and Lance fails each query of an index with both.
+func (s *step) mixesFormats(index index, u tidy.Update, built *pb.Index) bool {
+	return s.read.HasStableRowIDs() && slices.ContainsFunc(index.Segments, func(old *pb.Index) bool {
+		return old.GetIndexVersion() != built.GetIndexVersion() && !slices.Contains(u.Merge, lance.SegmentID(old))
+	})
 }
 
 // model returns a segment from which a new one takes its settings and its trained model,
