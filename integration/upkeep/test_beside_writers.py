@@ -160,3 +160,19 @@ def test_a_fill_waits_for_the_compaction_of_its_fragment(keeper, upkeep, functio
         daemon.wait_until(lambda: None not in table.values("loud"))
         assert daemon.metric("upkeep_steps_lost_total") == 0
     assert len(table.fragment_ids()) == 2
+
+
+def test_upkeep_gives_way_to_others_but_not_to_itself(keeper, upkeep, db):
+    table = db.create({"x": [1]}, {})
+    upkeep.configure(table, indexes={"id": "btree"})
+    assert "giving way" not in keeper.call("once", "--log-level", "debug").stderr
+    assert list(segments(table.dataset())) == ["id_idx"]
+
+    table.append({"x": [2]})
+    theirs = table.path / "data" / ".tmpwriter"
+    with theirs.open("wb", buffering=0) as file, keeper.start("once", "--log-level", "debug") as once:
+        once.wait_until(lambda: file.write(b"x") > 0 and "giving way" in once.log)
+        assert unindexed(table.dataset())
+        theirs.unlink()
+        assert once.process.wait(60) == 0
+    assert not unindexed(table.dataset())

@@ -129,6 +129,15 @@ func claimScratch(home string) (dir string, release func(), err error) {
 	return dir, release, nil
 }
 
+// InScratch returns the names in the folder dir of each table in a scratch folder. Upkeep may have imported them.
+func (l *Local) InScratch(dir string) []string {
+	names, _ := fs.Glob(os.DirFS(l.root), path.Join(journalDir, "*"+scratchSuffix, "*", dir, "*")) // a valid pattern
+	for i, name := range names {
+		names[i] = path.Base(name)
+	}
+	return names
+}
+
 // ClearScratch removes what a killed process has left in a home.
 func ClearScratch(home string) {
 	if lock, err := os.Open(home); err == nil {

@@ -229,7 +229,7 @@ func (a *activity) isWritingIndex(head *lance.Snapshot) bool {
 			}
 		}
 	}
-	justWritten, ours := false, slices.Concat(a.ours, a.history.StagedSegments)
+	justWritten, ours := false, slices.Concat(a.ours, a.folder.InScratch(dir))
 	for _, segment := range a.find(dir, func(name string) bool { return !named[name] && !slices.Contains(ours, name) }) {
 		if !within(a.limit, segment.ModTime()) {
 			continue

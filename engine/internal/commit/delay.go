@@ -30,9 +30,6 @@ type History struct {
 	// It is kept after a commit of ours, since the next one may still be in its way.
 	optimizeStep lance.CommitInfo
 	searched     uint64
-
-	// StagedSegments are ours, though no version names them yet.
-	StagedSegments []string
 }
 
 type recentFill struct {

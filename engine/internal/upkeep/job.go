@@ -94,17 +94,12 @@ func (j *Job) Prepare(_ context.Context, facts policy.Facts) (policy.Facts, erro
 	if p.Rules.Upkeep.IsActive() {
 		j.state.writers.observe(facts.Snapshot)
 	}
-	p.Committer.History.StagedSegments = nil
 	switch s := j.shared.stepOf(p.Location); {
 	case s == nil:
 	case !reflect.DeepEqual(s.rules, p.Rules.Upkeep):
 		j.shared.Abandon(p.Location)
 	case s.Rewrite != nil && !s.sourcesAreIn(facts.Snapshot):
 		s.hasLost = true
-	case s.isDone():
-		for _, staged := range s.segments {
-			p.Committer.History.StagedSegments = append(p.Committer.History.StagedSegments, lance.SegmentID(staged.Index))
-		}
 	}
 	return facts, nil
 }
