@@ -12,8 +12,11 @@ HATCHLING := .cache/wheels/bin/hatchling
 DIST := dist
 
 # The same for building, linting and testing, so that each package is compiled once.
+# Debug information takes long to compile, and releases have none.
 export CGO_ENABLED := 0
-export GOFLAGS += -trimpath
+export GOFLAGS += -trimpath -gcflags=all=-dwarf=false
+# Arrow's Parquet reader imports these kernels, and hardly calls them. With inlining they are a sixth of a cold build.
+export GOFLAGS += '-gcflags=github.com/apache/arrow-go/v18/arrow/compute/...=-l -dwarf=false'
 # Spends memory to speed up the Go tools. It must not reach the binary, whose memory is measured.
 FAST := GOGC=400
 
@@ -30,7 +33,7 @@ QUICK_TESTS := compatibility commands/test_once.py commands/test_status.py daemo
 .PHONY: build bin/s3test package wheels check check-go check-integration test test-all test-slow test-api test-go test-race test-integration test-lancedb42 test-lancedb40 test-lancedb38 test-latest test-bench test-ray test-s3-server test-sql-long fuzz torture lint lint-go lint-python bench bench-ray judges system-tools tools
 
 build:
-	$(FAST) go build -o bin/lancekeeper ./cmd/lancekeeper
+	$(FAST) go build -ldflags=-s -o bin/lancekeeper ./cmd/lancekeeper
 
 # gofakes3, for the tests and benchmarks in Python.
 bin/s3test:
