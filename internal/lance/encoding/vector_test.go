@@ -91,7 +91,7 @@ func TestExpandingAgreesWithItsPortableTwin(t *testing.T) {
 		run := func(expand func(*fsstTable, []byte, int, []byte, []int64) (int, int)) string {
 			out, places := make([]byte, 3+fsstSymbolSize*(len(codes)+1)), make([]int64, len(codes)+1)
 			taken, end := expand(table, out, 3, codes, places)
-			return fmt.Sprint(taken, end, out, places)
+			return fmt.Sprintf("%d %d %x %d", taken, end, out, places)
 		}
 		if fast, portable := run(expandSymbols), run(expandSymbolsPortably); fast != portable {
 			t.Fatalf("%v: got %s, want %s", codes, fast, portable)
