@@ -119,6 +119,8 @@ const (
 // compress sets dst to the compressed values of src.
 func (e *fsstEncoder) compress(dst, src *Values) {
 	dst.reset()
+	// Room for the usual case at once: growing by steps would allocate five times as much.
+	dst.Data, dst.Ends = withRoom(dst.Data, len(src.Data)/2), withRoom(dst.Ends, src.Len+src.Len/8)
 	dst.Ends, _ = extend(dst.Ends, src.Len)
 	dst.Len = src.Len
 	in := readableByWords(src.Data)[:len(src.Data)+fsstSymbolSize]
