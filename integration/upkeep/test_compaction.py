@@ -106,8 +106,11 @@ def test_an_older_index_of_stable_row_ids_is_never_mixed_with_a_newer(keeper, up
     path = db.path / "t.lance"
     run_under("lancedb40", OLD_INDEXES, path)
     upkeep.configure(str(path), indexes={"new": "btree"})
-    assert "call optimize() once" in keeper.once(expect=LEFT_OVER).table().indexes["id_idx"].reason
-    # Creating the declared index has set the flag.
+    indexes = keeper.once(expect=LEFT_OVER).table().indexes
+    assert all("would stop the writes" in indexes[name].reason for name in ("id_idx", "new_idx"))
+    run_under("lancedb40", "import sys, lance; lance.dataset(sys.argv[1]).delete('id = 0')", path)
+
+    lance.dataset(path).create_scalar_index("new", "BTREE")
     assert keeper.once().table().state == "current"
     assert not unindexed(lance.dataset(path))
     for column in "id", "two", "one":

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
+	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,6 +79,34 @@ func (t *Table) CommitInfo(ctx context.Context, s *Snapshot, version uint64) (in
 		}
 	}
 	return info, nil
+}
+
+// hasOnlyNewWriters reports whether others have made recent commits, and all with Lance 15 or later.
+func (t *Table) hasOnlyNewWriters(ctx context.Context, s *Snapshot) (found bool, _ error) {
+	const recentCommits, firstLance = 100, 15
+	versions, err := t.Versions(ctx)
+	if err != nil {
+		return false, err
+	}
+	for _, version := range slices.Backward(versions[max(0, len(versions)-recentCommits):]) {
+		info, err := t.CommitInfo(ctx, s, version)
+		switch {
+		case errors.Is(err, fs.ErrNotExist): // cleanup has taken it since the listing
+			continue
+		case fault.IsRefusal(err):
+			return false, nil
+		case err != nil:
+			return false, err
+		case info.Writer.GetLibrary() == WriterLibrary:
+			continue
+		}
+		digits, _, _ := strings.Cut(info.Writer.GetVersion(), ".")
+		if major, _ := strconv.Atoi(digits); info.Writer.GetLibrary() != "lance" || major < firstLance {
+			return false, nil
+		}
+		found = true
+	}
+	return found, nil
 }
 
 // encodedFields yields the fields of a manifest's section, up to the first damaged one.

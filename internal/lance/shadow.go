@@ -1,6 +1,7 @@
 package lance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,8 +85,7 @@ func (s *Shadow) result(ctx context.Context, allowed uint64) (*Snapshot, Flags, 
 		after.manifest.GetWriterFlags() &^ s.before.manifest.GetWriterFlags() &^ derived,
 	}
 	if refused := (raised.Reader | raised.Writer) &^ allowed; refused != 0 {
-		return nil, raised, fault.Unsupportedf("its result needs the feature flags %d, which would keep older releases of LanceDB from the table; "+
-			"if none of them uses it, call optimize() once with the newest release", refused)
+		return nil, raised, fault.Unsupportedf("its result needs the feature flags %d, which would keep older releases of LanceDB from the table", refused)
 	}
 	if !after.HasSameColumns(s.before) {
 		return nil, raised, errors.New("its result has other columns")
@@ -125,15 +125,17 @@ func (s *Shadow) TakeFragment(ctx context.Context) (*MergeFragments, error) {
 }
 
 // TakeSegment imports the one segment that has been added to the shadow, as TakeFragment does.
-// It returns nil if there is none. isNew says that the table's owner has asked for this very index.
-func (s *Shadow) TakeSegment(ctx context.Context, isNew bool) (*pb.Index, Flags, error) {
-	var allowed uint64
-	if isNew {
-		allowed = flagRowAddressIndex
-	}
-	after, flags, err := s.result(ctx, allowed)
+// It returns nil if there is none.
+func (s *Shadow) TakeSegment(ctx context.Context) (*pb.Index, Flags, error) {
+	after, flags, err := s.result(ctx, flagRowAddressIndex)
 	if err != nil {
 		return nil, flags, err
+	}
+	if flags != (Flags{}) {
+		if isSafe, err := s.table.hasOnlyNewWriters(ctx, s.table.lastSeen()); !isSafe {
+			return nil, flags, cmp.Or(err, fault.Unsupportedf("with stable row ids, pylance's index would stop the writes of LanceDB up to 0.40, "+
+				"which may have written to this table lately; if it no longer does, create the index or call optimize() once with a newer release"))
+		}
 	}
 	added := slices.DeleteFunc(slices.Clone(after.indices), func(segment *pb.Index) bool {
 		return slices.ContainsFunc(s.before.indices, func(old *pb.Index) bool { return SegmentID(old) == SegmentID(segment) })

@@ -3,13 +3,9 @@ package lance
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -136,34 +132,12 @@ func (s *Snapshot) NewZoneMap(column *schema.Field) (ZoneMap, error) {
 }
 
 // NewZoneMapVersion returns the index version for a zone map that is yet to be
-// made. Lance before 15 ignores a map of version 1, and 11 even drops it. So it
-// is 1 only if Lance 15 or later made all the recent commits that are not ours.
+// made. Lance before 15 ignores a map of version 1, and 11 even drops it.
 func (t *Table) NewZoneMapVersion(ctx context.Context, s *Snapshot) (int32, error) {
-	const recentCommits, firstLance = 100, 15
-	versions, err := t.Versions(ctx)
-	if err != nil {
+	if usable, err := t.hasOnlyNewWriters(ctx, s); !usable {
 		return 0, err
 	}
-	var usable int32
-	for _, version := range slices.Backward(versions[max(0, len(versions)-recentCommits):]) {
-		info, err := t.CommitInfo(ctx, s, version)
-		switch {
-		case errors.Is(err, fs.ErrNotExist): // cleanup has taken it since the listing
-			continue
-		case fault.IsRefusal(err):
-			return 0, nil
-		case err != nil:
-			return 0, err
-		case info.Writer.GetLibrary() == WriterLibrary:
-			continue
-		}
-		digits, _, _ := strings.Cut(info.Writer.GetVersion(), ".")
-		if major, _ := strconv.Atoi(digits); info.Writer.GetLibrary() != "lance" || major < firstLance {
-			return 0, nil
-		}
-		usable = 1
-	}
-	return usable, nil
+	return 1, nil
 }
 
 func hasRequiredMember(f *schema.Field) bool {

@@ -231,7 +231,7 @@ func (s *step) build(ctx context.Context, folder string, u tidy.Update) error {
 	} else if answer.TooFew != 0 {
 		return tooFewError{answer.Values, index.leastRows}
 	}
-	built, flags, err := shadow.TakeSegment(ctx, u.Action == tidy.Create)
+	built, flags, err := shadow.TakeSegment(ctx)
 	if err == nil && built != nil && s.mixesFormats(index, u, built) {
 		if err := s.table.RemoveSegment(ctx, built); err != nil {
 			return err
