@@ -161,3 +161,17 @@ def test_wait_lasts_until_a_full_text_search_works(keeper, upkeep, db):
     with keeper.run():
         keeper.call("wait", "--config", config)
         assert table.open().search("common", query_type="fts").to_list()
+
+
+def test_an_index_that_keeps_failing_costs_an_idle_table_no_versions(keeper, upkeep, db):
+    table = db.create({"x": [0]}, {})
+    for x in range(4):
+        table.append({"x": [x]})
+    table.index("id")
+    upkeep.configure(table)
+    upkeep.steer("crash", "id")
+    keeper.once(expect=LEFT_OVER)
+    assert keeper.once(expect=LEFT_OVER).table().commits == 0
+    upkeep.steer("crash", None)
+    keeper.once()
+    assert (table.fragment_ids(), unindexed(table.dataset())) == ([5], set())

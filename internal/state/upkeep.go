@@ -11,6 +11,8 @@ type Upkeep struct {
 	Trained  map[string]Training `json:"trainings,omitempty"` // by index name
 	// Setbacks are by the part of upkeep that has had one.
 	Setbacks map[string]Setback `json:"setbacks,omitempty"`
+	// Reserved is the last version in which a step took a fragment id and then failed.
+	Reserved uint64 `json:"reserved,omitempty"`
 	// The last cleanup was offered all versions below CleanedBelow. Those that it left have a tag or a branch.
 	CleanedBelow uint64     `json:"cleaned_below,omitempty"`
 	LastCleanup  time.Time  `json:"last_cleanup,omitzero"`

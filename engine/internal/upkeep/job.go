@@ -277,7 +277,7 @@ func (j *Job) start(ctx context.Context, planner job.Planner) (started bool, err
 	if err != nil {
 		return false, err
 	}
-	s.table, s.scratch = lance.NewTable(files), scratch
+	s.table, s.scratch, s.reserved = lance.NewTable(files), scratch, j.cache().Reserved
 	if _, err := s.table.Head(ctx); err != nil { // the journal notes the newest version
 		return false, err
 	}

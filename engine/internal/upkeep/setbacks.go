@@ -30,6 +30,9 @@ func (j *Job) noteFailure(s *step) {
 	} else if _, tooFew := errors.AsType[tooFewError](s.err); tooFew {
 		setback.Awaits = valuesOf(s.read, s.indexes[s.Updates[len(s.segments)].Index])
 	}
+	if s.reserver.Commits > 0 {
+		j.cache().Reserved = s.reserver.Version
+	}
 	j.setBack(part, setback)
 }
 

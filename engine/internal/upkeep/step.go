@@ -40,6 +40,7 @@ type step struct {
 	hasLost bool
 
 	reserver *commit.Committer
+	reserved uint64 // a version whose fragment id a failed step has left unused
 	merge    *lance.MergeFragments
 	indexed  *lance.Snapshot // read, after the merge
 	segments []segment
@@ -178,6 +179,13 @@ func (s *step) compact(ctx context.Context) error {
 	_, err = s.reserver.Commit(ctx, commit.Func(func(head *lance.Snapshot) (lance.Change, error) {
 		if !s.sourcesAreIn(head) {
 			return nil, errSuperseded
+		}
+		// Or an index that keeps failing would cost an idle table a version with each try.
+		if head.Version() == s.reserved && head.IsReserved(head.MaxFragmentID()) {
+			if info, err := s.table.CommitInfo(ctx, head, s.reserved); err == nil && info.Operation == lance.ReserveFragments {
+				reserve.ID = head.MaxFragmentID()
+				return nil, nil
+			}
 		}
 		return &reserve, nil
 	}))
