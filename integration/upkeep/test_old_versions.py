@@ -1,8 +1,10 @@
 """`keep_versions`."""
 
+import json
 import time
 
 import lance
+import pyarrow as pa
 
 from harness.binary import LEFT_OVER
 from harness.report import parse_report
@@ -64,3 +66,27 @@ def test_a_failed_compaction_does_not_stop_cleanup(keeper, upkeep, db):
     report = keeper.once(expect=LEFT_OVER).table().upkeep
     assert report.reason.startswith("compacting: pylance failed")
     assert versions(table) == [5]
+
+
+def test_a_cleanup_that_waited_for_the_child_heeds_a_hold(keeper, upkeep, db):
+    busy, path = db.create({"x": [1]}, {}), db.path / "other" / "old.lance"
+    for _ in range(3):
+        lance.write_dataset(pa.table({"x": [1]}), keeper.home / "first.lance", mode="append")
+    upkeep.configure(busy)
+    tables = [
+        {"path": str(busy.path), "indexes": {"id": "btree"}},
+        {"path": str(path.parent), "upkeep": {"keep_versions": "0s", "compact": "off"}},
+    ]
+    keeper.configure(json.dumps({"tables": tables}))
+    path.parent.mkdir()
+    upkeep.steer("pause", "create")
+    with keeper.run("--log-level", "debug") as daemon:
+        daemon.wait_until(upkeep.is_paused)
+        (keeper.home / "first.lance").rename(path)
+        daemon.wait_for_log("action=clean")
+        with keeper.start("hold", path, "--", "/bin/sh", "-c", ": > held; exec /bin/sleep 60"):
+            daemon.wait_until((keeper.home / "held").exists)
+            upkeep.steer("pause", None)
+            daemon.wait_for_log("the table is held")
+            assert len(lance.dataset(path).versions()) == 3
+        daemon.wait_until(lambda: len(list(path.glob("_versions/*.manifest"))) == 1)

@@ -53,11 +53,15 @@ type reply struct {
 }
 
 // call waits for its turn, and has the child work on about so many bytes.
-func (s *Shared) call(ctx context.Context, interpreter string, r request, bytes int64) (answer reply, err error) {
+// The wait can be long, so isSuperseded is asked after it.
+func (s *Shared) call(ctx context.Context, interpreter string, r request, bytes int64, isSuperseded func() bool) (answer reply, err error) {
 	if err := s.turn.Acquire(ctx, 1); err != nil {
 		return answer, err
 	}
 	defer s.turn.Release(1)
+	if isSuperseded() {
+		return answer, errSuperseded
+	}
 	if s.child != nil && (s.interpreter != interpreter || s.child.HasExited()) {
 		s.stopChild()
 	}

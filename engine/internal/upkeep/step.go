@@ -56,7 +56,7 @@ type segment struct {
 	flags lance.Flags
 }
 
-var errSuperseded = errors.New("a writer has changed a fragment")
+var errSuperseded = errors.New("another process has come between")
 
 // tooFewError is no failure: a vector index waits for more values.
 type tooFewError struct{ values, least int64 }
@@ -119,7 +119,7 @@ func (s *step) bytesStaged() (bytes int64) {
 
 func (s *step) call(ctx context.Context, r request, bytes int64) (reply, error) {
 	r["temp"] = s.scratch
-	return s.shared.call(ctx, s.rules.Interpreter, r, bytes)
+	return s.shared.call(ctx, s.rules.Interpreter, r, bytes, func() bool { return s.summary.Action == cleanAction && !s.mayStillClean(ctx) })
 }
 
 func (s *step) stage(ctx context.Context) (err error) {

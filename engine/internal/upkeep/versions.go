@@ -71,3 +71,13 @@ func (s *step) clean(ctx context.Context) error {
 	s.cleaned.reply, err = s.call(ctx, request{"action": cleanAction, "uri": s.table.Store.URL(), "versions": versions[:expired]}, int64(len(versions))*bytesPerVersion)
 	return err
 }
+
+// mayStillClean is false if the table has been held or made anew since the step was
+// planned. Other steps find that out at their commit, but a cleanup has none.
+func (s *step) mayStillClean(ctx context.Context) bool {
+	if folder := s.reserver.Folder; folder != nil && folder.IsHeld() {
+		return false
+	}
+	now, err := s.table.Earlier(ctx, s.read, s.read.Version())
+	return err == nil && now.Time().Equal(s.read.Time())
+}
