@@ -63,6 +63,11 @@ func (j *Job) describeIndexes(ctx context.Context, plan *job.Plan) (map[string]i
 	}
 	maps.DeleteFunc(j.cache().Segments, func(id string, _ state.Segment) bool { return !segments[id] })
 	for _, declared := range rules.Declared {
+		// A column of ours that could not be declared says why itself.
+		isOurs := func(c policy.SQLColumn) bool { return c.Name == declared.Column }
+		if j.pass.Function(declared.Column) != nil || slices.ContainsFunc(j.pass.Rules.SQLColumns(), isOurs) {
+			declared.Named = false
+		}
 		declare(indexes, head, &declared)
 	}
 	maps.DeleteFunc(j.cache().Trained, func(name string, _ state.Training) bool { return indexes[name].Segments == nil })

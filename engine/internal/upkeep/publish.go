@@ -58,10 +58,7 @@ func (j *Job) countCommits(of *commit.Committer) {
 func (s *step) sourcesAreIn(version *lance.Snapshot) bool {
 	return version.HasSameColumns(s.read) && !slices.ContainsFunc(s.Rewrite, func(id uint64) bool {
 		now, then := version.Fragment(id), s.read.Fragment(id)
-		return now == nil || lance.DeletionPath(now) != lance.DeletionPath(then) ||
-			!slices.EqualFunc(now.GetFiles(), then.GetFiles(), func(a, b *pb.DataFile) bool {
-				return a.GetPath() == b.GetPath() && slices.Equal(a.GetFields(), b.GetFields())
-			})
+		return now == nil || !version.HasDeletionsOf(then) || !lance.HasSameFiles(now, then)
 	})
 }
 
