@@ -170,7 +170,7 @@ def test_upkeep_gives_way_to_others_but_not_to_itself(keeper, upkeep, db):
 
     table.append({"x": [2]})
     theirs = table.path / "data" / ".tmpwriter"
-    with theirs.open("wb", buffering=0) as file, keeper.start("once", "--log-level", "debug") as once:
+    with theirs.open("wb", 0) as file, keeper.start("once", "--log-level", "debug") as once:
         once.wait_until(lambda: file.write(b"x") > 0 and "giving way" in once.log)
         assert unindexed(table.dataset())
         theirs.unlink()

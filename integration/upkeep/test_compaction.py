@@ -220,7 +220,9 @@ def test_blobs_are_copied_and_outlive_cleanup(keeper, upkeep, db):
         )
     upkeep.configure(str(path), {"keep_versions": "0s"})
     assert keeper.once("--dry-run").table().upkeep.due[0].bytes > 20_000_000
-    assert actions(keeper.once().table().upkeep.done) == ["compact", "clean"]
+    done = keeper.once().table().upkeep.done
+    assert actions(done) == ["compact", "clean"]
+    assert done[0].bytes > 20_000_000
     assert len(list(path.glob("data/*"))) == 2
     blobs = lance.dataset(path).take_blobs("blob", indices=range(20))
     assert [blob and blob.read() for blob in blobs] == payloads * 4

@@ -336,7 +336,7 @@ func (j *Job) finish(ctx context.Context, planner job.Planner) error {
 		known.CleanedBelow, known.LastCleanup, j.pass.Cache.Changed = s.cleaned.below, time.Now(), true
 		done.Reason, done.Bytes = "removed "+display.Count(s.cleaned.Versions, "old version"), s.cleaned.Bytes
 	} else {
-		done.Bytes = s.bytesStaged()
+		done.Bytes = s.bytesStaged(ctx)
 		if isDone, err := j.publish(ctx, plan, s); err != nil {
 			return err
 		} else if !isDone {

@@ -105,8 +105,10 @@ func (s *step) end() {
 	s.release()
 }
 
-func (s *step) bytesStaged() (bytes int64) {
-	if s.merge != nil {
+func (s *step) bytesStaged(ctx context.Context) (bytes int64) {
+	if s.merge != nil && s.read.HasBlobs() {
+		bytes, _ = s.table.StoredBytes(ctx, s.merge.New.GetFiles()[0]) // only for the report
+	} else if s.merge != nil {
 		bytes = int64(s.merge.New.GetFiles()[0].GetSize())
 	}
 	for _, staged := range s.segments {
