@@ -20,6 +20,7 @@ from bench.scale import report_fragments, report_planning
 from bench.soak import report_soak, report_stream
 from bench.speed import report_speed
 from bench.starvation import report_starvation
+from bench.upkeep import report_upkeep
 from bench.zonemaps import report_zone_maps
 
 # Not the system's temporary folder, which is often in memory, where fsync is free.
@@ -41,6 +42,7 @@ BENCHMARKS: dict[str, Callable[[Path, argparse.Namespace], None]] = {
     "zonemaps": lambda scratch, args: report_zone_maps(scratch, args.fragment_rows, args.runs),
     "blobs": lambda scratch, args: report_blobs(scratch, args.fragment_rows, args.runs),
     "functions": lambda scratch, args: report_functions(scratch, args.fragment_rows, args.runs),
+    "upkeep": lambda scratch, args: report_upkeep(scratch, args.fragment_rows),
     "edit": lambda scratch, args: report_edit(scratch, args.fragment_rows),
     "derived": lambda scratch, args: report_derived(scratch, args.fragment_rows, args.runs),
     "s3": lambda scratch, args: report_s3(scratch, args.fragment_rows, args.runs, args.delay_ms),

@@ -53,9 +53,13 @@ class Daemon:
         self.wait_until(lambda: len(self.fill_seconds(column)) >= count)
 
     def cpu_seconds(self) -> float:
-        after_name = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2]
-        user, system = after_name.split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        return _cpu_seconds(self._process.pid)[0]
+
+    def children_cpu_seconds(self) -> float:
+        """Counts those that run and those that have ended."""
+        threads = Path(f"/proc/{self._process.pid}/task").glob("*/children")
+        running = [int(pid) for each in threads for pid in each.read_text().split()]
+        return _cpu_seconds(self._process.pid)[1] + sum(_cpu_seconds(pid)[0] for pid in running)
 
     def resident_bytes(self) -> int:
         pages = Path(f"/proc/{self._process.pid}/statm").read_text().split()[1]
@@ -72,6 +76,13 @@ class Daemon:
 
     def open_files(self) -> int:
         return len(list(Path(f"/proc/{self._process.pid}/fd").iterdir()))
+
+
+def _cpu_seconds(pid: int) -> tuple[float, float]:
+    """Returns a process's own, and those of its children that have ended."""
+    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2]
+    seconds = [int(ticks) / os.sysconf("SC_CLK_TCK") for ticks in after_name.split()[11:15]]
+    return sum(seconds[:2]), sum(seconds[2:])
 
 
 @contextmanager

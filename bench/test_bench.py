@@ -17,6 +17,7 @@ def test_benchmark_reports_every_workload(tmp_path):
     assert (tmp_path / "chart.svg").read_text().count("lancekeeper") == len(WORKLOADS)
     assert all(figure in text for figure in ("optimize failed", "updates meanwhile", "open files"))
     assert all(figure in text for figure in ("in the daemon", "for each append", "idle minute"))
+    assert all(figure in text for figure in ("most fragments", "recall", "keep_versions: 10s"))
     assert text.count(" LIST, ") == 3 * len(WORKLOADS)
 
 
