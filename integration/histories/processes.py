@@ -208,14 +208,13 @@ class Daemons:
             self._tally["races that we lost"] += int(daemon.metric("conflicts_total"))
             self._tally["rows that we computed in vain"] += int(daemon.metric("wasted_rows_total"))
             self._tally["upkeep: steps lost"] += int(daemon.metric("upkeep_steps_lost_total"))
-            for action in ("compact", "extend", "create", "retrain", "clean"):
-                done = daemon.metric("upkeep_steps_total", action=action)
-                self._tally[f"upkeep: {action}"] += int(done)
             if daemon.stop(signal.SIGTERM) != OK:
                 raise Violation("the daemon stops cleanly", daemon.log[-3000:])
             self._check_log(self._running.pop())
 
     def _check_log(self, daemon: Daemon) -> None:
+        for action in re.findall(r"msg=upkeep .* action=(\w+)", daemon.log):
+            self._tally[f"upkeep: {action}"] += 1
         for line in daemon.log.splitlines():
             failed = "level=ERROR" in line or "pylance failed" in line
             if (failed and not re.search(self._excuses, line)) or not line.startswith("time="):
