@@ -42,7 +42,10 @@ class Place:
         is_marked = "-lk" in name or name.startswith("_lancekeeper/") or self.name != "t"
         if is_marked or "://" in self.database:
             return is_marked
-        return stat.S_IMODE(Path(self.table, name).stat().st_mode) == 0o666 & ~DAEMON_UMASK
+        path = Path(self.table, name)
+        # A writer's update of a full-text index copies our files, with their mode, beside its own.
+        files = path.parent.iterdir() if name.startswith("_indices/") else [path]
+        return all(stat.S_IMODE(file.stat().st_mode) == 0o666 & ~DAEMON_UMASK for file in files)
 
 
 class BucketPlace(Place):
