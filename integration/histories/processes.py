@@ -26,7 +26,7 @@ from histories.place import DAEMON_UMASK, Place
 JUDGE_WITH = {PYLANCE14: LANCEDB40, PYLANCE15: LANCEDB42}
 
 # What lancekeeper refuses to do in these histories.
-KEEPS_OLDER_OUT = "would stop the writes of LanceDB up to 0.40"
+KEEPS_OLDER_OUT = "would stop the writes of LanceDB up to 0.40|would keep older releases"
 REFUSALS = (
     "a new zone map on a table with a fragment-reuse index"
     f"|a compaction with defer_index_remap has left|{KEEPS_OLDER_OUT}"
@@ -177,7 +177,7 @@ class Daemons:
     def are_tidy(self) -> bool:
         """A step that is refused stays due."""
         return all(
-            daemon.metric("upkeep_steps_due") == 0 or KEEPS_OLDER_OUT in daemon.log
+            daemon.metric("upkeep_steps_due") == 0 or re.search(KEEPS_OLDER_OUT, daemon.log)
             for daemon in self._running
         )
 
