@@ -18,7 +18,7 @@ def test_benchmark_reports_every_workload(tmp_path):
     assert all(figure in text for figure in ("optimize failed", "updates meanwhile", "open files"))
     assert all(figure in text for figure in ("in the daemon", "for each append", "idle minute"))
     assert all(figure in text for figure in ("most fragments", "recall", "keep_versions: 10s"))
-    assert text.count(" LIST, ") == 3 * len(WORKLOADS)
+    assert text.count(" LIST, ") == 3 * len(WORKLOADS) + 1  # and the daemon's
 
 
 def test_peak_memory_does_not_follow_the_size_of_a_fragment(tmp_path):

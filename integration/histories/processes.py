@@ -26,7 +26,7 @@ from histories.place import DAEMON_UMASK, Place
 JUDGE_WITH = {PYLANCE14: LANCEDB40, PYLANCE15: LANCEDB42}
 
 # What lancekeeper refuses to do in these histories.
-KEEPS_OLDER_OUT = "would stop the writes of LanceDB up to 0.40|would keep older releases"
+KEEPS_OLDER_OUT = "would stop the writes of LanceDB up to 0.40"
 REFUSALS = (
     "a new zone map on a table with a fragment-reuse index"
     f"|a compaction with defer_index_remap has left|{KEEPS_OLDER_OUT}"

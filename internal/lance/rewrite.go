@@ -35,7 +35,10 @@ func (s *Snapshot) IsReserved(id uint64) bool {
 }
 
 func (d *draft) takeFragmentID(head *Snapshot) (uint64, error) {
-	id := head.MaxFragmentID() + 1
+	var id uint64
+	if head.manifest.MaxFragmentId != nil {
+		id = head.MaxFragmentID() + 1
+	}
 	for _, f := range head.Fragments() { // old writers record no highest id
 		id = max(id, f.GetId()+1)
 	}

@@ -1,12 +1,8 @@
 package lance
 
 import (
-	"errors"
 	"fmt"
-	"math"
 	"slices"
-
-	"google.golang.org/protobuf/proto"
 
 	"lancekeeper/internal/lance/fault"
 	"lancekeeper/internal/lance/pb"
@@ -65,16 +61,10 @@ func (c ChangeRows) addFragment(head *Snapshot, d *draft) ([]*pb.Fragment, error
 	if head.HasStableRowIDs() {
 		return nil, fault.Unsupportedf("adding rows to a table with stable row ids is left to Lance")
 	}
-	var id uint64
-	if head.manifest.MaxFragmentId != nil {
-		id = uint64(head.manifest.GetMaxFragmentId()) + 1
-	}
-	if id > math.MaxUint32 {
-		return nil, errors.New("the table has used up its fragment ids")
-	}
+	id, err := d.takeFragmentID(head)
 	fragment := &pb.Fragment{Id: id, Files: []*pb.DataFile{c.File}, PhysicalRows: c.Rows}
-	d.manifest.Fragments, d.manifest.MaxFragmentId = append(d.manifest.Fragments, fragment), proto.Uint32(uint32(id))
-	return []*pb.Fragment{fragment}, nil
+	d.manifest.Fragments = append(d.manifest.Fragments, fragment)
+	return []*pb.Fragment{fragment}, err
 }
 
 func (c ChangeRows) showsIn(later *Snapshot) bool {

@@ -96,10 +96,12 @@ func (s *Shadow) result(ctx context.Context, allowed uint64) (*Snapshot, Flags, 
 // TakeFragment checks that the shadow's fragments have become one, and imports its file into
 // the real table. The caller must commit or remove the file, also after an error.
 func (s *Shadow) TakeFragment(ctx context.Context) (*MergeFragments, error) {
-	after, flags, err := s.result(ctx, flagNewerSeeds)
+	after, flags, err := s.result(ctx, flagNewerSeeds|flagRowAddressIndex)
 	if err != nil {
 		return nil, err
 	}
+	// Lance raises this flag for the shadow's zone maps. We take none of them, and the table's own do not cover the result.
+	flags.Reader, flags.Writer = flags.Reader&^flagRowAddressIndex, flags.Writer&^flagRowAddressIndex
 	merge := &MergeFragments{Flags: flags}
 	var rows int64
 	for _, old := range s.before.Fragments() {
