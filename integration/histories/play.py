@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ from histories.history import (
 )
 from histories.model import FIRST_COLUMNS, Model
 from histories.place import Place
-from histories.processes import Daemons, Writers
+from histories.processes import KEEPS_OLDER_OUT, Daemons, Writers
 from histories.writer import arrow, sql
 
 # An append from an older handle means the same after these.
@@ -127,7 +128,9 @@ class _Player:
             for audit in self.audits:
                 audit.check_no_orphans()
         if self.history.setting.upkeep:  # the daemons were waiting for a lull to finish it
-            self.check_reports(self.daemons.once())
+            self.check_reports(reports := self.daemons.once())
+            if re.search(KEEPS_OLDER_OUT, str(reports)):
+                self.daemons.once()  # a refused step reserves one more fragment id
             self.check_table()
         head, reports = self.audit.head(), self.daemons.once()
         self.check_reports(reports)

@@ -105,9 +105,10 @@ def test_the_checkout_says_that_it_needs_go(environment):
 def test_the_upkeep_extra_spans_the_versions_that_we_test():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     (pylance,) = map(Requirement, project["optional-dependencies"]["upkeep"])
-    pins = [each.read_text() for each in ROOT.glob("scripts/requirements/lancedb*.txt")]
-    tested = sorted(text.partition("pylance==")[2].split()[0] for text in pins)
-    assert pylance.specifier == f">={tested[0]},<{int(tested[-1].split('.')[0]) + 1}"
+    # The child is always the main judge's pylance.
+    pins = (ROOT / "scripts" / "requirements" / "lancedb42.txt").read_text()
+    tested = int(pins.partition("pylance==")[2].split(".")[0])
+    assert pylance.specifier == f">={tested},<{tested + 1}"
 
 
 FRAMES = """
