@@ -74,12 +74,12 @@ func (t *Table) listExpecting(ctx context.Context, from uint64, expected naming)
 		if from != allVersions && expected == descending && objects.IsOrdered() {
 			pageSize = shortPage
 		}
-		err = objects.Walk(ctx, VersionsDir, pageSize, func(page []store.Listed) (more bool) {
+		err = objects.Walk(ctx, VersionsDir, pageSize, func(page []store.Listed, isLast bool) (more bool) {
 			for _, e := range page {
 				add(e.Name, e.Tag)
 			}
 			more = !objects.IsOrdered() || !newestFirst || l.naming != descending || l.versions == nil || l.versions[len(l.versions)-1] > from
-			isWhole, pageSize = more || len(page) < int(pageSize), fullPage
+			isWhole = isLast // a short page need not be, as among the delete markers of a versioned bucket
 			return more
 		})
 	}

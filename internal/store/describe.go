@@ -16,7 +16,7 @@ type Described struct {
 // Describe returns the files of dir in no order. folder is the root of s, unless s is an object store.
 func Describe(ctx context.Context, s Store, folder *Local, dir string) (files []Described, err error) {
 	if objects := s.ObjectStore(); objects != nil {
-		err = objects.Walk(ctx, dir, mostKeys, func(page []Listed) bool {
+		err = objects.Walk(ctx, dir, mostKeys, func(page []Listed, _ bool) bool {
 			for _, e := range page {
 				if !e.IsDir {
 					files = append(files, Described{path.Join(dir, e.Name), e.size, e.modified})

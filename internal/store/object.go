@@ -86,7 +86,7 @@ func (s *ObjectStore) key(name string) (string, error) {
 
 // List implements Store.
 func (s *ObjectStore) List(ctx context.Context, dir string) (entries []Entry, err error) {
-	err = s.Walk(ctx, dir, mostKeys, func(page []Listed) bool {
+	err = s.Walk(ctx, dir, mostKeys, func(page []Listed, _ bool) bool {
 		for _, listed := range page {
 			entries = append(entries, listed.Entry)
 		}
@@ -111,7 +111,7 @@ const mostKeys = 1000
 
 // Walk lists dir a page at a time, while visit returns true. The first page has
 // at most firstPage entries. Files come in the order of their names if IsOrdered.
-func (s *ObjectStore) Walk(ctx context.Context, dir string, firstPage int32, visit func([]Listed) bool) error {
+func (s *ObjectStore) Walk(ctx context.Context, dir string, firstPage int32, visit func(page []Listed, isLast bool) bool) error {
 	prefix := s.prefix
 	if dir != "." {
 		key, err := s.key(dir)
@@ -126,7 +126,7 @@ func (s *ObjectStore) Walk(ctx context.Context, dir string, firstPage int32, vis
 			page, err = s.bucket.api.list(ctx, prefix, token, limit)
 			return err
 		})
-		if err != nil || !visit(page.entries) || !page.hasMore {
+		if err != nil || !visit(page.entries, !page.hasMore) || !page.hasMore {
 			return err
 		}
 		if page.next == "" || page.next == token {

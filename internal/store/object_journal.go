@@ -196,7 +196,7 @@ func (s *ObjectStore) Abandoned(ctx context.Context, cleanUp func([]Made) error)
 // listJournals returns their parts by id.
 func (s *ObjectStore) listJournals(ctx context.Context) (map[string][]Listed, error) {
 	journals := map[string][]Listed{}
-	return journals, s.Walk(ctx, journalDir, mostKeys, func(page []Listed) bool {
+	return journals, s.Walk(ctx, journalDir, mostKeys, func(page []Listed, _ bool) bool {
 		for _, part := range page {
 			if id, _, _ := strings.Cut(part.Name, "."); !part.IsDir && strings.HasSuffix(part.Name, journalSuffix) {
 				journals[id] = append(journals[id], part)

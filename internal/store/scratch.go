@@ -210,7 +210,7 @@ func Sizes(ctx context.Context, s Store, dir string, visit func(name string, siz
 		}
 	}
 	if objects := s.ObjectStore(); objects != nil {
-		err = objects.Walk(ctx, dir, mostKeys, func(page []Listed) bool {
+		err = objects.Walk(ctx, dir, mostKeys, func(page []Listed, _ bool) bool {
 			for _, listed := range page {
 				add(listed.Entry, listed.size)
 			}
