@@ -146,7 +146,7 @@ func (l *Local) Create(ctx context.Context, name string) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &localWriter{store: l, file: f}, nil
+	return newLocalWriter(l, f), nil
 }
 
 func (l *Local) createFile(ctx context.Context, name string) (*os.File, error) {
@@ -299,44 +299,4 @@ func (l *Local) syncFolder(dir string) error {
 		return err
 	}
 	return nil
-}
-
-// writeBackBytes is how much a writer lets pile up before it asks the kernel
-// to start on it, so that the disk works while we compute.
-const writeBackBytes = 1 << 20
-
-type localWriter struct {
-	store            *Local
-	file             *os.File
-	written, started int64
-	ended            bool
-}
-
-func (w *localWriter) Write(p []byte) (int, error) {
-	n, err := w.file.Write(p)
-	w.written += int64(n)
-	// Whole blocks only: a block under write-back can stall the next write to it.
-	if end := w.written &^ (writeBackBytes - 1); end > w.started {
-		startWriteBack(w.file, w.started, end-w.started)
-		w.started = end
-	}
-	return n, err
-}
-
-func (w *localWriter) Finish() error {
-	w.ended = true
-	if err := errors.Join(w.store.Sync(w.file), w.file.Close()); err != nil {
-		w.store.discard(w.file)
-		return err
-	}
-	w.store.markUnsynced(filepath.Dir(w.file.Name()))
-	return nil
-}
-
-func (w *localWriter) Abort() {
-	if !w.ended {
-		w.ended = true
-		_ = w.file.Close()
-		w.store.discard(w.file)
-	}
 }

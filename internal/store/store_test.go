@@ -64,6 +64,22 @@ func TestLocalFoldersTakeTheRootsMode(t *testing.T) {
 	}
 }
 
+func TestALargeFileIsNotKeptIfOnlyAnEarlySyncFails(t *testing.T) {
+	s, lost, syncs := store.NewLocal(t.TempDir()), errors.New("lost write"), 0
+	s.Sync = func(*os.File) error {
+		if syncs++; syncs == 1 {
+			return lost
+		}
+		return nil
+	}
+	if err := store.WriteAll(t.Context(), s, "data/x", make([]byte, 17<<20)); !errors.Is(err, lost) || syncs != 2 {
+		t.Errorf("after %d syncs: %v", syncs, err)
+	}
+	if there, err := store.Exists(t.Context(), s, "data/x"); there || err != nil {
+		t.Errorf("the file is there: %t, %v", there, err)
+	}
+}
+
 func TestResolve(t *testing.T) {
 	t.Setenv("HOME", "/home/u")
 	for location, want := range map[string]string{
